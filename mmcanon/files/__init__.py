@@ -1,0 +1,20 @@
+"""Internal: reading files as users save them, and writing them so that a crash loses nothing."""
+
+from ._atomic import atomic_path, write_json, write_text
+from ._folders import class_folders, image_files
+from ._image_check import image_fault
+from ._lists import Line, read_lines
+from ._paths import find_spelling, identity
+
+__all__ = [
+    "Line",
+    "atomic_path",
+    "class_folders",
+    "find_spelling",
+    "identity",
+    "image_fault",
+    "image_files",
+    "read_lines",
+    "write_json",
+    "write_text",
+]

@@ -1,0 +1,38 @@
+"""Finding images in folders that also hold other things."""
+
+import os
+from pathlib import Path
+
+from mmcanon.errors import InputError
+
+from ._paths import identity
+
+IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+
+
+def _is_stray(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def _require_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+
+
+def image_files(folder: Path) -> list[Path]:
+    """All images below `folder`, in the same order on every system. Hidden files and folders are left out."""
+    _require_folder(folder)
+    found = []
+    for parent, children, names in os.walk(folder, followlinks=True):
+        children[:] = [child for child in children if not _is_stray(child)]
+        paths = (Path(parent, name) for name in names if not _is_stray(name))
+        found += [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
+    return sorted(found, key=identity)
+
+
+def class_folders(folder: Path) -> dict[str, list[Path]]:
+    """The images of each sub-folder that holds any, by the sub-folder's name, in sorted order."""
+    _require_folder(folder)
+    children = sorted((child for child in folder.iterdir() if child.is_dir()), key=identity)
+    found = {identity(child.name): image_files(child) for child in children if not _is_stray(child.name)}
+    return {name: images for name, images in found.items() if images}

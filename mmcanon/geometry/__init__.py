@@ -1,0 +1,12 @@
+"""Geometric changes as values: chain them, then apply them once to pixels and labels alike.
+
+Integer coordinates are pixel centres, x runs right and y down, and sizes are (height, width).
+`a @ b` applies b first.
+"""
+
+from ._frechet import Spread, frechet_spread
+from ._mask import disc
+from ._pose import Pose
+from ._warp import Warp
+
+__all__ = ["Pose", "Spread", "Warp", "disc", "frechet_spread"]

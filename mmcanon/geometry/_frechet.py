@@ -1,0 +1,32 @@
+"""Mean and variance of angles, measured along the circle."""
+
+import math
+from typing import NamedTuple
+
+import torch
+
+from ._pose import Pose
+
+
+class Spread(NamedTuple):
+    """A Fréchet mean in degrees and variance in square degrees. Uniform angles have a variance of 10,800."""
+
+    mean: float
+    variance: float
+
+
+def frechet_spread(poses: Pose) -> Spread:
+    """The angle with the least mean squared arc to the poses' angles, and that least value. Exact, in O(n log n)."""
+    angles = poses.angle.detach().cpu().double().flatten().sort().values
+    count = len(angles)
+    if count == 0:
+        raise ValueError("The mean of no poses is undefined")
+    # The optimum is the ordinary mean after cutting the circle in some gap, that is, after adding
+    # a full turn to the k smallest angles. Prefix sums give the variance for every k at once.
+    lifted = torch.arange(count, dtype=torch.float64)
+    sum_of_lifted = angles.cumsum(0) - angles
+    means = angles.mean() + math.tau * lifted / count
+    mean_squares = angles.square().mean() + (2 * math.tau * sum_of_lifted + math.tau**2 * lifted) / count
+    variance, cut = (mean_squares - means.square()).min(dim=0)
+    mean = math.remainder(means[cut].item(), math.tau)
+    return Spread(math.degrees(mean), max(variance.item(), 0.0) * math.degrees(1) ** 2)
