@@ -2,7 +2,7 @@
 
 from mmengine import registry as _root
 
-__all__ = ["DATASETS", "HOOKS", "MODELS", "TRANSFORMS"]
+__all__ = ["DATASETS", "HOOKS", "MODELS", "RUNNERS", "TRANSFORMS"]
 
 
 def _child(parent: _root.Registry, location: str) -> _root.Registry:
@@ -12,4 +12,5 @@ def _child(parent: _root.Registry, location: str) -> _root.Registry:
 DATASETS = _child(_root.DATASETS, "datasets")
 HOOKS = _child(_root.HOOKS, "engine")
 MODELS = _child(_root.MODELS, "models")
+RUNNERS = _child(_root.RUNNERS, "engine")
 TRANSFORMS = _child(_root.TRANSFORMS, "transforms")
