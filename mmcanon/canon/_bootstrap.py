@@ -1,0 +1,89 @@
+"""One round of re-alignment: lines 7 and 8 of Algorithm 1."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+import torch
+from torch import Tensor
+
+from mmcanon.errors import InputError
+from mmcanon.geometry import Pose, Spread, frechet_spread
+
+from ._table import PoseTable
+
+_NOTICEABLE_DEGREES = 1.0
+
+
+@dataclass(frozen=True)
+class RoundReport:
+    """What a round saw and did.
+
+    Args:
+        spread: Of the poses predicted for all samples, before the update.
+        rows: The picked samples, the highest loss first.
+        corrections: The pose that was undone for each pick.
+    """
+
+    spread: Spread
+    rows: Tensor
+    corrections: Pose
+
+    @property
+    def moved(self) -> int:
+        """How many picks were turned by a degree or more."""
+        return int((self.corrections.degrees.abs() >= _NOTICEABLE_DEGREES).sum())
+
+    @property
+    def unchanged(self) -> int:
+        return len(self.rows) - self.moved
+
+
+@dataclass(frozen=True)
+class BootstrapRound:
+    """Re-aligns the samples with the highest loss. The defaults are the paper's.
+
+    Args:
+        fraction: The share of all samples to pick, rounded up.
+        min_confidence: Samples whose pose is less certain than this are never picked.
+        recentre: Keep "upright" where most of the original images point, should the canonicalizer drift from it.
+    """
+
+    fraction: float = 0.01
+    min_confidence: float = 0.0
+    recentre: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.fraction, Real) or not 0 < float(self.fraction) <= 1:
+            raise InputError(f"fraction must lie in (0, 1], not {self.fraction!r}; 1% is 0.01")
+        if not isinstance(self.min_confidence, Real) or not 0 <= float(self.min_confidence) <= 1:
+            raise InputError(f"min_confidence must lie in [0, 1], not {self.min_confidence!r}")
+
+    def apply(
+        self, table: PoseTable, pose: Pose, confidence: Tensor, loss: Tensor, order: int | None = None
+    ) -> RoundReport:
+        """Update `table` from the pose, confidence and loss of each of its rows, as it now aligns them.
+
+        `order` is N if the poses come from the finite group C_N, so that re-centring stays within it.
+        """
+        if not len(table) == len(pose) == len(confidence) == len(loss):
+            raise ValueError(f"A round needs a pose, a confidence and a loss for each of {len(table)} samples")
+        diverged = int((~(loss.isfinite() & pose.angle.isfinite())).sum())
+        if diverged:
+            raise InputError(f"Training has diverged: {diverged} samples have no finite loss. Lower the learning rate")
+        ranked = loss.argsort(descending=True, stable=True)
+        count = math.ceil(round(self.fraction * len(table), 6))  # 0.07 * 100 is a little over 7
+        rows = ranked[confidence[ranked] >= self.min_confidence][:count]
+        corrections = pose[rows]
+        if self.recentre:
+            corrections = corrections @ _common_direction(table[:] @ pose, order).inverse()
+        table.compose(rows, corrections)
+        return RoundReport(frechet_spread(pose), rows, corrections)
+
+
+def _common_direction(poses: Pose, order: int | None) -> Pose:
+    # Not the Fréchet mean: a few upside-down images drag that, while they leave the resultant's direction alone.
+    angle = torch.atan2(poses.angle.sin().sum(), poses.angle.cos().sum())
+    if order is not None:
+        angle = (angle * order / math.tau).round() * math.tau / order
+    return Pose(angle)

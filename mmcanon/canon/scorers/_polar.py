@@ -1,0 +1,81 @@
+"""A small network on a polar map, where a turn of the image is a shift."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mmcanon.errors import InputError
+
+from ._base import Scorer, require_positive
+
+_RADII = 24
+
+
+class PolarScorer(Scorer):
+    """Scores every angle in one cheap pass. It suits subjects that sit near the middle of the picture.
+
+    The angle axis is never pooled, so a turn by whole bins shifts every feature map as it is. Dilation
+    widens the view instead, until the last layers see the whole circle.
+    """
+
+    _grid: Tensor
+
+    def __init__(self, width: int = 16, bins: int = 72, input_size: int = 64, in_channels: int = 3) -> None:
+        super().__init__(bins, input_size, continuous=True)
+        require_positive(width=width, in_channels=in_channels)
+        if bins % 4 or bins < 24:
+            raise InputError(f"bins must be a multiple of 4 and at least 24, not {bins}")
+        self.register_buffer("_grid", _polar_grid(2 * bins, input_size), persistent=False)
+
+        def apart(degrees: float) -> int:
+            return max(round(bins * degrees / 360), 1)
+
+        self.layers = nn.Sequential(
+            _RingLayer(in_channels, width, taps=(4, 5), spacing=1, radial_stride=2),
+            _RingLayer(width, 2 * width, taps=(3, 5), spacing=1),
+            _RingLayer(2 * width, 2 * width, taps=(4, 3), spacing=apart(10), radial_stride=2),
+            _RingLayer(2 * width, 4 * width, taps=(4, 3), spacing=apart(15), radial_stride=2),
+            _RingLayer(4 * width, 4 * width, taps=(3, 5), spacing=apart(20), radial_padding=0),
+            _RingLayer(4 * width, 4 * width, taps=(1, 7), spacing=apart(50), radial_padding=0),
+            nn.Conv2d(4 * width, 1, kernel_size=1, bias=False),
+        )
+
+    def score(self, views: Tensor) -> Tensor:
+        polar = F.grid_sample(views, self._grid.expand(len(views), -1, -1, -1), align_corners=False)
+        # Two samples a bin: with one, the outer rings would skip pixels.
+        binned = (polar[..., 0::2] + polar[..., 1::2]) / 2
+        return self.layers(binned.contiguous(memory_format=torch.channels_last)).flatten(1)
+
+
+class _RingLayer(nn.Module):
+    """A convolution over (radius, angle) that wraps around the angle axis, with batch norm and ReLU."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        taps: tuple[int, int],
+        spacing: int,
+        radial_stride: int = 1,
+        radial_padding: int = 1,
+    ) -> None:
+        super().__init__()
+        self.reach = spacing * (taps[1] // 2)
+        self.conv = nn.Conv2d(
+            in_channels, out_channels, taps, (radial_stride, 1), (radial_padding, 0), (1, spacing), bias=False
+        )
+        self.norm = nn.BatchNorm2d(out_channels)
+
+    def forward(self, rings: Tensor) -> Tensor:
+        wrapped = torch.cat([rings[..., -self.reach :], rings, rings[..., : self.reach]], dim=-1)
+        return self.norm(self.conv(wrapped)).relu_()
+
+
+def _polar_grid(count: int, input_size: int) -> Tensor:
+    """(1, radii, count, 2) sampling points, counter-clockwise from the top and clear of the disc's edge."""
+    radii = (torch.arange(_RADII, dtype=torch.float64) + 1) / _RADII * (1 - 4 / input_size)
+    angles = (torch.arange(count, dtype=torch.float64) - 0.5) * math.tau / count
+    directions = torch.stack([-angles.sin(), -angles.cos()], dim=-1)
+    return (radii[None, :, None, None] * directions).float()

@@ -1,0 +1,89 @@
+"""The ResNet-18 layout for layers that commute with turns."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mmcanon.errors import InputError
+from mmcanon.geometry import disc
+
+Conv = Callable[[int, int, int], nn.Module]  # from fields in, fields out and kernel size
+Pointwise = Callable[[int], nn.Module]  # from fields
+
+
+class RoundResNet18(nn.Module):
+    """From an image to one pooled value a channel.
+
+    It departs from the plain ResNet where that prefers a direction: maps have odd sizes, so that halving keeps
+    their centre; halving blurs first; corners are cleared after each block; and the last pooling is through a
+    round window.
+    """
+
+    _window: Tensor
+
+    def __init__(
+        self, stem: nn.Module, conv: Conv, norm: Pointwise, activation: Pointwise, width: int, input_size: int
+    ) -> None:
+        super().__init__()
+        if input_size % 16 != 1 or input_size < 33:
+            raise InputError(f"input_size must be 33, 49, 65 or another multiple of 16 plus 1, not {input_size}")
+        layers = [stem, norm(width), activation(width), _ClearCorners(input_size)]
+        fields, size = width, input_size
+        for stage in range(4):
+            wider, size = width * 2**stage, size // 2 + 1
+            layers.append(_Halve())
+            for _ in range(2):
+                layers += [_Block(fields, wider, conv, norm, activation), _ClearCorners(size)]
+                fields = wider
+        self.layers = nn.Sequential(*layers)
+        self.out_fields = fields
+        self.register_buffer("_window", _round_window(size), persistent=False)
+
+    def forward(self, views: Tensor) -> Tensor:
+        return (self.layers(views) * self._window).sum(dim=(2, 3))
+
+
+class _Block(nn.Module):
+    def __init__(self, fields: int, wider: int, conv: Conv, norm: Pointwise, activation: Pointwise) -> None:
+        super().__init__()
+        self.residual = nn.Sequential(
+            conv(fields, wider, 3), norm(wider), activation(wider), conv(wider, wider, 3), norm(wider)
+        )
+        self.shortcut = nn.Identity() if fields == wider else nn.Sequential(conv(fields, wider, 1), norm(wider))
+        self.activation = activation(wider)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.activation(self.residual(features) + self.shortcut(features))
+
+
+class _ClearCorners(nn.Module):
+    _disc: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("_disc", torch.from_numpy(disc((size, size))), persistent=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features * self._disc.to(features.dtype)
+
+
+class _Halve(nn.Module):
+    _blur: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        taps = torch.tensor([1.0, 4.0, 6.0, 4.0, 1.0]) / 16
+        self.register_buffer("_blur", torch.outer(taps, taps), persistent=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        channels = features.shape[1]
+        return F.conv2d(features, self._blur.repeat(channels, 1, 1, 1), stride=2, padding=2, groups=channels)
+
+
+def _round_window(size: int) -> Tensor:
+    """Weights (1 - r^2)^2 that sum to 1."""
+    steps = (torch.arange(size) - size // 2) / (size / 2)
+    window = (1 - steps.square() - steps[:, None].square()).clamp(min=0).square()
+    return window / window.sum()
