@@ -4,9 +4,22 @@ Integer coordinates are pixel centres, x runs right and y down, and sizes are (h
 `a @ b` applies b first.
 """
 
+from ._distributions import CropDistribution, MobiusDistribution
 from ._frechet import Spread, frechet_spread
+from ._labels import Labels
 from ._mask import disc
+from ._mobius import Mobius
 from ._pose import Pose
 from ._warp import Warp
 
-__all__ = ["Pose", "Spread", "Warp", "disc", "frechet_spread"]
+__all__ = [
+    "CropDistribution",
+    "Labels",
+    "Mobius",
+    "MobiusDistribution",
+    "Pose",
+    "Spread",
+    "Warp",
+    "disc",
+    "frechet_spread",
+]

@@ -1,48 +1,81 @@
 """The resampler for arrays: a low-pass filter where the picture shrinks, then one bilinear read."""
 
 import math
+from collections.abc import Callable
 
-import cv2
 import numpy as np
 
-from mmcanon.errors import InputError
+from ._low_pass import low_pass
+from ._plane import Affine, Chain, Size
+from ._reach import reach
+from ._read import Fill, fill_per_channel, read
 
-Size = tuple[int, int]
+_OPENCV_TYPES = frozenset(map(np.dtype, (np.uint8, np.uint16, np.int16, np.float32)))
+_STEP_RANGE = 2  # one filter serves a region whose steps differ by up to this factor
+_SMALLEST_REGION = 32
 
-_BORDERS = {"constant": cv2.BORDER_CONSTANT, "edge": cv2.BORDER_REPLICATE, "reflect": cv2.BORDER_REFLECT_101}
-_PIXEL_SIGMA = 0.4  # the blur that a sharp image is taken to have, in its own pixels
 
-
-def resample_affine(image: np.ndarray, to_source: np.ndarray, size: Size, padding_mode: str, fill: float) -> np.ndarray:
-    """Give each pixel of a `size` image the value that `image` has at `to_source @ (x, y, 1)`."""
-    if padding_mode not in _BORDERS:
-        raise InputError(f"padding_mode must be one of {', '.join(_BORDERS)}, not {padding_mode!r}")
-    step_x, step_y = np.linalg.norm(to_source[:2, :2], axis=1)
-    smooth, to_smooth = _low_pass(image, step_x, step_y)
-    warped = cv2.warpAffine(
-        smooth,
-        (to_smooth @ to_source)[:2],
-        size[::-1],
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=_BORDERS[padding_mode],
-        borderValue=(fill,) * 4,
-    )
+def resample(
+    image: np.ndarray, to_source: Chain, size: Size, padding_mode: str, fill: Fill, antialias: bool
+) -> np.ndarray:
+    """Give each pixel of a `size` image the value that `image` has at `to_source` of it."""
+    pixels = image.reshape(*image.shape[:2], -1)
+    fills = fill_per_channel(fill, pixels.shape[2])
+    if size == image.shape[:2] and _is_identity(to_source):
+        return image.copy()
+    if image.dtype not in _OPENCV_TYPES:
+        pixels = pixels.astype(np.float32 if image.itemsize <= 2 else np.float64)
+    reader = _read_filtered if antialias else read
+    warped = _in_groups(pixels, fills, lambda group, values: reader(group, to_source, size, padding_mode, values))
+    if warped.dtype != image.dtype:
+        warped = (warped if image.dtype.kind == "f" else np.rint(warped)).astype(image.dtype)
     return warped.reshape(*size, *image.shape[2:])
 
 
-def _low_pass(image: np.ndarray, step_x: float, step_y: float) -> tuple[np.ndarray, np.ndarray]:
-    """Remove what samples this far apart cannot hold. Also returns the matrix into the result's coordinates."""
-    height, width = image.shape[:2]
-    to_smooth = np.eye(3)
-    # Averaging blocks first keeps the Gaussian small, however large the photo.
-    block = int(min(step_x, step_y, height, width) // 2)
-    if block > 1:
-        image = cv2.resize(image, (width // block, height // block), interpolation=cv2.INTER_AREA)
-        ratios = np.array([image.shape[1] / width, image.shape[0] / height])
-        to_smooth[:2, :2], to_smooth[:2, 2] = np.diag(ratios), (ratios - 1) / 2
-        step_x, step_y = ratios * (step_x, step_y)
-    sigma_x, sigma_y = (_PIXEL_SIGMA * math.sqrt(max(step**2 - 1, 1e-6)) for step in (step_x, step_y))
-    if max(sigma_x, sigma_y) > 0.25:  # below this the kernel's side taps are under a thousandth
-        taps = (2 * math.ceil(2 * sigma_x) + 1, 2 * math.ceil(2 * sigma_y) + 1)
-        image = cv2.GaussianBlur(image, taps, sigmaX=sigma_x, sigmaY=sigma_y)
-    return image, to_smooth
+def resample_nearest(mask: np.ndarray, to_source: Chain, size: Size, padding_mode: str, fill: Fill) -> np.ndarray:
+    """Like `resample`, but values are only copied. They travel as bytes, so every type keeps every bit."""
+    values = np.ascontiguousarray(mask).reshape(*mask.shape[:2], math.prod(mask.shape[2:]))
+    if values.size == 0:
+        return np.empty((*size, *mask.shape[2:]), mask.dtype)
+    fills = np.array(fill_per_channel(fill, values.shape[2])).astype(mask.dtype).view(np.uint8).tolist()
+    warped = _in_groups(
+        values.view(np.uint8), fills, lambda group, at: read(group, to_source, size, padding_mode, at, nearest=True)
+    )
+    return warped.view(mask.dtype).reshape(*size, *mask.shape[2:])
+
+
+def _is_identity(chain: Chain) -> bool:
+    direct, mirror, shift = chain.affines[0]
+    return not chain.bends and abs(direct - 1) + abs(mirror) < 1e-12 and abs(shift) < 1e-8
+
+
+def _in_groups(
+    pixels: np.ndarray, fill: list[float], reader: Callable[[np.ndarray, list[float]], np.ndarray]
+) -> np.ndarray:
+    """OpenCV takes at most four fill values, and rounds positions coarsely unless there are 1, 3 or 4 channels."""
+    channels = pixels.shape[2]
+    if channels in (1, 3, 4):
+        return reader(pixels, fill)
+    step = 4 if channels > 4 else 1
+    groups = (slice(first, first + step) for first in range(0, channels, step))
+    return np.dstack([_in_groups(pixels[..., group], fill[group], reader) for group in groups])
+
+
+def _read_filtered(
+    pixels: np.ndarray, to_source: Chain, size: Size, padding_mode: str, fill: list[float]
+) -> np.ndarray:
+    """A bend shrinks one side more than the other, so the output is halved until one filter suits each region."""
+    found = reach(to_source, size, None if padding_mode == "reflect" else pixels.shape[:2])
+    if found.unevenness <= _STEP_RANGE or size[found.uneven_axis] < _SMALLEST_REGION:
+        part, to_part = low_pass(pixels, found.spans, found.steps, padding_mode)
+        return read(part, to_part @ to_source, size, padding_mode, fill)
+    height, width = size
+    if found.uneven_axis == 0:
+        halves = ((height // 2, width), 0j), ((height - height // 2, width), 1j * (height // 2))
+    else:
+        halves = ((height, width // 2), 0j), ((height, width - width // 2), complex(width // 2))
+    parts = [
+        _read_filtered(pixels, to_source @ Chain((Affine(1, 0, corner),)), half, padding_mode, fill)
+        for half, corner in halves
+    ]
+    return np.concatenate(parts, axis=found.uneven_axis)

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._resample import Size, resample_affine
+from mmcanon.errors import InputError
+
+from ._boxes import bounds, outlines
+from ._labels import Instances, Labels, as_rows
+from ._plane import Affine, Chain, Size, as_complex, as_pairs, centre, pixel_centres
+from ._read import Fill, check_padding_mode
+from ._resample import resample, resample_nearest
+from ._tiles import Tile, mirror_tiles
 
 
 @dataclass(frozen=True, eq=False)
 class Warp:
-    """Takes an image of `input_size` to one of `output_size`.
+    """Takes an image of `input_size` to one of `output_size`. Frames in the middle of a chain cut nothing off.
 
     >>> crop = Warp.crop((100, 200), top=10, left=50, size=(80, 80))
     >>> (Warp.flip((80, 80)) @ crop).warp_points([[50, 10]]).tolist()
@@ -21,21 +29,26 @@ class Warp:
 
     input_size: Size
     output_size: Size
-    _matrix: np.ndarray  # 3 x 3, from input (x, y, 1) to output
+    _forward: Chain  # from input points to output points
+
+    def __post_init__(self) -> None:
+        # Sizes arrive as lists and tensor shapes too, and must compare equal.
+        object.__setattr__(self, "input_size", tuple(self.input_size))
+        object.__setattr__(self, "output_size", tuple(self.output_size))
 
     @classmethod
     def about_centre(cls, input_size: Size, output_size: Size, linear: ArrayLike) -> Warp:
         """Apply a 2 x 2 matrix to (x, y) offsets from the centre, which lands on the output's centre."""
-        matrix = np.eye(3)
-        matrix[:2, :2] = linear
-        matrix[:2, 2] = _centre(output_size) - matrix[:2, :2] @ _centre(input_size)
-        return cls(input_size, output_size, matrix)
+        x_axis, y_axis = (complex(*column) for column in np.transpose(linear).tolist())
+        shift = centre(output_size) - Affine.from_axes(x_axis, y_axis)(centre(input_size))
+        return cls(input_size, output_size, Chain((Affine.from_axes(x_axis, y_axis, shift),)))
 
     @classmethod
     def resize(cls, input_size: Size, output_size: Size) -> Warp:
         """Stretch the frame's outer edges onto the output's."""
-        stretch = np.divide(output_size, input_size)[::-1]
-        return cls.about_centre(input_size, output_size, np.diag(stretch))
+        wider, taller = output_size[1] / input_size[1], output_size[0] / input_size[0]
+        stretch = Affine.from_axes(wider, 1j * taller, complex(wider - 1, taller - 1) / 2)
+        return cls(input_size, output_size, Chain((stretch,)))
 
     @classmethod
     def flip(cls, size: Size) -> Warp:
@@ -44,29 +57,73 @@ class Warp:
 
     @classmethod
     def crop(cls, input_size: Size, top: float, left: float, size: Size) -> Warp:
-        matrix = np.eye(3)
-        matrix[:2, 2] = -left, -top
-        return cls(input_size, size, matrix)
+        return cls(input_size, size, Chain((Affine(1, 0, -complex(left, top)),)))
 
     def __matmul__(self, first: Warp) -> Warp:
         if first.output_size != self.input_size:
             raise ValueError(f"A warp from {self.input_size} cannot follow one to {first.output_size}")
-        return Warp(first.input_size, self.output_size, self._matrix @ first._matrix)
+        return Warp(first.input_size, self.output_size, self._forward @ first._forward)
 
     def inverse(self) -> Warp:
-        return Warp(self.output_size, self.input_size, np.linalg.inv(self._matrix))
+        return Warp(self.output_size, self.input_size, self._forward.inverse())
+
+    def source_coords(self) -> np.ndarray:
+        """(h, w, 2): the (x, y) that each output pixel reads."""
+        return as_pairs(self._forward.inverse()(pixel_centres(self.output_size)))
+
+    def warp_image(
+        self, image: np.ndarray, padding_mode: str = "constant", fill: Fill = 0, antialias: bool = True
+    ) -> np.ndarray:
+        """Resample an (h, w) or (h, w, channels) array, without aliasing where it shrinks.
+
+        Beyond the frame lies `fill` (a number, or one for each channel), the nearest `'edge'` pixel, or the
+        picture's mirror image (`'reflect'`). The type and the channels are kept.
+        """
+        self._check_size(image)
+        return resample(image, self._to_source(), self.output_size, check_padding_mode(padding_mode), fill, antialias)
+
+    def warp_mask(self, mask: np.ndarray, padding_mode: str = "constant", fill: Fill = 0) -> np.ndarray:
+        """Move an (h, w) or (h, w, channels) array of labels of any type. Values are never mixed."""
+        self._check_size(mask)
+        return resample_nearest(mask, self._to_source(), self.output_size, check_padding_mode(padding_mode), fill)
 
     def warp_points(self, xy: ArrayLike) -> np.ndarray:
         """Where the (n, 2) input points land. They are never clamped to the frame."""
-        points = np.asarray(xy, dtype=np.float64).reshape(-1, 2)
-        return points @ self._matrix[:2, :2].T + self._matrix[:2, 2]
+        return as_pairs(self._forward(as_complex(as_rows(xy, "points", 2))))
 
-    def warp_image(self, image: np.ndarray, padding_mode: str = "constant", fill: float = 0) -> np.ndarray:
-        """Resample an (h, w) or (h, w, channels) array, without aliasing where it shrinks."""
-        if image.shape[:2] != self.input_size:
-            raise ValueError(f"This warp takes an image of size {self.input_size}, not {image.shape[:2]}")
-        return resample_affine(image, np.linalg.inv(self._matrix), self.output_size, padding_mode, fill)
+    def warp_boxes(self, boxes: ArrayLike) -> np.ndarray:
+        """The boxes around the bent edges of (n, 4) boxes (x1, y1, x2, y2). They are never clamped to the frame."""
+        return bounds(self._forward(outlines(as_rows(boxes, "boxes", 4))))
 
+    def warp_labels(
+        self,
+        *,
+        points: ArrayLike | None = None,
+        boxes: ArrayLike | None = None,
+        keypoints: ArrayLike | None = None,
+        masks: ArrayLike | None = None,
+        padding_mode: str = "constant",
+        flip_indices: Sequence[int] | None = None,
+    ) -> Labels:
+        """The instances that are visible afterwards, with their copies under `'reflect'` padding.
 
-def _centre(size: Size) -> np.ndarray:
-    return (np.array(size[::-1]) - 1) / 2
+        Row i of `points` (n, 2), `boxes` (n, 4), `keypoints` (n, k, 3) and `masks` (n, h, w) is one instance, kept or
+        dropped as a whole. A box bounds the visible part, or the mask if there is one. A keypoint that leaves the
+        frame gets visibility 0. `flip_indices` reorders the keypoints of an instance that comes out mirrored.
+        """
+        instances = Instances(self.input_size, points, boxes, keypoints, masks, flip_indices)
+        to_source = self._to_source()
+        mirrored = check_padding_mode(padding_mode) == "reflect"
+        tiles = mirror_tiles(to_source, self.input_size, self.output_size) if mirrored else [Tile()]
+        return instances.warp(self._forward, self.output_size, tiles)
+
+    def _check_size(self, array: np.ndarray) -> None:
+        if array.shape[:2] != self.input_size:
+            raise InputError(f"This warp takes an image of size {self.input_size}, not {array.shape[:2]}")
+
+    def _to_source(self) -> Chain:
+        to_source = self._forward.inverse()
+        pole, (height, width) = to_source.pole(), self.output_size
+        if pole is not None and 0 <= pole.real <= width - 1 and 0 <= pole.imag <= height - 1:
+            raise InputError(f"This map has its pole in the frame, at x = {pole.real:.0f}, y = {pole.imag:.0f}")
+        return to_source

@@ -1,0 +1,107 @@
+"""Random Möbius views and crops. They hold no generator, so each framework's own seeding applies."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mmcanon.errors import InputError
+
+from ._mobius import DIRECTIONS, Mobius
+from ._plane import Size
+from ._warp import Warp
+
+Uniform = Callable[[int], np.ndarray]  # gives that many numbers in [0, 1), as `numpy.random.random` does
+Range = float | Sequence[float]
+
+_CROP_ATTEMPTS = 10
+
+
+class MobiusDistribution:
+    """With probability `prob`, one of `views` at a magnitude that is uniform in its range.
+
+    >>> MobiusDistribution(prob=1, magnitude=0.3, views="top").draw(np.random.random).c
+    0.3j
+    """
+
+    def __init__(
+        self,
+        prob: float = 0.6,
+        magnitude: Range = (0.2, 0.3),
+        d: complex = 1,
+        views: str | Sequence[str] = Mobius.VIEWS,
+    ) -> None:
+        if not isinstance(prob, int | float | np.number) or not 0 <= prob <= 1:
+            raise InputError(f"The probability must be between 0 and 1, not {prob!r}")
+        self.prob, self.d = prob, d
+        self.magnitude = _checked_range(magnitude, "magnitude")
+        self.views = (views,) if isinstance(views, str) else tuple(views)
+        if not self.views:
+            raise InputError("views must name at least one view")
+        for view in self.views:
+            for extreme in self.magnitude:
+                Mobius.view(view, extreme, d)
+
+    def draw(self, uniform: Uniform) -> Mobius | None:
+        """None means that the image stays as it is. At probability 0 the generator is left untouched."""
+        if self.prob == 0:
+            return None
+        chance, view, strength = uniform(3).tolist()
+        if chance >= self.prob:
+            return None
+        return Mobius.view(self.views[int(view * len(self.views))], _between(*self.magnitude, strength), self.d)
+
+    def draw_coefficients(self, count: int, uniform: Uniform) -> tuple[np.ndarray, np.ndarray]:
+        """c and d of `count` draws at once. An image that stays as it is gets the identity's."""
+        chance, view, strength = (uniform(3 * count) if self.prob else np.ones(3 * count) / 2).reshape(count, 3).T
+        low, high = self.magnitude
+        directions = np.array([DIRECTIONS[name] for name in self.views])
+        c = directions[(view * len(directions)).astype(int)] * (low + (high - low) * strength)
+        return np.where(chance < self.prob, c, 0), np.where(chance < self.prob, complex(self.d), 1)
+
+    def __repr__(self) -> str:
+        return f"MobiusDistribution(prob={self.prob}, magnitude={self.magnitude}, d={self.d}, views={self.views})"
+
+
+class CropDistribution:
+    """The usual random resized crop: a share of the `area` at a log-uniform `aspect` (width over height)."""
+
+    def __init__(self, size: int | Sequence[int], area: Range = (0.08, 1.0), aspect: Range = (3 / 4, 4 / 3)) -> None:
+        sides = np.ravel(size)
+        if sides.dtype.kind not in "iu" or len(sides) not in (1, 2) or sides.min() < 1:
+            raise InputError(f"The crop's size must be a positive whole number or a pair of them, not {size!r}")
+        self.size = int(sides[0]), int(sides[-1])
+        self.area, self.aspect = _checked_range(area, "crop's area"), _checked_range(aspect, "crop's aspect ratio")
+        if self.area[0] <= 0 or self.aspect[0] <= 0:
+            raise InputError(f"The crop's area {self.area} and aspect ratio {self.aspect} must be above 0")
+
+    def draw(self, input_size: Size, uniform: Uniform) -> Warp:
+        down, across, *attempts = uniform(2 + 2 * _CROP_ATTEMPTS).tolist()
+        height, width = input_size
+        for share, shape in zip(attempts[::2], attempts[1::2], strict=True):
+            area = height * width * _between(*self.area, share)
+            aspect = self.aspect[0] * (self.aspect[1] / self.aspect[0]) ** shape
+            crop = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+            if 0 < crop[0] <= height and 0 < crop[1] <= width:
+                break
+        else:  # nothing fitted: take the largest centred crop of an allowed shape
+            crop = min(height, math.ceil(width / self.aspect[0])), min(width, math.ceil(height * self.aspect[1]))
+            down = across = 0.5
+        top, left = int(down * (height - crop[0] + 1)), int(across * (width - crop[1] + 1))
+        return Warp.resize(crop, self.size) @ Warp.crop(input_size, top, left, crop)
+
+    def __repr__(self) -> str:
+        return f"CropDistribution(size={self.size}, area={self.area}, aspect={self.aspect})"
+
+
+def _checked_range(values: Range, name: str) -> tuple[float, float]:
+    ends = np.ravel(values)
+    if ends.dtype.kind not in "iuf" or len(ends) not in (1, 2) or not np.isfinite(ends).all():
+        raise InputError(f"The {name} must be a number or a pair (low, high), not {values!r}")
+    if ends[0] > ends[-1]:
+        raise InputError(f"The {name} range {tuple(ends.tolist())} is reversed: give (low, high)")
+    return float(ends[0]), float(ends[-1])
+
+
+def _between(low: float, high: float, share: float) -> float:
+    return low + (high - low) * share

@@ -1,0 +1,59 @@
+"""Where a chain takes every pixel, computed quickly enough to do anew for each sample."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ._plane import Chain, Size
+
+_STRIP_PIXELS = 2**15  # a strip stays in the processor's cache, and is too small for BLAS to start threads on
+
+
+def grid_strips(chain: Chain, size: Size) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield a few rows at a time, with the float32 x and y of their pixels as (2, rows, w). The memory is reused."""
+    height, width = size
+    step = min(max(_STRIP_PIXELS // width, 1), height)
+    strips = [slice(top, min(top + step, height)) for top in range(0, height, step)]
+    if len(chain.bends) != 1:
+        for rows in strips:
+            moved = chain(np.arange(width) + 1j * np.arange(rows.start, rows.stop)[:, None])
+            yield rows, np.stack([moved.real, moved.imag], dtype=np.float32)
+        return
+    # With one bend, x and y are ratios of quadratics: a thin matrix product and a division, with no complex arrays.
+    by_column, by_row = _quadratics(chain) @ _powers(width).T, _powers(height)
+    buffer = np.empty((3, step, width), np.float32)
+    for rows in strips:
+        planes = np.matmul(by_row[rows], by_column, out=buffer[:, : rows.stop - rows.start])
+        x, y, denominator = planes[0], planes[1], planes[2]
+        x /= denominator
+        y /= denominator
+        yield rows, planes[:2]
+
+
+@functools.lru_cache(maxsize=64)
+def _powers(length: int) -> np.ndarray:
+    return np.vander(np.arange(length), 3, increasing=True).astype(np.float32)
+
+
+def _quadratics(chain: Chain) -> np.ndarray:
+    """[k, i, j] is the factor of y^i x^j in the numerator of x (k = 0), that of y, and their denominator."""
+    (inner, outer), (a, b, c, d) = chain.affines, chain.bends[0]
+    along_x, along_y = inner.axes
+    top = a * inner.shift + b, a * along_x, a * along_y
+    bottom = c * inner.shift + d, c * along_x, c * along_y
+    below = [term.real for term in _times_conjugate(bottom, bottom)]
+    direct, mirror, shift = outer
+    above = [
+        direct * term + mirror * term.conjugate() + shift * weight
+        for term, weight in zip(_times_conjugate(top, bottom), below, strict=True)
+    ]
+    factors = [term.real for term in above] + [term.imag for term in above] + below
+    return np.array(factors, np.float32).reshape(3, 3, 3)
+
+
+def _times_conjugate(left: tuple[complex, ...], right: tuple[complex, ...]) -> tuple[complex, ...]:
+    """Multiply two linear forms in (1, x, y), the second conjugated. The factor of y^i x^j comes at 3 i + j."""
+    l1, lx, ly = left
+    r1, rx, ry = right[0].conjugate(), right[1].conjugate(), right[2].conjugate()
+    return l1 * r1, l1 * rx + lx * r1, lx * rx, l1 * ry + ly * r1, lx * ry + ly * rx, 0, ly * ry, 0, 0

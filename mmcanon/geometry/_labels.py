@@ -1,0 +1,142 @@
+"""Which labelled instances can be seen after a warp, and where."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mmcanon.errors import InputError
+
+from ._boxes import frame_box, mask_bounds, visible_bounds
+from ._plane import Chain, Size, as_complex, as_pairs, in_frame
+from ._resample import resample_nearest
+from ._tiles import Tile
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """One row for each visible copy of an instance, the originals first. What was not given is None."""
+
+    index: np.ndarray  # the row that it came from: `classes[labels.index]`
+    is_copy: np.ndarray  # whether it lies in the mirror padding
+    points: np.ndarray | None = None
+    boxes: np.ndarray | None = None
+    keypoints: np.ndarray | None = None
+    masks: np.ndarray | None = None
+
+
+def as_rows(values: ArrayLike, name: str, width: int) -> np.ndarray:
+    """(n, width) floats, from any empty array or a single row too."""
+    rows = np.asarray(values, dtype=np.float64)
+    if rows.size and rows.shape[-1:] != (width,):
+        raise InputError(f"{name} must have shape (n, {width}), not {rows.shape}")
+    return rows.reshape(-1, width)
+
+
+class Instances:
+    """The checked labels of one image. Row i of each array describes instance i."""
+
+    def __init__(
+        self,
+        size: Size,
+        points: ArrayLike | None,
+        boxes: ArrayLike | None,
+        keypoints: ArrayLike | None,
+        masks: ArrayLike | None,
+        flip_indices: Sequence[int] | None,
+    ) -> None:
+        self.size = size
+        self.flip_indices = flip_indices
+        self.given: dict[str, np.ndarray] = {}
+        if points is not None:
+            self.given["points"] = as_rows(points, "points", 2)
+        if boxes is not None:
+            self.given["boxes"] = _checked_boxes(boxes, size)
+        if keypoints is not None:
+            self.given["keypoints"] = _checked_keypoints(keypoints)
+        if masks is not None:
+            self.given["masks"] = _checked_masks(masks, size)
+        counts = {name: len(rows) for name, rows in self.given.items()}
+        if len(set(counts.values())) != 1:
+            found = ", ".join(f"{count} {name}" for name, count in counts.items()) or "no labels"
+            raise InputError(f"Give points, boxes, keypoints or masks with one row for each instance; found {found}")
+        self.count = max(counts.values())
+
+    def warp(self, forward: Chain, size: Size, tiles: list[Tile]) -> Labels:
+        parts = [self._in_tile(forward @ tile.placement, size, tile) for tile in tiles]
+        merged = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return Labels(is_copy=np.arange(len(merged["index"])) >= len(parts[0]["index"]), **merged)
+
+    def _in_tile(self, forward: Chain, size: Size, tile: Tile) -> dict[str, np.ndarray]:
+        """The most exact kind of label decides what is visible: masks, else boxes, else points, else keypoints."""
+        index = self._candidates(tile)
+        rows = {name: values.take(index, axis=0) for name, values in self.given.items()}
+        if "keypoints" in rows:
+            rows["keypoints"], visible = self._move_keypoints(rows["keypoints"], forward, size, tile)
+        if "points" in rows:
+            rows["points"], visible = self._move_points(rows["points"], forward, size)
+        if "boxes" in rows:
+            rows["boxes"] = visible_bounds(rows["boxes"], forward, size)
+            visible = (rows["boxes"][:, 2:] - rows["boxes"][:, :2]).min(axis=1) > 0
+        if "masks" in rows:
+            drawn = rows["masks"].any(axis=(1, 2))
+            planes = resample_nearest(np.moveaxis(rows["masks"], 0, 2), forward.inverse(), size, "constant", 0)
+            rows["masks"] = np.ascontiguousarray(np.moveaxis(planes, 2, 0))
+            fitted = mask_bounds(rows["masks"])
+            # An instance whose mask was blank from the start is judged by its other labels.
+            visible = np.where(drawn, ~np.isnan(fitted[:, 0]), visible if len(rows) > 1 else False)
+            if "boxes" in rows:
+                rows["boxes"][drawn] = fitted[drawn]
+        return {name: values.compress(visible, axis=0) for name, values in {"index": index, **rows}.items()}
+
+    def _candidates(self, tile: Tile) -> np.ndarray:
+        """Most copies show only a sliver of the picture, so few instances need moving."""
+        if "boxes" in self.given:
+            x1, y1, x2, y2 = self.given["boxes"].T
+            return np.flatnonzero(tile.x.overlaps(x1, x2) & tile.y.overlaps(y1, y2))
+        if "points" in self.given and "masks" not in self.given:
+            x, y = self.given["points"].T
+            return np.flatnonzero(tile.x.shows(x) & tile.y.shows(y))
+        return np.arange(self.count)
+
+    def _move_points(self, xy: np.ndarray, forward: Chain, size: Size) -> tuple[np.ndarray, np.ndarray]:
+        before = as_complex(xy)
+        after = forward(before)
+        return as_pairs(after), in_frame(before, self.size) & in_frame(after, size)
+
+    def _move_keypoints(
+        self, keypoints: np.ndarray, forward: Chain, size: Size, tile: Tile
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self.flip_indices is not None and forward.mirrors and len(keypoints):
+            keypoints = keypoints[:, list(self.flip_indices)]
+        xy, seen = self._move_points(keypoints[..., :2], forward, size)
+        seen &= tile.x.shows(keypoints[..., 0]) & tile.y.shows(keypoints[..., 1]) & (keypoints[..., 2] > 0)
+        return np.dstack([xy, keypoints[..., 2] * seen]), seen.sum(axis=1) > 0
+
+
+def _checked_boxes(boxes: ArrayLike, size: Size) -> np.ndarray:
+    rows = as_rows(boxes, "boxes", 4)
+    reversed_rows = np.flatnonzero((rows[:, 2:] < rows[:, :2]).any(axis=1))
+    if len(reversed_rows):
+        raise InputError(f"Boxes are (x1, y1, x2, y2), but box {reversed_rows[0]} ends before it starts")
+    frame = frame_box(size)
+    return rows.clip(frame[[0, 1, 0, 1]], frame[[2, 3, 2, 3]])
+
+
+def _checked_keypoints(keypoints: ArrayLike) -> np.ndarray:
+    rows = np.asarray(keypoints, dtype=np.float64)
+    if rows.ndim == 3 and rows.shape[2] == 3:
+        return rows
+    if rows.size:
+        raise InputError(f"keypoints must have shape (n, k, 3), as x, y and visibility, not {rows.shape}")
+    return rows.reshape(0, 0, 3)
+
+
+def _checked_masks(masks: ArrayLike, size: Size) -> np.ndarray:
+    rows = np.asarray(masks)
+    if rows.size and rows.shape[1:] != size:
+        raise InputError(f"masks must have shape (n, {size[0]}, {size[1]}), not {rows.shape}")
+    return rows.reshape(-1, *size)

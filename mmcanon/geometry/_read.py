@@ -1,0 +1,60 @@
+"""Reading an array at fractional positions, by OpenCV's fastest route."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from mmcanon.errors import InputError
+
+from ._grid import grid_strips
+from ._plane import Chain, Size
+
+Fill = float | Sequence[float]
+
+_BORDERS = {"constant": cv2.BORDER_CONSTANT, "edge": cv2.BORDER_REPLICATE, "reflect": cv2.BORDER_REFLECT_101}
+_SCIPY_MODES = {"constant": "grid-constant", "edge": "nearest", "reflect": "mirror"}
+_OPENCV_MAX_SIDE = 32766
+# From version 5 on, OpenCV reads four 8-bit channels twice as fast as three.
+_FOUR_CHANNELS_ARE_FASTER = int(cv2.__version__.partition(".")[0]) >= 5
+
+
+def check_padding_mode(padding_mode: str) -> str:
+    """Return the mode, if it is one."""
+    if padding_mode not in _BORDERS:
+        raise InputError(f"padding_mode must be one of {', '.join(_BORDERS)}, not {padding_mode!r}")
+    return padding_mode
+
+
+def fill_per_channel(fill: Fill, channels: int) -> list[float]:
+    values = [fill] if isinstance(fill, int | float) else np.ravel(fill).tolist()
+    if len(values) not in (1, channels):
+        raise InputError(f"fill has {len(values)} values, but the image has {channels} channels")
+    return values * (channels // len(values))
+
+
+def read(
+    image: np.ndarray, to_source: Chain, size: Size, padding_mode: str, fill: list[float], nearest: bool = False
+) -> np.ndarray:
+    """Read (h, w, 1, 3 or 4) pixels at `to_source` of each pixel of `size`, bilinearly unless `nearest`."""
+    if image.shape[2] == 3 and image.dtype == np.uint8 and _FOUR_CHANNELS_ARE_FASTER:
+        padded = read(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), to_source, size, padding_mode, [*fill, 0], nearest)
+        return cv2.cvtColor(padded, cv2.COLOR_RGBA2RGB)
+    result = np.empty((*size, image.shape[2]), image.dtype)
+    method, border = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR, _BORDERS[padding_mode]
+    if max(*image.shape, *size) > _OPENCV_MAX_SIDE:
+        order, mode = int(not nearest), _SCIPY_MODES[padding_mode]
+        for rows, grid in grid_strips(to_source, size):
+            for channel, value in enumerate(fill):
+                ndimage.map_coordinates(image[..., channel], grid[::-1], result[rows, :, channel], order, mode, value)
+    elif to_source.bends:
+        if not image[0].flags.c_contiguous or image.strides[0] < 0:
+            image = image.copy()  # OpenCV would copy it for every strip
+        for rows, grid in grid_strips(to_source, size):
+            cv2.remap(image, grid[0], grid[1], method, result[rows], border, fill)
+    else:
+        columns = (*to_source.affines[0].axes, complex(to_source.affines[0].shift))
+        matrix = np.array([[column.real for column in columns], [column.imag for column in columns]])
+        cv2.warpAffine(image, matrix, size[::-1], result, method | cv2.WARP_INVERSE_MAP, border, fill)
+    return result
