@@ -1,0 +1,105 @@
+"""Time Möbius distortion beside its peers, on one thread and with a new c on each call.
+
+pip install mobius-mpd albumentations kornia    # each is left out if it is missing
+python benchmarks/mobius_cpu.py
+"""
+
+import importlib.util
+import os
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+import torch
+from _side_by_side import print_ratios
+from PIL import Image
+from torchvision.transforms import v2
+
+from mmcanon.geometry import CropDistribution, Mobius
+from mmcanon.vision import RandomMobius, RandomMobiusResizedCrop
+
+Contenders = dict[str, Callable[[], object]]
+
+
+def pictures(height: int, width: int) -> tuple[np.ndarray, Image.Image, torch.Tensor]:
+    array = np.random.randint(0, 256, (height, width, 3), np.uint8)
+    return array, Image.fromarray(array), torch.from_numpy(array).permute(2, 0, 1).contiguous()
+
+
+def peers(array: np.ndarray, pil: Image.Image, tensor: torch.Tensor) -> tuple[Contenders, Contenders, Contenders]:
+    """Those that are installed, by the kind of image that they take."""
+    on_arrays, on_pil, on_tensors = {}, {}, {}
+    if importlib.util.find_spec("albumentations"):
+        os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+        import albumentations
+
+        perspective = albumentations.Perspective(p=1)
+        on_arrays["albumentations Perspective"] = lambda: perspective(image=array)
+    if importlib.util.find_spec("mobius_mpd"):
+        from mobius_mpd import MobiusMPDTransform
+
+        authors = MobiusMPDTransform(p=1, min=0.2, max=0.3)
+        on_pil["mobius-mpd"] = lambda: authors(pil)
+    if importlib.util.find_spec("kornia"):
+        import kornia
+
+        augment, floats = kornia.augmentation.RandomPerspective(p=1), tensor[None] / 255
+        on_tensors["kornia RandomPerspective (float32)"] = lambda: augment(floats)
+    return on_arrays, on_pil, on_tensors
+
+
+def whole_image(height: int, width: int) -> None:
+    array, pil, tensor = pictures(height, width)
+    ours, stock = RandomMobius(p=1), v2.RandomPerspective(p=1)
+    xs, ys = np.moveaxis(Mobius.view("left", 0.25).source_coords((height, width)), 2, 0).astype(np.float32, order="C")
+    on_arrays, on_pil, on_tensors = peers(array, pil, tensor)
+    on_arrays["cv2.remap, ready maps"] = lambda: cv2.remap(array, xs, ys, cv2.INTER_LINEAR)
+    on_pil["torchvision RandomPerspective"] = lambda: stock(pil)
+    on_tensors["torchvision RandomPerspective"] = lambda: stock(tensor)
+    print_ratios(f"{width} x {height} array", {"RandomMobius": lambda: ours(array), **on_arrays})
+    print_ratios(f"{width} x {height} PIL image", {"RandomMobius": lambda: ours(pil), **on_pil})
+    print_ratios(f"{width} x {height} tensor", {"RandomMobius": lambda: ours(tensor), **on_tensors})
+
+
+def fused_crop() -> None:
+    array, pil, tensor = pictures(375, 500)
+    fused, mobius, crop = RandomMobiusResizedCrop(224, p=1), RandomMobius(p=1), v2.RandomResizedCrop(224)
+    crops = CropDistribution(224)
+    for kind, image in (("PIL image", pil), ("tensor", tensor)):
+        contenders = {
+            "RandomMobiusResizedCrop": lambda image=image: fused(image),
+            "RandomMobius, then RandomResizedCrop": lambda image=image: crop(mobius(image)),
+            "RandomResizedCrop alone": lambda image=image: crop(image),
+        }
+        print_ratios(f"500 x 375 {kind} to 224", contenders)
+    contenders = {
+        "RandomMobiusResizedCrop": lambda: fused(array),
+        "RandomMobius, then a filtered crop": lambda: crops.draw((375, 500), np.random.random).warp_image(
+            mobius(array)
+        ),
+    }
+    print_ratios("500 x 375 array to 224", contenders)
+
+
+def points() -> None:
+    size = 768, 1024
+    array, xy = pictures(*size)[0], np.random.random((10_000, 2)) * size[::-1]
+    view = Mobius.view("left", 0.4)
+    for mode in ("constant", "reflect"):
+        contenders = {
+            "image": lambda mode=mode: view.warp_image(array, mode),
+            "10,000 points": lambda mode=mode: view.warp_labels(size, points=xy, padding_mode=mode),
+        }
+        print_ratios(f"1024 x 768, {mode} padding", contenders)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    cv2.setNumThreads(0)
+    torch.manual_seed(0)
+    np.random.seed(0)
+    print(f"OpenCV {cv2.__version__}, torch {torch.__version__}, NumPy {np.__version__}")
+    whole_image(224, 224)
+    whole_image(768, 1024)
+    fused_crop()
+    points()

@@ -1,0 +1,88 @@
+"""One drawn warp on each kind of image, which comes back as the kind that it was."""
+
+import cv2
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torchvision.transforms.v2 import functional as F
+
+from mmcanon.geometry._distortion import Drawn
+from mmcanon.geometry._read import Fill, fill_per_channel
+
+from ._batch import warp_batch
+
+_ZERO_IS_NOT_BLACK = ("CMYK", "YCbCr", "LAB")
+
+
+def warp_pil(image: Image.Image, drawn: Drawn) -> Image.Image:
+    if image.mode in ("P", "PA"):
+        return _warp_palette(image, drawn)
+    fill = drawn.fill
+    if image.mode in _ZERO_IS_NOT_BLACK and isinstance(fill, int | float):
+        fill = np.asarray(Image.new("RGB", (1, 1), (round(fill),) * 3).convert(image.mode))[0, 0].tolist()
+    if image.mode == "RGB":
+        # Pillow keeps a fourth byte with each pixel and OpenCV is quickest with one, so it stays in place.
+        pixels = drawn.image(_padded_pixels(image), [*fill_per_channel(fill, 3), 255])
+        warped = Image.frombytes("RGB", (pixels.shape[1], pixels.shape[0]), pixels.data, "raw", "RGBX")
+    elif image.mode == "1":
+        warped = Image.fromarray(drawn.warp.warp_mask(np.asarray(image), drawn.padding_mode, fill))
+    else:
+        warped = _from_array(drawn.image(np.asarray(image), fill), image.mode)
+    warped.info = image.info.copy()
+    return warped
+
+
+def warp_tensor(image: Tensor, drawn: Drawn) -> Tensor:
+    """(..., h, w). All frames of a video get the same warp."""
+    if image.device.type != "cpu" or image.requires_grad or image.dtype == torch.bfloat16:
+        return _warp_in_torch(image, drawn)
+    planes = image.numpy().reshape(-1, *image.shape[-2:])
+    channels = image.shape[-3] if image.ndim > 2 else 1
+    fill = fill_per_channel(drawn.fill, channels) * (len(planes) // channels)
+    result = np.empty((len(planes), *drawn.warp.output_size), planes.dtype)
+    if len(planes) == 3 and planes.dtype in (np.uint8, np.float32) and planes.flags.c_contiguous:
+        # OpenCV interleaves and splits channels many times faster than a strided copy does.
+        cv2.split(drawn.image(cv2.merge(list(planes)), fill), list(result))
+    else:
+        result[:] = drawn.image(planes.transpose(1, 2, 0), fill).transpose(2, 0, 1)
+    return torch.from_numpy(result.reshape(*image.shape[:-2], *result.shape[1:]))
+
+
+def _warp_in_torch(image: Tensor, drawn: Drawn) -> Tensor:
+    """Keeps the device and the gradients, at the price of a second resampling for a crop."""
+    batch = image.as_subclass(Tensor).reshape(-1, *(1, *image.shape)[-3:])
+    if drawn.mobius is not None:
+        batch = warp_batch(batch, drawn.mobius.c, d=drawn.mobius.d, padding_mode=drawn.padding_mode, fill=drawn.fill)
+    if drawn.crop is not None:
+        height, width = drawn.crop.output_size
+        edges = drawn.crop.inverse().warp_points([[-0.5, -0.5], [width - 0.5, height - 0.5]]) + 0.5
+        (left, top), (right, bottom) = edges.round().astype(int).tolist()
+        batch = F.resize(batch[..., top:bottom, left:right], [height, width])
+    return batch.reshape(*image.shape[:-2], *batch.shape[-2:])
+
+
+def _warp_palette(image: Image.Image, drawn: Drawn) -> Image.Image:
+    """Palette entries cannot be mixed, so each pixel takes the nearest one."""
+    palette = np.reshape(image.getpalette() or [], (-1, 3))
+    colour = fill_per_channel(drawn.fill, 3)
+    if len(palette) < 256 and colour not in palette.tolist():
+        palette = np.vstack([palette, colour])
+    entry = int(np.square(palette - colour).sum(axis=1).argmin())
+    fill: Fill = entry if image.mode == "P" else (entry, 0)
+    warped = _from_array(drawn.warp.warp_mask(np.asarray(image), drawn.padding_mode, fill), image.mode)
+    warped.putpalette(palette.astype(np.uint8).tobytes())
+    warped.info = image.info.copy()
+    return warped
+
+
+def _padded_pixels(image: Image.Image) -> np.ndarray:
+    """(h, w, 4), copied once. `tobytes` copies twice, and its fresh memory costs a large image more than the warp."""
+    pixels = np.empty((image.height, image.width, 4), np.uint8)
+    image.load()
+    Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1).im.paste(image.im, (0, 0, *image.size))
+    return pixels
+
+
+def _from_array(pixels: np.ndarray, mode: str) -> Image.Image:
+    return Image.frombytes(mode, (pixels.shape[1], pixels.shape[0]), np.ascontiguousarray(pixels).data)
