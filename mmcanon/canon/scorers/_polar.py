@@ -18,15 +18,21 @@ class PolarScorer(Scorer):
 
     The angle axis is never pooled, so a turn by whole bins shifts every feature map as it is. Dilation
     widens the view instead, until the last layers see the whole circle.
+
+    With `recolour`, training mixes and at times inverts each image's colours. The scorer then goes by shape, and
+    also finds a pale subject on a dark ground when it has mostly seen the opposite.
     """
 
     _grid: Tensor
 
-    def __init__(self, width: int = 16, bins: int = 72, input_size: int = 64, in_channels: int = 3) -> None:
+    def __init__(
+        self, width: int = 16, bins: int = 72, input_size: int = 64, in_channels: int = 3, recolour: bool = False
+    ) -> None:
         super().__init__(bins, input_size, continuous=True)
         require_positive(width=width, in_channels=in_channels)
         if bins % 4 or bins < 24:
             raise InputError(f"bins must be a multiple of 4 and at least 24, not {bins}")
+        self.recolour = recolour
         self.register_buffer("_grid", _polar_grid(2 * bins, input_size), persistent=False)
 
         def apart(degrees: float) -> int:
@@ -45,8 +51,10 @@ class PolarScorer(Scorer):
     def score(self, views: Tensor) -> Tensor:
         polar = F.grid_sample(views, self._grid.expand(len(views), -1, -1, -1), align_corners=False)
         # Two samples a bin: with one, the outer rings would skip pixels.
-        binned = (polar[..., 0::2] + polar[..., 1::2]) / 2
-        return self.layers(binned.contiguous(memory_format=torch.channels_last)).flatten(1)
+        rings = _standardised((polar[..., 0::2] + polar[..., 1::2]) / 2)
+        if self.recolour and self.training:
+            rings = _recoloured(rings)
+        return self.layers(rings.contiguous(memory_format=torch.channels_last)).flatten(1)
 
 
 class _RingLayer(nn.Module):
@@ -71,6 +79,19 @@ class _RingLayer(nn.Module):
     def forward(self, rings: Tensor) -> Tensor:
         wrapped = torch.cat([rings[..., -self.reach :], rings, rings[..., : self.reach]], dim=-1)
         return self.norm(self.conv(wrapped)).relu_()
+
+
+def _standardised(rings: Tensor) -> Tensor:
+    """Each image at zero mean and about unit contrast."""
+    centred = rings - rings.mean(dim=(2, 3), keepdim=True)
+    return centred * (centred.square().mean(dim=(1, 2, 3), keepdim=True) + 0.01).rsqrt()
+
+
+def _recoloured(rings: Tensor) -> Tensor:
+    count, channels = rings.shape[:2]
+    mixing = torch.eye(channels).to(rings) + 0.4 * rings.new_empty(count, channels, channels).normal_()
+    sign = (rings.new_empty(count, 1, 1).uniform_() - 0.4).sign()
+    return torch.einsum("noi,nira->nora", mixing * sign, rings)
 
 
 def _polar_grid(count: int, input_size: int) -> Tensor:

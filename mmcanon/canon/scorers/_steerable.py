@@ -132,6 +132,6 @@ def _as_complex(frequency: int, max_frequency: int) -> Tensor:
     if frequency == 0:
         weights[0] = 1
     else:
-        weights[2 * abs(frequency) - 1] = 1
-        weights[2 * abs(frequency)] = 1j if frequency > 0 else -1j
+        real = 2 * abs(frequency) - 1
+        weights[real : real + 2] = torch.tensor([1, 1j if frequency > 0 else -1j])
     return weights

@@ -1,0 +1,7 @@
+"""Internal: workarounds for faults and gaps in the MM stack. Each module names the versions that need it."""
+
+from ._checkpoint_loading import extend_checkpoint_loading
+from ._cpu_distributed import start_cpu_process_group
+from ._plain_state import drop_executable_config, make_plain
+
+__all__ = ["drop_executable_config", "extend_checkpoint_loading", "make_plain", "start_cpu_process_group"]

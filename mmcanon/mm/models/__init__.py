@@ -1,0 +1,13 @@
+"""Models for MMPretrain."""
+
+from mmcanon.canon import GroupResNet, PolarScorer, SteerableResNet
+from mmcanon.registry import MODELS
+
+from ._canon_classifier import CanonClassifier
+from ._canonicalizer_neck import CanonicalizerNeck
+
+__all__ = ["CanonClassifier", "CanonicalizerNeck"]
+
+MODELS.register_module(module=GroupResNet)
+MODELS.register_module(module=PolarScorer)
+MODELS.register_module(module=SteerableResNet)

@@ -1,0 +1,6 @@
+"""Pipeline steps. They work in any MM scope and need no MMPretrain."""
+
+from ._circular_mask import CircularMask
+from ._square_resize import RandomSquareResize, SquareResize
+
+__all__ = ["CircularMask", "RandomSquareResize", "SquareResize"]

@@ -1,0 +1,4 @@
+# The paper's recipe with quarter turns only.
+_base_ = ["swin_b_eumoths_boot.py"]
+
+model = dict(canonicalizer=dict(scorer=dict(type="mmcanon.GroupResNet", order=4)))

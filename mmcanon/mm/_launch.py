@@ -1,0 +1,40 @@
+"""The steps from a config and MMPretrain's flags to a runner."""
+
+import copy
+from pathlib import Path
+
+from mmengine.config import Config
+from mmengine.device import get_device
+from mmengine.registry import RUNNERS
+from mmengine.runner import Runner
+
+from mmcanon.errors import InputError
+from mmcanon.mm.config import LOADERS, leaf_configs
+
+
+def build_runner(config: Config, pin_memory: bool = True, persistent_workers: bool = True) -> Runner:
+    """Give the loaders the defaults of MMPretrain's scripts, and build the config's runner, by default ours."""
+    if not config.get("work_dir"):
+        config.work_dir = str(Path("work_dirs", Path(config.filename).stem))
+    for loader in filter(None, map(config.get, LOADERS)):
+        loader.setdefault("collate_fn", {"type": "default_collate"})
+        loader["pin_memory"] = pin_memory and loader.get("pin_memory", True) and get_device() != "cpu"
+        has_workers = loader.get("num_workers", 0) > 0
+        loader["persistent_workers"] = persistent_workers and loader.get("persistent_workers", True) and has_workers
+    config.setdefault("runner_type", "mmcanon.Runner")
+    return RUNNERS.build(config)
+
+
+def require_accelerator_for_amp() -> None:
+    if get_device() == "cpu":
+        raise InputError("--amp needs a GPU, and none was found")
+
+
+def use_test_time_augmentation(config: Config) -> None:
+    """The config's `tta_model` and `tta_pipeline` or, failing those, the mean over an image and its mirror."""
+    config.model = {**config.get("tta_model", {"type": "mmpretrain.AverageClsScoreTTA"}), "module": config.model}
+    flips = [{"type": "RandomFlip", "prob": chance} for chance in (1.0, 0.0)]
+    for dataset in leaf_configs(config.test_dataloader.dataset):
+        *steps, pack = dataset["pipeline"]
+        mirrored = [*steps, {"type": "TestTimeAug", "transforms": [flips, [pack]]}]
+        dataset["pipeline"] = copy.deepcopy(config.get("tta_pipeline", mirrored))

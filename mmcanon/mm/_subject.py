@@ -1,0 +1,95 @@
+"""A config and its checkpoint, in the form that the robustness suites take."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from mmengine.dataset import default_collate
+from mmengine.device import get_device
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import DATASETS, MODELS, init_default_scope
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from mmcanon.errors import InputError
+from mmcanon.evaluation import Prediction
+from mmcanon.geometry import Pose
+from mmcanon.mm._pictures import as_picture
+from mmcanon.mm._weights import load_weights, read_checkpoint
+from mmcanon.mm.datasets._image_check import require_sound_images
+from mmcanon.mm.datasets._leaves import leaf_datasets
+from mmcanon.mm.engine._runner import count_classes
+from mmcanon.mm.transforms._pose_step import Step, with_pose_step
+
+
+class Subject:
+    """A trained classifier and its config's test set."""
+
+    def __init__(self, config: Config, checkpoint: str, device: str | None = None) -> None:
+        if not config.get("test_dataloader"):
+            raise InputError(f"{config.filename} has no test_dataloader")
+        config = copy.deepcopy(config)
+        init_default_scope(config.get("default_scope", "mmpretrain"))
+        self._loader_config = config.test_dataloader
+        self.dataset = DATASETS.build(self._loader_config.dataset)
+        self._leaves = leaf_datasets(self.dataset)
+        self._clean_steps = [leaf.pipeline.transforms for leaf in self._leaves]
+        require_sound_images(self._leaves)
+        count_classes(config)
+        if config.get("data_preprocessor") is not None:  # as the runner does
+            config.model.setdefault("data_preprocessor", config.data_preprocessor)
+        model = revert_sync_batchnorm(MODELS.build(config.model))
+        load_weights(model, read_checkpoint(checkpoint), checkpoint)
+        self.model = model.to(device or get_device()).eval()
+
+    @torch.no_grad()
+    def predict(self, images: Tensor) -> Prediction:
+        samples = self.model.test_step({"inputs": images})
+        scores = torch.stack([sample.pred_score for sample in samples]).cpu()
+        if "pred_pose" not in samples[0]:
+            return Prediction(scores)
+        poses = [sample.pred_pose for sample in samples]
+        return Prediction(scores, Pose([pose.angle.item() for pose in poses], [pose.scale.item() for pose in poses]))
+
+    def batches(self, change: Callable[[list[Step]], list[Step]]) -> Iterator[tuple[Tensor, Tensor]]:
+        """The images and labels of the test set, in order, through its pipeline as `change` rewrites it."""
+        for leaf, steps in zip(self._leaves, self._clean_steps, strict=True):
+            leaf.pipeline.transforms = change(steps)
+        size, workers = self._loader_config.get("batch_size", 32), self._loader_config.get("num_workers", 0)
+        try:
+            for batch in DataLoader(self.dataset, size, num_workers=workers, collate_fn=default_collate):
+                labels = [sample.get("gt_label") for sample in batch["data_samples"]]
+                if any(label is None or len(label) != 1 for label in labels):
+                    raise InputError("Measuring robustness needs exactly one label for each test image")
+                yield batch["inputs"], torch.cat(labels)
+        finally:
+            for leaf, steps in zip(self._leaves, self._clean_steps, strict=True):
+                leaf.pipeline.transforms = steps
+
+    def turned(self, pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
+        return self.batches(lambda steps: with_pose_step(steps, _Always(pose)))
+
+    def alignment_examples(self, count: int = 100) -> tuple[list[np.ndarray], list[np.ndarray], Pose] | None:
+        """Seeded random test images, the same once aligned, and their poses. None without a canonicalizer."""
+        picks = np.random.default_rng(0).permutation(len(self.dataset))[:count].tolist()
+        before, after, angles = [], [], []
+        for image in (self.dataset[index]["inputs"] for index in picks):
+            pose = self.predict(image[None]).pose
+            if pose is None:
+                return None
+            before.append(as_picture(image, self.model))
+            after.append(pose.inverse().warp_image(before[-1]))
+            angles.append(pose.angle.item())
+        return before, after, Pose(angles)
+
+
+@dataclass
+class _Always:
+    pose: Pose
+
+    def __call__(self, results: dict[str, Any]) -> Pose:
+        return self.pose

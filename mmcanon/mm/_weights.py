@@ -1,0 +1,45 @@
+"""Reading a checkpoint, and making sure that it belongs to the model."""
+
+import pickle
+from logging import WARNING
+from typing import Any
+
+from mmengine.logging import print_log
+from mmengine.model import BaseTTAModel
+from mmengine.runner.checkpoint import CheckpointLoader
+from torch import nn
+from torch.nn.modules.utils import consume_prefix_in_state_dict_if_present
+
+from mmcanon.errors import InputError
+from mmcanon.mm.compat import extend_checkpoint_loading
+
+
+def read_checkpoint(filename: str) -> dict[str, Any]:
+    extend_checkpoint_loading()
+    try:
+        checkpoint = CheckpointLoader.load_checkpoint(filename, map_location="cpu", logger="silent")
+    except pickle.UnpicklingError as error:
+        raise InputError(f"{filename} is not a checkpoint, or holds objects that are not safe to load") from error
+    except (EOFError, IndexError, KeyError, RuntimeError) as error:
+        raise InputError(f"{filename} is not a checkpoint, or is damaged") from error
+    if not isinstance(checkpoint, dict):
+        raise InputError(f"{filename} holds a {type(checkpoint).__name__}, not a checkpoint")
+    return checkpoint
+
+
+def load_weights(model: nn.Module, checkpoint: dict[str, Any], filename: str) -> None:
+    """Refuse a checkpoint that would leave weights random, which MMEngine only mentions in its log."""
+    if isinstance(model, BaseTTAModel):
+        model = model.module
+    state = checkpoint.get("state_dict", checkpoint)
+    consume_prefix_in_state_dict_if_present(state, "module.")
+    try:
+        missing = set(model.load_state_dict(state, strict=False).missing_keys)
+    except RuntimeError as error:
+        raise InputError(f"{filename} does not fit this config's model: {str(error).splitlines()[1]}") from error
+    untrained = [name for name, _ in model.named_parameters() if name in missing]
+    is_stock = not any(name.startswith("canonicalizer.") for name in state)
+    if untrained and is_stock and all(name.startswith("canonicalizer.") for name in untrained):
+        print_log(f"{filename} has no canonicalizer: poses are random until one is trained", "current", WARNING)
+    elif untrained:
+        raise InputError(f"{filename} does not fit this config's model: it has no {untrained[0]}")

@@ -1,0 +1,80 @@
+"""A user's own images, one folder a class."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from mmcanon.errors import InputError
+from mmcanon.files import class_folders, identity
+from mmcanon.registry import DATASETS
+
+from ._split_dataset import SplitDataset
+
+_FOLDER_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
+
+
+@DATASETS.register_module()
+class ClassFolders(SplitDataset):
+    """Images in `data_root/<class>/`, or in `data_root/train/<class>/` with `val/` and `test/` beside it.
+
+    Without a `val/` folder, the `'val'` split is held out of the training images. Without a `test/` folder,
+    the `'test'` split is the `'val'` split.
+
+    Args:
+        val_fraction: The share of each class to hold out: at least one image, and never all.
+        seed: With the images' paths, this decides which are held out.
+    """
+
+    SPLITS = ("train", "val", "test")
+    HOW_TO_GET = "It should hold one folder of images for each class, or train/ and val/ folders that do."
+
+    def __init__(
+        self, data_root: str | Path, split: str = "train", val_fraction: float = 0.2, seed: int = 0, **kwargs: Any
+    ) -> None:
+        if not 0 < val_fraction < 1:
+            raise InputError(f"ClassFolders: val_fraction must lie in (0, 1), not {val_fraction}")
+        root = Path(data_root).expanduser()
+        if not root.is_dir():
+            raise self._not_found(root)
+        folders = _split_folders(root)
+        source = "val" if split == "test" and "test" not in folders else split
+        self.val_fraction = val_fraction
+        self.seed = seed
+        self._train_folder = root / folders["train"]
+        self._holds_out = source != "test" and "val" not in folders
+        super().__init__(root, split, folders.get(source, folders["train"]), **kwargs)
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        images = class_folders(self._train_folder)
+        if len(images) < 2:
+            found = f"only {next(iter(images))}/" if images else "none"
+            raise InputError(f"{self._train_folder} needs two or more class folders with images, but has {found}")
+        labels = {name: label for label, name in enumerate(self._metainfo.setdefault("classes", tuple(images)))}
+        folder = Path(self.img_prefix)
+        if folder != self._train_folder:
+            images = class_folders(folder)
+        samples = []
+        for name, paths in images.items():
+            if name not in labels:
+                raise InputError(f"{folder / name} is not one of the classes that are trained on")
+            kept = self._own_share(paths) if self._holds_out else paths
+            samples += [{"img_path": str(path), "gt_label": labels[name]} for path in kept]
+        if not samples:
+            raise InputError(f"{folder} leaves no images for the {self.split} split. {self.HOW_TO_GET}")
+        return samples
+
+    def _own_share(self, paths: list[Path]) -> list[Path]:
+        def lot(path: Path) -> bytes:
+            key = f"{self.seed}:{identity(path.relative_to(self._train_folder))}"
+            return hashlib.sha256(key.encode(errors="surrogateescape")).digest()
+
+        count = min(max(round(self.val_fraction * len(paths)), 1), len(paths) - 1)
+        held_out = set(sorted(paths, key=lot)[:count])
+        return [path for path in paths if (path in held_out) != (self.split == "train")]
+
+
+def _split_folders(root: Path) -> dict[str, str]:
+    """The name of each split's folder. Without a training folder, the root is that, and all folders are classes."""
+    present = {child.name.lower(): child.name for child in root.iterdir() if child.is_dir()}
+    found = {split: present[name] for split, names in _FOLDER_NAMES.items() for name in names if name in present}
+    return found if "train" in found else {"train": ""}

@@ -1,0 +1,171 @@
+"""Re-aligning the training set as the canonicalizer learns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mmengine.dataset import Compose
+from mmengine.dist import master_only
+from mmengine.hooks import Hook
+from mmengine.runner import EpochBasedTrainLoop, Runner
+
+from mmcanon.canon import BootstrapRound, PoseTable, RoundReport
+from mmcanon.errors import InputError
+from mmcanon.mm._pictures import as_picture
+from mmcanon.mm.datasets._leaves import leaf_datasets
+from mmcanon.mm.models import CanonClassifier
+from mmcanon.mm.models._canonicalizer_neck import RIGHT_FORM
+from mmcanon.registry import HOOKS
+from mmcanon.reports import save_before_after
+
+from ._access import bare_model
+from ._companions import add_companions
+from ._scoring import plain_steps, score_all
+from ._training_set import TrainingSet
+
+_SHEET_SAMPLES = 20
+
+
+@dataclass(frozen=True)
+class _Stage:
+    from_epoch: int
+    interval: int
+    round: BootstrapRound
+
+    def __post_init__(self) -> None:
+        for name in ("from_epoch", "interval"):
+            value = getattr(self, name)
+            if not isinstance(value, int) or value < 1:
+                raise InputError(f"BootstrapHook: {name} must be a whole number of epochs, 1 or more, not {value!r}")
+
+
+@HOOKS.register_module()
+class BootstrapHook(Hook):
+    """Algorithm 1: every few epochs, turn the training samples with the highest loss upright.
+
+    Corrections add up in `table`, which the training pipeline applies to the original files and each
+    checkpoint holds as `pose_table`. The defaults are the paper's.
+
+    Args:
+        interval: A round follows each epoch whose number, counted from 1, is a multiple of this.
+        fraction: The share of samples that a round picks.
+        rank_by: `'total'` ranks by NLL + lambda * prior. `'prior'` ranks by the part that re-aligning can lower,
+            and needs no classifier pass.
+        schedule: Changes over time, such as `[dict(from_epoch=10, interval=2, fraction=0.05)]`.
+        min_confidence: Samples whose pose is less certain than this are never picked.
+        recentre: Keep "upright" where most of the original images point.
+        pipeline: The pipeline to score with; by default the validation pipeline.
+    """
+
+    def __init__(
+        self,
+        interval: int = 5,
+        fraction: float = 0.01,
+        rank_by: str = "total",
+        schedule: Sequence[Mapping[str, Any]] = (),
+        min_confidence: float = 0.0,
+        recentre: bool = False,
+        pipeline: Sequence[Any] | None = None,
+    ) -> None:
+        if rank_by not in ("total", "prior"):
+            raise InputError(f"BootstrapHook: rank_by must be 'total' or 'prior', not {rank_by!r}")
+        self._rank_by = rank_by
+        self._stages = _stages(_Stage(1, interval, BootstrapRound(fraction, min_confidence, recentre)), schedule)
+        self._pipeline = pipeline
+        self._samples: TrainingSet | None = None
+        self._stored_table: dict[str, Any] | None = None
+
+    @property
+    def table(self) -> PoseTable:
+        if self._samples is None:
+            raise RuntimeError("The pose table is made when training starts")
+        return self._samples.table
+
+    def before_run(self, runner: Runner) -> None:
+        add_companions(runner, self.priority)
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        self._stored_table = checkpoint.get("pose_table")
+
+    def before_train(self, runner: Runner) -> None:
+        if self._samples is not None:
+            return
+        leaves = leaf_datasets(runner.train_dataloader.dataset)
+        if not isinstance(bare_model(runner), CanonClassifier):
+            kind = type(bare_model(runner)).__name__
+            raise InputError(f"BootstrapHook needs a canonicalizer, and {kind} has none. Write: {RIGHT_FORM}")
+        if not isinstance(runner.train_loop, EpochBasedTrainLoop):
+            kind = type(runner.train_loop).__name__
+            raise InputError(f"BootstrapHook counts epochs, and {kind} has none. Set train_cfg.by_epoch=True")
+        if not leaves:
+            raise InputError("BootstrapHook needs a dataset built on MMEngine's BaseDataset")
+        steps = plain_steps(runner) if self._pipeline is None else Compose(self._pipeline).transforms
+        self._samples = TrainingSet(leaves, steps)
+        self._samples[0]  # a pipeline that cannot serve these samples should fail now, not at the first round
+        # Weights given by `load_from` start a new run, perhaps on other data.
+        if runner.epoch > 0 and self._stored_table is not None:
+            self.table.load_state_dict(self._stored_table)
+        if not any(map(self._round_after, range(1, runner.max_epochs + 1))):
+            runner.logger.warning(
+                f"BootstrapHook: no round falls within {runner.max_epochs} epochs. Lower its interval."
+            )
+
+    def after_train_epoch(self, runner: Runner) -> None:
+        due = self._round_after(runner.epoch + 1)
+        if due is None or self._samples is None:
+            return
+        model: Any = bare_model(runner)
+        with runner.optim_wrapper.optim_context(model):  # in mixed precision, if training is
+            scores = score_all(model, self._samples, runner.train_dataloader, prior_only=self._rank_by == "prior")
+        scorer = model.canonicalizer.scorer
+        report = due.apply(self.table, *scores, order=None if scorer.continuous else scorer.bins)
+        _log(runner, report)
+        _save_sheet(runner, self._samples, report)
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        if self._samples is not None:
+            checkpoint["pose_table"] = self.table.state_dict()
+
+    def _round_after(self, epoch: int) -> BootstrapRound | None:
+        stage = [stage for stage in self._stages if stage.from_epoch <= epoch][-1]
+        return stage.round if epoch % stage.interval == 0 else None
+
+
+def _stages(first: _Stage, schedule: Sequence[Mapping[str, Any]]) -> list[_Stage]:
+    stages = [first]
+    for change in schedule:
+        known = isinstance(change, Mapping) and change.keys() <= {"from_epoch", "interval", "fraction"}
+        if not known or "from_epoch" not in change:
+            raise InputError(
+                f"BootstrapHook: a schedule entry has from_epoch, and interval or fraction, not {change!r}"
+            )
+        last = stages[-1]
+        changed_round = replace(last.round, fraction=change.get("fraction", last.round.fraction))
+        stages.append(_Stage(change["from_epoch"], change.get("interval", last.interval), changed_round))
+        if stages[-1].from_epoch < last.from_epoch:
+            raise InputError("BootstrapHook: the schedule's entries must be in order of from_epoch")
+    return stages
+
+
+def _log(runner: Runner, report: RoundReport) -> None:
+    mean, variance = report.spread
+    runner.logger.info(
+        f"Bootstrap after epoch {runner.epoch + 1}: predicted poses have Fréchet mean {mean:.1f} deg and variance "
+        f"{variance:.0f} deg^2; "
+        f"of {len(report.rows)} picks, {report.moved} moved and {report.unchanged} changed nothing"
+    )
+    figures = {"mean": mean, "variance": variance, "moved": report.moved, "unchanged": report.unchanged}
+    runner.visualizer.add_scalars({f"bootstrap/{name}": value for name, value in figures.items()}, runner.epoch + 1)
+
+
+@master_only
+def _save_sheet(runner: Runner, samples: TrainingSet, report: RoundReport) -> None:
+    before, after, captions = [], [], []
+    for pick, row in enumerate(report.rows[:_SHEET_SAMPLES].tolist()):
+        now, correction = samples.table[row], report.corrections[pick]
+        before.append(as_picture(samples.view(row, now @ correction.inverse())["inputs"], bare_model(runner)))
+        after.append(as_picture(samples.view(row, now)["inputs"], bare_model(runner)))
+        captions.append(f"{correction.degrees.item():+.0f}°")
+    if before:
+        save_before_after(Path(runner.work_dir, "bootstrap", f"epoch_{runner.epoch + 1}.png"), before, after, captions)

@@ -1,0 +1,13 @@
+"""The hooks that every run should have, whether or not its config lists them."""
+
+from mmengine.runner import Runner
+
+from ._bypass_hook import BypassHook
+from ._preflight_hook import PreflightHook
+from ._resume_hook import ResumeHook
+
+
+def add_companions(runner: Runner, priority: str | int = "NORMAL") -> None:
+    for kind in (PreflightHook, ResumeHook, BypassHook):
+        if not any(isinstance(hook, kind) for hook in runner.hooks):
+            runner.register_hook(kind(), priority)

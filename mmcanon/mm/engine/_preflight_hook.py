@@ -1,0 +1,44 @@
+"""Finding at start-up what would spoil a run hours later."""
+
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from mmcanon.errors import InputError
+from mmcanon.mm.datasets._image_check import require_sound_images
+from mmcanon.mm.datasets._leaves import leaf_datasets
+from mmcanon.mm.models import CanonClassifier
+from mmcanon.mm.transforms._advice import advice_on
+from mmcanon.registry import HOOKS
+
+from ._access import bare_model
+
+
+@HOOKS.register_module()
+class PreflightHook(Hook):
+    """Stops at missing or broken images, and names the pipeline steps that fight a canonicalizer's prior.
+
+    Args:
+        check_images: Turn this off if opening every file once is too slow on your storage.
+    """
+
+    def __init__(self, check_images: bool = True) -> None:
+        self.check_images = check_images
+
+    def before_train(self, runner: Runner) -> None:
+        model, training = bare_model(runner), leaf_datasets(runner.train_dataloader.dataset)
+        validation = leaf_datasets(runner.val_dataloader.dataset) if runner.val_loop is not None else []
+        outputs = getattr(getattr(model, "head", None), "num_classes", None)
+        for leaf in training:
+            classes = leaf.metainfo.get("classes") or ()
+            if outputs is not None and outputs < len(classes):
+                raise InputError(f"The data has {len(classes)} classes, but model.head.num_classes is {outputs}")
+        if isinstance(model, CanonClassifier) and model.canonicalizer.prior_weight > 0:
+            for name, leaves in (("training", training), ("validation", validation)):
+                for advice in dict.fromkeys(line for leaf in leaves for line in advice_on(leaf.pipeline.transforms)):
+                    runner.logger.warning(f"In the {name} pipeline, {advice}")
+        if self.check_images:
+            require_sound_images(training + validation)
+
+    def before_test(self, runner: Runner) -> None:
+        if self.check_images:
+            require_sound_images(leaf_datasets(runner.test_dataloader.dataset))

@@ -1,0 +1,85 @@
+"""Making a resumed run the same run."""
+
+import random
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.hooks import Hook
+from mmengine.runner import EpochBasedTrainLoop, Runner
+from torch.utils.data import get_worker_info
+
+from mmcanon.mm.compat import drop_executable_config, extend_checkpoint_loading, make_plain
+from mmcanon.mm.datasets._leaves import leaf_datasets
+from mmcanon.registry import HOOKS
+
+_EPOCH, _ITERATION, _WORKER = range(3)
+
+
+@HOOKS.register_module()
+class ResumeHook(Hook):
+    """Saves checkpoints that load safely, and makes a run resumed at an epoch's end equal an unbroken one.
+
+    No generator state is stored. Every generator is instead seeded anew from the run's seed and its
+    place in the run: the main process at each epoch and iteration, and each worker at each epoch.
+    """
+
+    def __init__(self) -> None:
+        extend_checkpoint_loading()
+        self._workers: _ReseedWorker | None = None
+
+    def before_train(self, runner: Runner) -> None:
+        if self._workers is not None or not isinstance(runner.train_loop, EpochBasedTrainLoop):
+            return
+        loader = runner.train_dataloader
+        self._workers = _ReseedWorker(runner.seed, runner.rank)
+        for leaf in leaf_datasets(loader.dataset):
+            leaf.pipeline.transforms.insert(0, self._workers)
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        if self._workers is not None:
+            self._workers.epoch.fill_(runner.epoch)
+            _seed_all(runner.seed, runner.rank, _EPOCH, runner.epoch)
+
+    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        _seed_all(runner.seed, runner.rank, _ITERATION, runner.iter)
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        checkpoint["meta"]["sampler_seed"] = getattr(_sampler(runner), "seed", None)
+        make_plain(checkpoint)
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        drop_executable_config(checkpoint)
+        # Without a seed in the config, the sampler was built with a new one before the checkpoint was read.
+        seed = checkpoint.get("meta", {}).get("sampler_seed")
+        if seed is not None and runner._resume and isinstance(runner._train_loop, EpochBasedTrainLoop):
+            _sampler(runner).seed = seed
+
+
+class _ReseedWorker:
+    """A pipeline step that seeds its worker when it first meets an epoch."""
+
+    def __init__(self, seed: int, rank: int) -> None:
+        self.seed = seed
+        self.rank = rank
+        self.epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+        self._seeded_epoch = -1
+
+    def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
+        worker = get_worker_info()
+        if worker is not None and self._seeded_epoch != int(self.epoch):
+            self._seeded_epoch = int(self.epoch)
+            _seed_all(self.seed, self.rank, _WORKER, self._seeded_epoch, worker.id)
+        return results
+
+
+def _sampler(runner: Runner) -> Any:
+    loader = runner.train_dataloader
+    return getattr(loader.batch_sampler, "sampler", loader.sampler)
+
+
+def _seed_all(*place: int) -> None:
+    seeds = np.random.SeedSequence([int(part) for part in place]).generate_state(3).tolist()
+    random.seed(seeds[0])
+    np.random.seed(seeds[1])
+    torch.manual_seed(seeds[2])

@@ -1,0 +1,48 @@
+"""The canonicalizer as a config builds it."""
+
+import math
+from typing import Any
+
+from mmengine.registry import MODELS as ANY_MODELS
+from torch import Tensor
+
+from mmcanon.canon import Canonicalizer, Prior, Scorer
+from mmcanon.errors import InputError
+from mmcanon.geometry import Pose
+from mmcanon.registry import MODELS
+
+RIGHT_FORM = (
+    "model = dict(type='mmcanon.CanonClassifier', canonicalizer=dict(type='mmcanon.CanonicalizerNeck', "
+    "scorer=dict(type='mmcanon.PolarScorer')), backbone=..., neck=..., head=...)"
+)
+MISPLACED = f"CanonicalizerNeck turns images ahead of the backbone, so it cannot be a `neck=`. Write: {RIGHT_FORM}"
+
+
+@MODELS.register_module()
+class CanonicalizerNeck(Canonicalizer):
+    """The `canonicalizer=` of a `CanonClassifier`. See `Canonicalizer` and `Prior` for the other arguments.
+
+    Args:
+        scorer: A scorer, or its config.
+        prior_weight: Lambda in L = NLL + lambda * prior.
+        prior: The arguments of `Prior`.
+    """
+
+    def __init__(
+        self,
+        scorer: Scorer | dict[str, Any],
+        prior_weight: float = 1.0,
+        prior: dict[str, Any] | None = None,
+        turned_copies: int = 0,
+        end_to_end: bool = True,
+    ) -> None:
+        if not 0 <= prior_weight < math.inf:
+            raise InputError(f"CanonicalizerNeck: prior_weight must be 0 or more, not {prior_weight}")
+        built = ANY_MODELS.build(scorer) if isinstance(scorer, dict) else scorer
+        super().__init__(built, Prior(**(prior or {})), turned_copies, end_to_end)
+        self.prior_weight = prior_weight
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Pose]:
+        if not isinstance(images, Tensor):  # a backbone's tuple of feature maps
+            raise InputError(MISPLACED)
+        return super().forward(images)

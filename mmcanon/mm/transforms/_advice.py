@@ -1,0 +1,49 @@
+"""Spotting pipeline steps that work against a canonicalizer."""
+
+import re
+from collections.abc import Sequence
+
+from ._circular_mask import CircularMask
+from ._pose_step import Step
+
+_TURNS = "turns or shears images that the prior then calls upright. Remove it."
+_SQUASHES = "squashes images, which bends their angles. Use mmcanon.SquareResize or mmcanon.RandomSquareResize."
+
+# Matched against a step's repr, which also shows what is nested in it: policies, choices, wrapped transforms.
+_HARMS = {
+    r"Rotat|Shear|Affine|Transpose|torchvision.*Augment|^RandomSquareResize.*degrees=(?!0(\.0)?[,)])": _TURNS,
+    r"VerticalFlip|RandomFlip\([^)]*(vertical|diagonal)": "flips images upside down. Flip horizontally only.",
+    r"\bResize\(.*keep_ratio=False|\bResize\(size=[\[(]\d+, \d+": _SQUASHES,
+    r"(RandomResizedCrop|EfficientNetRandomCrop)\(.*ratio(_range)?=(?![\[(]1(\.0)?, 1(\.0)?[\])])[\[(]": _SQUASHES,
+}
+_MOVES_THE_CENTRE = r"Crop|Translate|Pad\b|RandomSquareResize"
+
+
+def advice_on(steps: Sequence[Step]) -> list[str]:
+    """One sentence for each thing in a canonicalizer's pipeline that should change."""
+    advice = [
+        f"{_name(step)} fights the pose prior: it {harm}"
+        for step in steps
+        for pattern, harm in _HARMS.items()
+        if re.search(pattern, _shown(step), re.DOTALL)
+    ]
+    masks = [index for index, step in enumerate(steps) if isinstance(step, CircularMask)]
+    if not masks:
+        return [*advice, "the corners give each pose away. Add mmcanon.CircularMask just before PackInputs."]
+    late = [step for step in steps[masks[-1] :] if re.search(_MOVES_THE_CENTRE, _shown(step))]
+    return advice + [f"{_name(step)} moves the CircularMask off centre. Put the mask last." for step in late]
+
+
+def _name(step: Step) -> str:
+    return type(_unwrapped(step)).__name__
+
+
+def _shown(step: Step) -> str:
+    inner = _unwrapped(step)
+    prefix = "torchvision " if type(inner).__module__.startswith("torchvision") else ""
+    # Our own internal steps hold tables, and have nothing to show.
+    return "" if _name(step).startswith("_") else prefix + repr(inner)
+
+
+def _unwrapped(step: Step) -> object:
+    return getattr(step, "t", step)  # where MMPretrain keeps a `torchvision/` transform

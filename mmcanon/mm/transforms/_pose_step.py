@@ -1,0 +1,39 @@
+"""The place in a pipeline where a re-alignment or a test rotation enters."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mmcanon.geometry import Pose
+
+from ._square_resize import PENDING_POSE, SquareResize
+
+Step = Callable[[dict[str, Any]], Any]
+PoseOf = Callable[[dict[str, Any]], Pose]
+
+
+def loading_steps(steps: Sequence[Step]) -> int:
+    """How many steps it takes until the image is loaded: none if the dataset holds its pixels."""
+    loaders = [index for index, step in enumerate(steps) if type(step).__name__.startswith("LoadImage")]
+    return loaders[0] + 1 if loaders else 0
+
+
+def with_pose_step(steps: Sequence[Step], pose_of: PoseOf) -> list[Step]:
+    """The pipeline with each sample's pose applied right after loading. After a flip it would turn the wrong way."""
+    loaded = loading_steps(steps)
+    fused = loaded < len(steps) and isinstance(steps[loaded], SquareResize)
+    return [*steps[:loaded], _PoseStep(pose_of, fused), *steps[loaded:]]
+
+
+@dataclass
+class _PoseStep:
+    pose_of: PoseOf
+    fused: bool
+
+    def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
+        pose = self.pose_of(results)
+        if self.fused:
+            results[PENDING_POSE] = pose
+        elif pose.angle != 0 or pose.scale != 1:
+            results["img"] = pose.warp_image(results["img"])
+        return results
