@@ -4,6 +4,7 @@ import argparse
 import importlib
 import pkgutil
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -21,6 +22,8 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a sub-command and return the exit status: 2 after a mistake in the input, which is named in one line."""
     arguments = _parser().parse_args(argv)
+    # MMCV says to install its compiled build, which nothing here needs.
+    warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
     try:
         arguments.run(arguments)
     except (InputError, OSError) as error:

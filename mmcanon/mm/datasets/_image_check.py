@@ -16,9 +16,10 @@ _NAMED = 3
 def require_sound_images(datasets: Sequence[BaseDataset]) -> None:
     """Name the first missing or broken local images. In a distributed run, all processes share the work."""
     rank, world_size = get_dist_info()
-    shares = [(dataset, start) for dataset in datasets for start in range(rank, _THREADS * world_size, world_size)]
+    step = _THREADS * world_size
+    shares = [(dataset, start) for dataset in datasets for start in range(rank, step, world_size)]
     with ThreadPoolExecutor(_THREADS) as pool:
-        found = pool.map(lambda share: _faults(*share, _THREADS * world_size), shares)
+        found = pool.map(lambda share: _faults(share[0], share[1], step), shares)
         own = [fault for faults in found for fault in faults]
     faults = [text for _, text in sorted({fault for part in all_gather_object(own) for fault in part})]
     if faults:
