@@ -3,18 +3,24 @@
 from ._atomic import atomic_path, write_json, write_text
 from ._folders import class_folders, image_files
 from ._image_check import image_fault
+from ._images import read_image
 from ._lists import Line, read_lines
 from ._paths import find_spelling, identity
+from ._points import read_points
+from ._seeding import file_generator
 
 __all__ = [
     "Line",
     "atomic_path",
     "class_folders",
+    "file_generator",
     "find_spelling",
     "identity",
     "image_fault",
     "image_files",
+    "read_image",
     "read_lines",
+    "read_points",
     "write_json",
     "write_text",
 ]
