@@ -2,7 +2,7 @@
 
 from mmengine import registry as _root
 
-__all__ = ["DATASETS", "HOOKS", "MODELS", "RUNNERS", "TRANSFORMS"]
+__all__ = ["DATASETS", "HOOKS", "METRICS", "MODELS", "RUNNERS", "TRANSFORMS"]
 
 
 def _child(parent: _root.Registry, location: str) -> _root.Registry:
@@ -11,6 +11,7 @@ def _child(parent: _root.Registry, location: str) -> _root.Registry:
 
 DATASETS = _child(_root.DATASETS, "datasets")
 HOOKS = _child(_root.HOOKS, "engine")
+METRICS = _child(_root.METRICS, "metrics")
 MODELS = _child(_root.MODELS, "models")
 RUNNERS = _child(_root.RUNNERS, "engine")
 TRANSFORMS = _child(_root.TRANSFORMS, "transforms")

@@ -5,8 +5,9 @@ from mmcanon.registry import MODELS
 
 from ._canon_classifier import CanonClassifier
 from ._canonicalizer_neck import CanonicalizerNeck
+from ._mobius_preprocessor import MobiusDataPreprocessor
 
-__all__ = ["CanonClassifier", "CanonicalizerNeck"]
+__all__ = ["CanonClassifier", "CanonicalizerNeck", "MobiusDataPreprocessor"]
 
 MODELS.register_module(module=GroupResNet)
 MODELS.register_module(module=PolarScorer)

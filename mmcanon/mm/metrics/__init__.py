@@ -1,0 +1,5 @@
+"""Metrics for MMEngine's evaluators."""
+
+from ._exact_match import ExactMatch
+
+__all__ = ["ExactMatch"]
