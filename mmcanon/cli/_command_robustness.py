@@ -1,31 +1,93 @@
-"""Measure how a trained classifier copes with turned test images."""
+"""Measure how a trained classifier copes with turned, distorted or otherwise changed test images."""
+
+from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ._options import CONFIG_HELP, add_config_options, config_from
+from mmcanon.errors import InputError
+
+from ._options import CONFIG_HELP, add_config_options, config_from, overrides
+from ._recipe_options import add_recipe_options, recipe_from, recipe_options
+
+if TYPE_CHECKING:
+    from mmengine.config import Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", help=CONFIG_HELP)
-    parser.add_argument("checkpoint")
-    parser.add_argument("--suite", choices=["rotation"], default="rotation", help="what to do to the images")
+    parser.add_argument("config", nargs="?", help=CONFIG_HELP)
+    parser.add_argument("checkpoint", nargs="?")
+    parser.add_argument("--model", metavar="timm/NAME", help="a pretrained timm model, in place of those two")
+    parser.add_argument(
+        "--suite",
+        choices=["rotation", "perspective", "imagenet-e", "imagenet-x"],
+        default="rotation",
+        help="what to do to the images",
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="for results (default: work_dirs/<config>/<suite>)")
     parser.add_argument("--angles", type=int, default=17, metavar="N", help="how many rotations (default: 17)")
+    parser.add_argument("--pd-set", type=Path, metavar="DIR", help="read the perspective subsets from a built set")
+    parser.add_argument("--annotations", type=Path, metavar="PATH", help="ImageNet-X's (default: its package's)")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add_recipe_options(parser)
     add_config_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    _check(arguments)
+
+    from mmcanon.evaluation import read_imagenet_x
+    from mmcanon.files import write_json
     from mmcanon.mm._subject import Subject
 
+    from . import _condition_suites as suites
+    from ._condition_tables import print_conditions
     from ._rotation_report import measure_rotation, print_rotation
 
-    config = config_from(arguments)
-    name = Path(config.filename).stem
+    recipe, config = recipe_from(arguments), _config(arguments)
+    name = Path(arguments.model).name if arguments.model else Path(config.filename).stem
     out = arguments.out or Path("work_dirs", name, arguments.suite)
     out.mkdir(parents=True, exist_ok=True)
-    print_rotation(
-        measure_rotation(Subject(config, arguments.checkpoint, arguments.device), name, out, arguments.angles)
-    )
-    print(f"Results and pictures are in {out}")
+    if arguments.suite == "imagenet-e":
+        suites.use_imagenet_e(config, arguments.data_root)
+    subject = Subject(config, arguments.checkpoint, arguments.device)
+    if arguments.suite == "rotation":
+        print_rotation(measure_rotation(subject, name, out, arguments.angles))
+        print(f"Results and pictures are in {out}")
+        return
+    if arguments.suite == "imagenet-e":
+        result = suites.measure_imagenet_e(subject)
+    elif arguments.suite == "imagenet-x":
+        result = suites.measure_imagenet_x(subject, read_imagenet_x(arguments.annotations))
+    elif arguments.pd_set:
+        result = suites.measure_built_set(subject, arguments.pd_set)
+    else:
+        result = suites.measure_on_the_fly(subject, recipe)
+    write_json(out / "results.json", result.as_dict())
+    print_conditions(result)
+    print(f"Results are in {out}")
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if arguments.config if arguments.model else not arguments.checkpoint:
+        raise InputError("Give either a config and a checkpoint, or --model timm/NAME")
+    recipe = list(recipe_options(arguments))
+    for option in ("pd_set", *recipe, "annotations"):
+        suite = "imagenet-x" if option == "annotations" else "perspective"
+        if getattr(arguments, option) is not None and arguments.suite != suite:
+            raise InputError(f"--{option.replace('_', '-')} belongs to --suite {suite}")
+    if arguments.pd_set and recipe:
+        raise InputError(f"--{recipe[0]} cannot change a set that is already built")
+
+
+def _config(arguments: argparse.Namespace) -> Config:
+    from mmcanon.evaluation._pd_set import read_manifest
+    from mmcanon.mm._timm_config import timm_config
+
+    if not arguments.model:
+        return config_from(arguments)
+    manifest = read_manifest(arguments.pd_set) if arguments.pd_set else None
+    config = timm_config(arguments.model, arguments.data_root or (manifest["settings"]["source"] if manifest else None))
+    config.merge_from_dict(overrides(arguments))
+    return config

@@ -27,9 +27,9 @@ from mmcanon.mm.transforms._pose_step import Step, with_pose_step
 
 
 class Subject:
-    """A trained classifier and its config's test set."""
+    """A trained classifier and its config's test set. Without a checkpoint, the model must bring its own weights."""
 
-    def __init__(self, config: Config, checkpoint: str, device: str | None = None) -> None:
+    def __init__(self, config: Config, checkpoint: str | None, device: str | None = None) -> None:
         if not config.get("test_dataloader"):
             raise InputError(f"{config.filename} has no test_dataloader")
         config = copy.deepcopy(config)
@@ -43,7 +43,8 @@ class Subject:
         if config.get("data_preprocessor") is not None:  # as the runner does
             config.model.setdefault("data_preprocessor", config.data_preprocessor)
         model = revert_sync_batchnorm(MODELS.build(config.model))
-        load_weights(model, read_checkpoint(checkpoint), checkpoint)
+        if checkpoint is not None:
+            load_weights(model, read_checkpoint(checkpoint), checkpoint)
         self.model = model.to(device or get_device()).eval()
 
     @torch.no_grad()

@@ -1,6 +1,8 @@
 """Internal: plots and contact sheets."""
 
+from ._panels import Panel, save_panels
 from ._polar_plot import save_polar_plot
 from ._sheet import save_before_after
+from ._views import view_panels
 
-__all__ = ["save_before_after", "save_polar_plot"]
+__all__ = ["Panel", "save_before_after", "save_panels", "save_polar_plot", "view_panels"]

@@ -1,0 +1,36 @@
+"""Finding each test image's changed version in another folder."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from mmcanon.errors import InputError
+from mmcanon.files import identity, image_files
+
+
+def counterparts(originals: Iterable[str], folder: Path) -> dict[str, str]:
+    """For each original path, the image below `folder` with the same name, whatever its format.
+
+    Class folders must match too, unless the originals are not sorted into those.
+    """
+    by_name, by_stem, classes = defaultdict(list), defaultdict(list), set()
+    for path in image_files(folder):
+        relative = PurePosixPath(identity(path.relative_to(folder)))
+        by_name[relative.name].append((relative.parent.parts, path))
+        by_stem[relative.stem].append((relative.parent.parts, path))
+        classes.add(relative.parent.name)
+    found = {}
+    for original in originals:
+        wanted = PurePosixPath(identity(original))
+        named = by_name[wanted.name], by_stem[wanted.name], by_stem[wanted.stem]
+        if wanted.parent.name in classes:
+            choices = [
+                [path for parts, path in files if wanted.parent.parts[-len(parts) :] == parts] for files in named
+            ]
+        else:
+            choices = [[path for _, path in files] for files in named]
+        matches = next(filter(None, choices), [])
+        if len(matches) != 1:
+            raise InputError(f"{folder} should hold one version of {original}, but holds {len(matches)}")
+        found[original] = str(matches[0])
+    return found

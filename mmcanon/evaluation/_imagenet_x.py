@@ -1,0 +1,70 @@
+"""ImageNet-X (Idrissi et al., 2022): how each validation image differs from typical ones of its class."""
+
+import importlib.util
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+
+from mmcanon.errors import InputError
+from mmcanon.files import read_lines
+
+from ._suite import Batches, Predict, SuiteResult, answer, percent
+
+_FACTORS = (
+    *("pose", "pattern", "partial_view", "background", "brighter", "color", "larger", "smaller", "darker", "shape"),
+    *("object_blocking", "style", "multiple_objects", "subcategory", "person_blocking", "texture"),
+)
+
+
+def read_imagenet_x(path: Path | None = None) -> dict[str, set[str]]:
+    """Each file name's factors, from a `.jsonl` file, or the top factors in a folder or the `imagenet-x` package.
+
+    As in that package, the images that `prototypical_paths.csv` lists are left out.
+    """
+    path = path or _installed_annotations()
+    path = path / "imagenet_x_val_top_factor.jsonl" if path.is_dir() else path
+    prototypes = path.with_name("prototypical_paths.csv")
+    left_out = {line.text.strip('"') for line in read_lines(prototypes)} if prototypes.exists() else set()
+    factors = {}
+    for line in read_lines(path):
+        try:
+            record = json.loads(line.text)
+            factors[record["file_name"]] = {factor for factor in _FACTORS if record[factor]}
+        except KeyError as error:
+            raise line.error(f"the record has no {error}") from None
+        except (ValueError, TypeError):
+            raise line.error("expected one JSON object") from None
+    return {name: found for name, found in factors.items() if name not in left_out}
+
+
+def imagenet_x_suite(
+    predict: Predict, batches: Batches, paths: Sequence[str | Path], factors: Mapping[str, set[str]]
+) -> SuiteResult:
+    """Top-1 for each factor, and its `error_ratio`: its error over that of all annotated images, or 1 without errors.
+
+    Args:
+        predict: From a batch of images to their class scores.
+        batches: The test set, as (images, labels).
+        paths: The test images, in that order. Those that `factors` does not name are not counted.
+        factors: From `read_imagenet_x`.
+    """
+    names = [Path(path).name for path in paths]
+    if not any(factors.get(name) for name in names):
+        raise InputError("No test image has an ImageNet-X factor: the test set must be ImageNet's validation set")
+    right = answer(predict, batches).right[torch.tensor([name in factors for name in names])]
+    clean, conditions = percent(right), {}
+    for factor in _FACTORS:
+        hits = right[torch.tensor([factor in factors[name] for name in names if name in factors])]
+        if len(hits):
+            ratio = (100 - percent(hits)) / (100 - clean) if clean < 100 else 1.0
+            conditions[factor] = {"top1": percent(hits), "error_ratio": ratio, "images": len(hits)}
+    return SuiteResult("imagenet-x", len(right), {"top1": clean}, conditions)
+
+
+def _installed_annotations() -> Path:
+    package = importlib.util.find_spec("imagenet_x")  # found, not imported: only its files are needed
+    if package is None or package.origin is None:
+        raise InputError("ImageNet-X needs its annotations: pip install --no-deps imagenet-x, or pass --annotations")
+    return Path(package.origin).with_name("annotations")

@@ -1,0 +1,142 @@
+"""ImageNet-PD-style sets on disk."""
+
+import json
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from mmcanon.errors import InputError
+from mmcanon.files import atomic_path, class_folders, identity, read_image, write_json
+from mmcanon.geometry import Mobius
+
+from ._perspective import SUBSETS, PerspectiveRecipe
+
+MANIFEST = "manifest.json"
+
+_FORMAT_VERSION = 1
+_QUALITY = 95
+_LOSSY = (".jfif", ".jpeg", ".jpg", ".webp")
+_AUTHORS_FOLDERS = {
+    "PD-T": "val_skew_top",
+    "PD-B": "val_skew_down",
+    "PD-L": "val_skew_left",
+    "PD-R": "val_skew_right",
+}
+
+
+def build_pd_set(
+    source: Path,
+    out: Path,
+    recipe: PerspectiveRecipe,
+    lossless: bool = False,
+    workers: int | None = None,
+    on_progress: Callable[[int, int], object] = lambda done, total: None,
+) -> dict[str, Any]:
+    """Write `out/<subset>/<class>/<file>` for every image in `source/<class>/`, and return the manifest.
+
+    Files that an earlier run with the same settings finished are kept. `lossless` writes `<file>.png`.
+    """
+    if workers is not None and workers < 1:
+        raise InputError(f"The number of workers must be at least 1, not {workers}")
+    classes = class_folders(source)
+    if not classes:
+        raise InputError(f"{source} has no class folders with images: expected {source / '<class>' / '<image>'}")
+    names = [path.relative_to(source) for paths in classes.values() for path in paths]
+    _require_apart(source, out, {name.parent for name in names})
+    settings = {"source": str(source.resolve()), **recipe.as_dict(), "lossless": lossless}
+    _require_same_settings(out, settings)
+    manifest: dict[str, Any] = {"version": _FORMAT_VERSION, "complete": False, "settings": settings}
+    write_json(out / MANIFEST, manifest)
+
+    magnitudes, unreadable = {}, {}
+    # Threads suffice: decoding, warping and encoding all release the interpreter's lock.
+    pool = ThreadPoolExecutor(workers or os.cpu_count())
+    try:
+        faults = pool.map(lambda name: _write_views(source, name, out, recipe, lossless), names)
+        for done, (name, fault) in enumerate(zip(names, faults, strict=True), start=1):
+            if fault:
+                unreadable[identity(name)] = fault
+            else:
+                magnitudes[identity(name)] = {view: abs(recipe.mobius(view, name).c) for view in Mobius.VIEWS}
+            on_progress(done, len(names))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if not magnitudes:
+        raise InputError(f"None of the {len(names)} images can be read: {next(iter(unreadable.values()))}")
+    manifest |= {"complete": True, "subsets": list(SUBSETS), "unreadable": unreadable, "magnitudes": magnitudes}
+    write_json(out / MANIFEST, manifest)
+    return manifest
+
+
+def read_manifest(folder: Path) -> dict[str, Any] | None:
+    """None for a set that was built by other means."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        return None
+    try:
+        manifest = json.loads(path.read_bytes())
+        version, _ = manifest["version"], (manifest["settings"]["source"], manifest["complete"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged, or was not written by make-pd") from None
+    if version != _FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, but this mmcanon reads {_FORMAT_VERSION}")
+    return manifest
+
+
+def subset_folders(folder: Path) -> dict[str, Path]:
+    """The subsets of a finished set, under our folder names or the paper's authors'."""
+    manifest = read_manifest(folder)
+    if manifest and not manifest["complete"]:
+        raise InputError(f"{folder} is unfinished: run the same make-pd command again")
+    places = [(subset, folder / name) for subset in SUBSETS for name in (_AUTHORS_FOLDERS.get(subset, subset), subset)]
+    found = {subset: place for subset, place in places if place.is_dir()}
+    if not found:
+        raise InputError(f"{folder} holds no subset: expected folders such as PD-L or val_skew_left")
+    return found
+
+
+def _require_apart(source: Path, out: Path, folders: set[Path]) -> None:
+    """Links are followed on both sides."""
+    read = {source.resolve(), *((source / folder).resolve() for folder in folders)}
+    subsets = [(out / subset).resolve() for subset in SUBSETS]
+    written = {out.resolve(), *((subset / folder).resolve() for subset in subsets for folder in folders)}
+    into_source = any(read.intersection([place, *place.parents]) for place in written)
+    if into_source or any(source.resolve().is_relative_to(subset) for subset in subsets):
+        raise InputError(f"Writing to {out} would write into the source {source}: choose another --out")
+
+
+def _require_same_settings(out: Path, settings: dict[str, Any]) -> None:
+    earlier = read_manifest(out)
+    if earlier is None:
+        if taken := [subset for subset in SUBSETS if (out / subset).exists()]:
+            raise InputError(f"{out} already holds {taken[0]} but no {MANIFEST}: choose another --out")
+        return
+    for name, value in settings.items():
+        if earlier["settings"].get(name) != value:
+            was = earlier["settings"].get(name)
+            raise InputError(f"{out} was started with {name} {was}, not {value}: repeat that, or choose another --out")
+
+
+def _write_views(source: Path, name: Path, out: Path, recipe: PerspectiveRecipe, lossless: bool) -> str | None:
+    """Returns why the image cannot be read, if it cannot."""
+    original = source / name
+    targets = {subset: out / subset / (f"{name}.png" if lossless else name) for subset in SUBSETS}
+    due = {subset: target for subset, target in targets.items() if not _is_current(target, original)}
+    try:
+        image = read_image(original) if due else np.empty(0)
+    except InputError as error:
+        return str(error)
+    for subset, target in due.items():
+        with atomic_path(target) as partial:
+            options: dict[str, Any] = {"quality": _QUALITY} if target.suffix.lower() in _LOSSY else {}
+            Image.fromarray(recipe.distort(image, subset, name)).save(partial, **options)
+    return None
+
+
+def _is_current(target: Path, original: Path) -> bool:
+    return target.exists() and original.exists() and target.stat().st_mtime >= original.stat().st_mtime

@@ -1,0 +1,36 @@
+"""The pipeline steps through which a suite changes a config's test images."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mmcanon.evaluation import PerspectiveRecipe
+from mmcanon.mm.transforms._pose_step import Step, loading_steps
+
+
+@dataclass
+class Distort:
+    """Makes a perspective subset on the fly."""
+
+    recipe: PerspectiveRecipe
+    subset: str
+
+    def insert(self, steps: list[Step]) -> list[Step]:
+        loaded = loading_steps(steps)
+        return [*steps[:loaded], self, *steps[loaded:]]
+
+    def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
+        name = results.get("img_path") or str(results["sample_idx"])
+        return {**results, "img": self.recipe.distort(results["img"], self.subset, name)}
+
+
+@dataclass
+class Redirect:
+    """Loads another file in place of each test image."""
+
+    paths: dict[str, str]
+
+    def insert(self, steps: list[Step]) -> list[Step]:
+        return [self, *steps]
+
+    def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
+        return {**results, "img_path": self.paths[str(results["img_path"])]}
