@@ -25,3 +25,24 @@ def real_data():
     if not folder:
         pytest.skip("MMCANON_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def specimens(tmp_path_factory):
+    """Drawn moths of 3 classes: 21 to train on, half of them turned, and 6 upright ones to validate on."""
+    from mmcanon.evaluation._specimens import write_specimens
+
+    root = tmp_path_factory.mktemp("specimens")
+    write_specimens(root / "train", per_class=7, turned_share=0.5, seed=0, classes=3)
+    write_specimens(root / "val", per_class=2, turned_share=0, seed=1, classes=3)
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained(specimens, tmp_path_factory):
+    """The work folder of a two-epoch run: `tiny_specimens_boot.py`, `epoch_2.pth` and the log."""
+    from tests.support import tiny_config, train
+
+    work_dir = tmp_path_factory.mktemp("trained")
+    train(tiny_config(specimens, work_dir))
+    return work_dir

@@ -84,6 +84,6 @@ class _Halve(nn.Module):
 
 def _round_window(size: int) -> Tensor:
     """Weights (1 - r^2)^2 that sum to 1."""
-    steps = (torch.arange(size) - size // 2) / (size / 2)
+    steps = (torch.arange(size) - (size - 1) / 2) / (size / 2)
     window = (1 - steps.square() - steps[:, None].square()).clamp(min=0).square()
     return window / window.sum()

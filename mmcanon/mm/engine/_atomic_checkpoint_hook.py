@@ -37,9 +37,11 @@ class AtomicCheckpointHook(CheckpointHook):
     Remote storage is left to the stock behaviour.
     """
 
+    file_backend: Any = None  # until training starts
+
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)
-        if type(self.file_backend) is LocalBackend:  # type: ignore[has-type]
+        if type(self.file_backend) is LocalBackend:
             self.backend_args = {"backend": "mmcanon_atomic"}
             self.file_backend = _DeferringBackend()
 

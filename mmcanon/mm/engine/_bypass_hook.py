@@ -42,9 +42,10 @@ class BypassHook(Hook):
             self._evaluator.process(model.val_step(batch), batch)
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
-        if self._evaluator is None or metrics is None:
+        evaluator, self._evaluator = self._evaluator, None
+        if evaluator is None or metrics is None:
             return
-        for name, value in self._evaluator.evaluate(len(runner.val_dataloader.dataset)).items():
+        for name, value in evaluator.evaluate(len(runner.val_dataloader.dataset)).items():
             if not isinstance(value, int | float):
                 continue
             metrics[f"bypassed/{name}"] = value

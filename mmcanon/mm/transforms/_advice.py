@@ -14,7 +14,7 @@ _HARMS = {
     r"Rotat|Shear|Affine|Transpose|torchvision.*Augment|^RandomSquareResize.*degrees=(?!0(\.0)?[,)])": _TURNS,
     r"VerticalFlip|RandomFlip\([^)]*(vertical|diagonal)": "flips images upside down. Flip horizontally only.",
     r"\bResize\(.*keep_ratio=False|\bResize\(size=[\[(]\d+, \d+": _SQUASHES,
-    r"(RandomResizedCrop|EfficientNetRandomCrop)\(.*ratio(_range)?=(?![\[(]1(\.0)?, 1(\.0)?[\])])[\[(]": _SQUASHES,
+    r"(RandomResizedCrop|EfficientNetRandomCrop)\(.*\b(aspect_ratio_range|ratio)=(?!.1(\.0)?, 1(\.0)?[\])])": _SQUASHES,
 }
 _MOVES_THE_CENTRE = r"Crop|Translate|Pad\b|RandomSquareResize"
 

@@ -1,0 +1,109 @@
+import json
+import pickle
+import shutil
+
+import pytest
+import torch
+from PIL import Image
+
+from mmcanon.cli import main
+from tests.support import ROOT, python
+
+
+@pytest.fixture
+def run(trained, tmp_path, monkeypatch):
+    """The config and checkpoint of a finished run, as arguments."""
+    monkeypatch.chdir(tmp_path)
+    return [str(trained / "tiny_specimens_boot.py"), str(trained / "epoch_2.pth")]
+
+
+def test_robustness_writes_a_table_json_and_pictures(run, tmp_path, capsys):
+    assert main(["test", *run, "--work-dir", "test", "--out", "metrics.json", "--out-item", "metrics"]) == 0
+    assert main(["robustness", *run, "--suite", "rotation", "--out", "out"]) == 0
+    results = json.loads((tmp_path / "out/results.json").read_text())
+    top1 = [condition["top1"] for condition in results["conditions"]]
+    assert (len(top1), results["samples"]) == (17, 6)
+    assert results["clean"] == pytest.approx(json.loads((tmp_path / "metrics.json").read_text())["accuracy/top1"])
+    assert results["mean"] == pytest.approx(sum(top1) / 17)
+    assert results["follows"] > 50
+    assert f"never changes for {results['stable']:.1f}%" in capsys.readouterr().out
+    assert all(Image.open(tmp_path / "out" / name).width > 500 for name in ("polar.png", "aligned.png"))
+
+
+def test_test_saves_predictions_with_their_poses_and_pictures(run, tmp_path):
+    assert (
+        main(["test", *run, "--work-dir", "test", "--out", "pred.pkl", "--show-dir", "shown", "--interval", "6"]) == 0
+    )
+    predictions = pickle.loads((tmp_path / "pred.pkl").read_bytes())
+    assert len(predictions) == 6
+    assert abs(predictions[0]["pred_pose"].degrees) <= 180
+    assert len(list((tmp_path / "shown").iterdir())) == 1
+
+
+def test_test_time_augmentation(run, tmp_path):
+    assert main(["test", *run, "--work-dir", "test", "--tta", "--out", "metrics.json", "--out-item", "metrics"]) == 0
+    assert "accuracy/top1" in json.loads((tmp_path / "metrics.json").read_text())
+
+
+def test_the_flags_of_train(run, tmp_path):
+    flags = ["--no-validate", "--no-pin-memory", "--no-persistent-workers", "--auto-scale-lr", "--work-dir", "run"]
+    assert (
+        main(["train", run[0], *flags, "--cfg-options", "auto_scale_lr.base_batch_size=8", "train_cfg.max_epochs=1"])
+        == 0
+    )
+    assert torch.load(tmp_path / "run/epoch_1.pth")["optimizer"]["param_groups"][0]["initial_lr"] == 3e-3 / 2
+
+
+def error_of(capsys, *arguments):
+    assert main(list(map(str, arguments))) == 2
+    (line,) = capsys.readouterr().err.strip().splitlines()
+    return line
+
+
+def test_mistakes_end_in_one_line(run, tmp_path, capsys):
+    config, checkpoint = run
+    assert "did you mean canon/folder_boot?" in error_of(capsys, "train", "canon/folder_bot")
+    assert "Download the cropped images" in error_of(capsys, "train", "canon/resnet18_eumoths_fast")
+    assert "KEY=VALUE" in error_of(capsys, "train", config, "--cfg-options", "epochs")
+    assert "fraction must lie" in error_of(capsys, "train", config, "--cfg-options", "custom_hooks.0.fraction=5")
+    assert "gone.pth" in error_of(capsys, "robustness", config, "gone.pth")
+    assert "is not a checkpoint" in error_of(capsys, "robustness", config, config)
+    assert "--out must end in" in error_of(capsys, "test", *run, "--out", "pred.csv")
+    for command in ("test", "robustness"):
+        line = error_of(capsys, command, config, checkpoint, "--cfg-options", "model.head.num_classes=4", "work_dir=x")
+        assert "does not fit this config's model: size mismatch for head.fc.weight" in line
+
+
+def test_broken_and_missing_images_are_named_before_training(specimens, tmp_path, capsys):
+    shutil.copytree(specimens / "train/species_00", tmp_path / "images/moth")
+    (tmp_path / "images.txt").write_text("".join(f"{number} moth/{number:03}.png\n\n" for number in range(4)))
+    (tmp_path / "labels.txt").write_text("0\n" * 4)
+    (tmp_path / "tr_ID.txt").write_text("0\n1\n2\n3\n")
+    (tmp_path / "class_names.txt").write_text("moth\n")
+    (tmp_path / "images/moth/000.png").unlink()
+    cut = tmp_path / "images/moth/002.png"
+    cut.write_bytes(cut.read_bytes()[:900])
+    options = ["--data-root", tmp_path, "--work-dir", tmp_path / "run", "--cfg-options", "model.backbone.init_cfg=None"]
+    line = error_of(capsys, "train", "canon/resnet18_eumoths_fast", *options)
+    assert f"000.png is missing (listed in {tmp_path / 'images.txt'}, line 1)" in line
+    assert "002.png cannot be read" in line
+    assert "line 5" in line
+
+
+def test_the_train_script_says_what_to_download(tmp_path):
+    done = python(ROOT / "tools/train.py", ROOT / "configs/canon/swin_b_nabirds_boot.py", cwd=tmp_path, status=2)
+    (line,) = done.stderr.strip().splitlines()
+    assert "data/nabirds/images.txt does not exist. Download NABirds" in line
+
+
+def test_the_demo_shows_what_canonicalization_buys(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path), "--epochs", "5"]) == 0
+    printed = capsys.readouterr().out
+    plain, canon = (json.loads((tmp_path / name / "results.json").read_text()) for name in ("plain", "canonicalized"))
+    assert "synthetic" in printed
+    assert canon["mean"] > max(90, plain["mean"] + 10)
+    assert canon["follows"] > 98
+    rounds = [line.split() for line in printed.partition("variance")[2].splitlines() if len(line.split()) == 2]
+    assert [name for name, _ in rounds[-6:]] == ["before", "1", "2", "3", "4", "5"]
+    assert float(rounds[-1][1]) < 0.1 * float(rounds[-6][1])
+    assert (tmp_path / "polar.png").is_file()
