@@ -78,6 +78,9 @@ def fused_crop() -> None:
             mobius(array)
         ),
     }
+    contenders["RandomMobius, then cv2.resize (aliases)"] = lambda: cv2.resize(
+        mobius(array)[55:320, 73:427], (224, 224)
+    )
     print_ratios("500 x 375 array to 224", contenders)
 
 

@@ -72,6 +72,13 @@ class Chain(NamedTuple):
                 z = affine(bend(z))
         return z
 
+    def at(self, z: complex) -> complex:
+        """For a single point other than the pole, this is many times quicker than an array."""
+        for index, (a, b, c, d) in enumerate(self.bends):
+            z = self.affines[index](z)
+            z = (a * z + b) / (c * z + d)
+        return self.affines[-1](z)
+
     def __matmul__(self, first: Chain) -> Chain:
         joint = self.affines[0] @ first.affines[-1]
         return Chain((*first.affines[:-1], joint, *self.affines[1:]), first.bends + self.bends)

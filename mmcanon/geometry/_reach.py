@@ -3,12 +3,8 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from ._low_pass import Span
 from ._plane import Chain, Size
-
-_CELLS = 3  # along each axis. So few points are quicker as Python numbers than as an array.
 
 
 class Reach(NamedTuple):
@@ -18,34 +14,36 @@ class Reach(NamedTuple):
     uneven_axis: int  # the output's axis along which the steps differ most
 
 
+class _Quarter(NamedTuple):
+    step: float
+    step_x: float
+    step_y: float
+    on_picture: bool
+
+
 def reach(to_source: Chain, size: Size, picture: Size | None) -> Reach:
-    """Measured on a coarse mesh. Cells centred beyond `picture` hold little detail, so their steps do not count."""
-    cells = _CELLS if to_source.bends else 1
-    cell_height, cell_width = max(size[0] - 1, 1) / cells, max(size[1] - 1, 1) / cells
-    ticks = range(cells + 1)
-    mesh = to_source(np.array([complex(x * cell_width, y * cell_height) for y in ticks for x in ticks])).tolist()
-    found = []
-    for row in range(cells):
-        for column in range(cells):
-            first = row * (cells + 1) + column
-            a, b, c, d = mesh[first], mesh[first + 1], mesh[first + cells + 1], mesh[first + cells + 2]
-            across, down = (b - a + d - c) / (2 * cell_width), (c - a + d - b) / (2 * cell_height)
-            step_x, step_y = math.hypot(across.real, down.real), math.hypot(across.imag, down.imag)
-            beyond = picture is not None and _beyond((a + b + c + d) / 4, picture)
-            found.append((beyond, max(step_x, step_y, 1), step_x, step_y, row, column))
-    counted = [cell for cell in found if not cell[0]] or [min(found)]
-    _, greatest, _, _, *sparse_place = max(counted)
-    _, least, _, _, *dense_place = min(counted)
-    # An arc can bulge past the mesh, though by less than an eighth of a cell.
-    bulge = greatest * max(cell_height, cell_width) / 8 if to_source.bends else 0
-    xs, ys = [point.real for point in mesh], [point.imag for point in mesh]
+    """Measured on the output's four quarters. Those wholly beyond `picture` hold no detail, so they do not count."""
+    height, width = max(size[0] - 1, 1) / 2, max(size[1] - 1, 1) / 2
+    mesh = [to_source.at(complex(x * width, y * height)) for y in range(3) for x in range(3)]
+    inside = [picture is None or (0 <= z.real <= picture[1] and 0 <= z.imag <= picture[0]) for z in mesh]
+    quarters = []
+    for a, b, c, d in ((0, 1, 3, 4), (1, 2, 4, 5), (3, 4, 6, 7), (4, 5, 7, 8)):
+        falling, rising = (mesh[d] - mesh[a]) / 2, (mesh[b] - mesh[c]) / 2
+        across, down = (falling + rising) / width, (falling - rising) / height
+        step_x, step_y = math.hypot(across.real, down.real), math.hypot(across.imag, down.imag)
+        on_picture = inside[a] or inside[b] or inside[c] or inside[d]
+        quarters.append(_Quarter(max(step_x, step_y, 1), step_x, step_y, on_picture))
+    counted = [quarter for quarter in quarters if quarter.on_picture] or quarters
+    sizes, steps_x, steps_y, _ = zip(*counted, strict=True)
+    top_left, top_right, bottom_left, bottom_right = (quarter.step for quarter in quarters)
+    falling_change, rising_change = bottom_right - top_left, top_right - bottom_left
+    # A parabola leaves its chords by an eighth of its second difference. Twice that covers arcs.
+    sides = (0, 1, 2), (6, 7, 8), (0, 3, 6), (2, 5, 8)
+    bulge = max([abs(mesh[start] - 2 * mesh[middle] + mesh[end]) for start, middle, end in sides]) / 4
+    xs, ys = [z.real for z in mesh], [z.imag for z in mesh]
     return Reach(
         ((min(xs) - bulge, max(xs) + bulge), (min(ys) - bulge, max(ys) + bulge)),
-        (max([cell[2] for cell in counted]), max([cell[3] for cell in counted])),
-        greatest / least,
-        int(abs(sparse_place[1] - dense_place[1]) > abs(sparse_place[0] - dense_place[0])),
+        (max(steps_x), max(steps_y)),
+        max(sizes) / min(sizes),
+        int(falling_change * rising_change > 0),
     )
-
-
-def _beyond(point: complex, size: Size) -> bool:
-    return not (0 <= point.real <= size[1] and 0 <= point.imag <= size[0])

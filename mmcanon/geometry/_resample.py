@@ -11,7 +11,7 @@ from ._reach import reach
 from ._read import Fill, fill_per_channel, read
 
 _OPENCV_TYPES = frozenset(map(np.dtype, (np.uint8, np.uint16, np.int16, np.float32)))
-_STEP_RANGE = 2  # one filter serves a region whose steps differ by up to this factor
+_STEP_RANGE = 1.7  # one filter serves a region whose quarters' steps differ by up to this factor
 _SMALLEST_REGION = 32
 
 
