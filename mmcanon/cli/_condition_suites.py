@@ -72,7 +72,8 @@ def _redirects(subject: Subject, folders: dict[str, Path]) -> dict[str, Redirect
 def _batches(subject: Subject, steps: Mapping[str, Distort | Redirect]) -> Callable[[str | None], Batches]:
     def batches(condition: str | None) -> Iterator[tuple[Tensor, Tensor]]:
         number = [None, *steps].index(condition) + 1
-        with Progress(console=Console(stderr=True), transient=True) as progress:
+        console = Console(stderr=True)
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
             task = progress.add_task(f"Pass {number} of {len(steps) + 1}", total=len(subject.dataset))
             for images, labels in subject.batches(list if condition is None else steps[condition].insert):
                 yield images, labels

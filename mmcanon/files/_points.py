@@ -11,7 +11,7 @@ from ._lists import Line, read_lines
 
 def read_points(path: str | Path) -> np.ndarray:
     """(n, 2) from the first two columns, or from those that a header row names x and y."""
-    rows = [(line, fields) for line in read_lines(path) if any(fields := _fields(line)) and line.text[0] != "#"]
+    rows = [(line, fields) for line in read_lines(path) if any(fields := _fields(line)) and line.text[:2] != "# "]
     columns = 0, 1
     for place, (_, fields) in enumerate(rows):
         names = [field.lower() for field in fields]
@@ -33,8 +33,8 @@ def read_points(path: str | Path) -> np.ndarray:
 def _fields(line: Line) -> list[str]:
     delimiter = next((mark for mark in "\t;," if mark in line.text), " ")
     fields = next(csv.reader([line.text], delimiter=delimiter, skipinitialspace=True))
-    # Once the line is split, a comma that remains is a decimal one.
-    return [field.strip().replace(",", ".") for field in fields]
+    # Spreadsheets that write decimal commas put something else between the columns.
+    return [field.strip() if delimiter == "," else field.strip().replace(",", ".") for field in fields]
 
 
 def _number(field: str) -> float | None:

@@ -46,10 +46,9 @@ def warp_batch(
     read = _compiled_read() if compiled else _read
 
     def warp(pixels: Tensor, coefficients: Tensor) -> Tensor:
-        with torch.autocast(pixels.device.type, enabled=False):
-            by_column, by_row = (part.to(pixels.device) for part in _separate(coefficients, *pixels.shape[2:]))
-            outside = by_row.new_tensor(fills)[:, None, None] if any(fills) and padding_mode == "constant" else None
-            warped = read(pixels.to(real), by_column, by_row, _TORCH_MODES[padding_mode], outside)
+        by_column, by_row = (part.to(pixels.device) for part in _separate(coefficients, *pixels.shape[2:]))
+        outside = by_row.new_tensor(fills)[:, None, None] if any(fills) and padding_mode == "constant" else None
+        warped = read(pixels.to(real), by_column, by_row, _TORCH_MODES[padding_mode], outside)
         return (warped if pixels.is_floating_point() else warped.round()).to(pixels.dtype)
 
     # Images under the identity are copied, which is exact and quicker, unless their coefficients are being learned.

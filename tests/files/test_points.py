@@ -26,7 +26,10 @@ def test_a_file_without_points(tmp_path, text):
     assert read_points(tmp_path / "points.csv").shape == (0, 2)
 
 
-@pytest.mark.parametrize(("text", "line"), [("1,2\n3", 2), ("x,y\n\n3,nan", 3), ("1,two", 1), ("nan,nan\n1,2", 1)])
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [("1,2\n3", 2), ("x,y\n\n3,nan", 3), ("1,two", 1), ("nan,nan\n1,2", 1), ("x,y\n#REF!,2", 2), ('"1,021",2', 1)],
+)
 def test_a_malformed_row_is_reported_with_its_line(tmp_path, text, line):
     (tmp_path / "points.csv").write_text(text)
     with pytest.raises(InputError, match=rf"points\.csv, line {line}:"):

@@ -38,6 +38,16 @@ def test_a_blob_lands_on_its_warped_point(padding):
         assert np.linalg.norm([np.average(x, weights=weights), np.average(y, weights=weights)] - expected) < 0.1
 
 
+def test_nothing_is_left_behind_on_the_cpu():
+    assert warp_batch(torch.empty(3, 3, 8, 8, device="meta"), [0, 0.2, 0.3j], fill=1).is_meta
+
+
+def test_the_compiled_read_is_one_graph_and_agrees_with_the_plain_one():
+    images = torch.rand(4, 3, 16, 24)
+    with torch.compiler.set_stance(force_backend="aot_eager"):  # the real back end takes too long to start
+        torch.testing.assert_close(warp_by(MAPS, images, compiled=True), warp_by(MAPS, images))
+
+
 def test_gradients_reach_the_images_and_c():
     images = torch.rand(2, 1, 4, 6, dtype=torch.float64, requires_grad=True)
     c = torch.tensor([0.2137 + 0.0311j, 0.0173 - 0.1291j], dtype=torch.complex128, requires_grad=True)
