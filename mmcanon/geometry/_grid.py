@@ -7,7 +7,7 @@ import numpy as np
 
 from ._plane import Chain, Size
 
-_STRIP_PIXELS = 2**15  # a strip stays in the processor's cache, and is too small for BLAS to start threads on
+_STRIP_PIXELS = 2**16  # a strip stays near the processor, and is too small for BLAS to start threads on
 
 
 def grid_strips(chain: Chain, size: Size) -> Iterator[tuple[slice, np.ndarray]]:

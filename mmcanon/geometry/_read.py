@@ -19,6 +19,10 @@ _OPENCV_MAX_SIDE = 32766
 # From version 5 on, OpenCV reads four 8-bit channels twice as fast as three.
 _FOUR_CHANNELS_ARE_FASTER = int(cv2.__version__.partition(".")[0]) >= 5
 
+# glibc hands freed memory back to the system until it has once seen a large block freed. Until then, faulting the
+# scratch arrays in anew doubles the time of a 1024 x 768 warp. This block is never touched, so it costs nothing.
+np.empty(2**24, np.uint8)
+
 
 def check_padding_mode(padding_mode: str) -> str:
     """Return the mode, if it is one."""
