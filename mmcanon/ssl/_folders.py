@@ -1,0 +1,81 @@
+"""Which images of a folder are trained on, and which are tested."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from mmcanon.errors import InputError
+from mmcanon.files import class_folders, identity, image_fault, image_files
+
+_TRAIN_NAMES = ("train", "training")
+_TEST_NAMES = ("val", "valid", "validation", "test", "testing")  # ImageNet's test/ has no labels, so val/ comes first
+_HELD_OUT = 0.2
+_THREADS = 8
+_NAMED = 3
+
+
+class Labelled(NamedTuple):
+    paths: list[Path]
+    labels: list[int]
+
+
+def pretraining_images(root: Path) -> list[Path]:
+    """All images below `root`, or only those of its `train/`, so that test images stay unseen."""
+    folder = _child(root, _TRAIN_NAMES) or root
+    paths = image_files(folder)
+    if not paths:
+        raise InputError(f"{folder} holds no images")
+    return paths
+
+
+def labelled_images(root: Path) -> tuple[list[str], Labelled, Labelled]:
+    """The classes, the training set and the test set. Without a test folder, a fifth of each class is held out."""
+    train_folder = _child(root, _TRAIN_NAMES) or root
+    test_folder = _child(root, _TEST_NAMES) if train_folder != root else None
+    train = class_folders(train_folder)
+    if len(train) < 2:
+        raise InputError(f"A probe needs labels: {train_folder} must hold two or more class folders with images")
+    if test_folder:
+        test = class_folders(test_folder)
+        if unknown := [name for name in test if name not in train]:
+            raise InputError(f"{test_folder / unknown[0]} is not one of the classes in {train_folder}")
+    else:
+        test = {name: _held_out(paths, train_folder) for name, paths in train.items()}
+        train = {name: sorted(set(paths) - set(test[name]), key=identity) for name, paths in train.items()}
+    if not any(test.values()):
+        raise InputError(f"{test_folder or train_folder} leaves no images in class folders to test on")
+    classes = list(train)
+    return classes, _labelled(train, classes), _labelled(test, classes)
+
+
+def require_sound(paths: Sequence[Path]) -> None:
+    def faults(start: int) -> list[str]:
+        return [f"{path} {fault}" for path in paths[start::_THREADS] if (fault := image_fault(path))]
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        found = sorted(fault for share in pool.map(faults, range(_THREADS)) for fault in share)
+    if found:
+        raise InputError(f"{len(found)} of the images cannot be used, such as: {'; '.join(found[:_NAMED])}")
+
+
+def _child(root: Path, names: Sequence[str]) -> Path | None:
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder")
+    present = {child.name.lower(): child for child in root.iterdir() if child.is_dir()}
+    return next((present[name] for name in names if name in present), None)
+
+
+def _held_out(paths: list[Path], folder: Path) -> list[Path]:
+    """The images that `mmcanon.ClassFolders` holds out too, so that a probe and a fine-tuned model compare."""
+
+    def lot(path: Path) -> bytes:
+        return hashlib.sha256(f"0:{identity(path.relative_to(folder))}".encode(errors="surrogateescape")).digest()
+
+    return sorted(paths, key=lot)[: min(max(round(_HELD_OUT * len(paths)), 1), len(paths) - 1)]
+
+
+def _labelled(images: dict[str, list[Path]], classes: list[str]) -> Labelled:
+    pairs = [(path, label) for label, name in enumerate(classes) for path in images.get(name, [])]
+    return Labelled([path for path, _ in pairs], [label for _, label in pairs])

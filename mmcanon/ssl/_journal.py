@@ -1,0 +1,59 @@
+"""What a run leaves behind after each epoch: a checkpoint, its history and a line of progress."""
+
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.plugins import TorchCheckpointIO
+
+from mmcanon.errors import InputError
+from mmcanon.files import atomic_path, write_json
+
+from ._checkpoints import LAST
+from ._settings import Training
+
+_FORMAT_VERSION = 1
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
+        # Through a file object, a full disk is an OSError that says so.
+        with atomic_path(path) as partial, partial.open("wb") as file:
+            torch.save(checkpoint, file)
+
+    def load_checkpoint(self, path: str | Path, *_: Any, **__: Any) -> dict[str, Any]:
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
+class Journal(Callback):
+    def __init__(self, folder: Path, settings: Training) -> None:
+        self._folder = folder
+        self._settings = settings
+        self._epochs: list[dict[str, float]] = []
+        self._start = 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"epochs": self._epochs}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._epochs = state_dict["epochs"]
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._start = time.perf_counter()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        epoch, seconds = trainer.current_epoch + 1, time.perf_counter() - self._start
+        loss, spread = (trainer.callback_metrics[name].item() for name in ("loss", "spread"))
+        if not math.isfinite(loss):
+            raise InputError(f"The loss became {loss} in epoch {epoch}, which is not saved: try a lower --lr")
+        lr = trainer.optimizers[0].param_groups[0]["lr"]
+        self._epochs.append({"epoch": epoch, "loss": loss, "spread": spread, "lr": lr, "seconds": seconds})
+        trainer.save_checkpoint(self._folder / LAST)
+        if trainer.is_global_zero:
+            history = {"version": _FORMAT_VERSION, "settings": self._settings.as_dict(), "epochs": self._epochs}
+            write_json(self._folder / "history.json", history)
+            line = f"Epoch {epoch}/{self._settings.epochs}: loss {loss:.4f}, spread {spread:.3f}, {seconds:.0f} s"
+            print(line, flush=True)

@@ -1,0 +1,151 @@
+"""Where and on what a task is trained, through Lightning. Apart from rounding, none of it changes what is learnt."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.accelerators import CUDAAccelerator
+from pytorch_lightning.callbacks import RichProgressBar
+from pytorch_lightning.utilities import disable_possible_user_warnings, suggested_max_num_workers
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from torch.utils.data import DataLoader
+
+from mmcanon.errors import InputError
+
+from ._checkpoints import LAST, read_checkpoint, stored_settings
+from ._folders import require_sound
+from ._journal import AtomicCheckpointIO, Journal
+from ._loading import EpochSampler, TrainingImages
+from ._settings import option, resumed
+from ._task import Task
+
+_MOST_WORKERS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    folder: Path
+    resume: bool = False
+    stop_after: int | None = None
+    accelerator: str = "auto"
+    devices: int | None = None
+    num_nodes: int | None = None
+    precision: Any = "32"
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, lowest in (("stop_after", 1), ("devices", 1), ("num_nodes", 1), ("workers", 0)):
+            if (value := getattr(self, name)) is not None and value < lowest:
+                raise InputError(f"{option(name)} must be at least {lowest}, not {value}")
+        if self.accelerator == "cuda" and not torch.cuda.is_available():
+            raise InputError("--accelerator cuda needs a GPU, and none was found")
+        if self.accelerator == "mps" and not torch.backends.mps.is_available():
+            raise InputError("--accelerator mps needs Apple's GPU, and none was found")
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / LAST
+
+    @property
+    def device(self) -> torch.device:
+        """For work in one process."""
+        found = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        return torch.device(found if self.accelerator == "auto" else self.accelerator)
+
+    def worker_count(self, processes: int = 1) -> int:
+        return min(suggested_max_num_workers(processes), _MOST_WORKERS) if self.workers is None else self.workers
+
+    def settings(self, command: str, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """The given options over the defaults, or the settings of the run that is resumed."""
+        if not self.checkpoint.exists():
+            return {**defaults, **given}
+        if not self.resume:
+            raise InputError(f"{self.folder} already holds a run: add --resume to carry on, or choose another folder")
+        return resumed(stored_settings(read_checkpoint(self.checkpoint, command)), given)
+
+    def fit(self, task: Task, paths: Sequence[Path], labels: Sequence[int] | None = None) -> Trainer:
+        settings = task.settings
+        done = read_checkpoint(self.checkpoint, task.COMMAND)["epoch"] + 1 if self.checkpoint.exists() else 0
+        if settings.epochs < done:
+            raise InputError(f"The run to resume has done {done} epochs, more than --epochs {settings.epochs}")
+        trainer = self._trainer(task, min(settings.epochs, done + (self.stop_after or settings.epochs)))
+        if trainer.is_global_zero:
+            require_sound(paths)
+        loader = self._loader(TrainingImages(paths, task.transform, settings.seed, labels), task, trainer, done)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if trainer.is_global_zero:
+            start = f"Resuming after epoch {done}" if done else "Starting"
+            hardware = f"{trainer.world_size} x {self.device.type}"
+            print(f"{start}: {len(paths)} images, {len(loader)} steps an epoch, on {hardware}", flush=True)
+        trainer.fit(task, loader, ckpt_path=self.checkpoint if done else None)
+        return trainer
+
+    def _trainer(self, task: Task, last_epoch: int) -> Trainer:
+        _quieten_lightning()
+        devices, nodes = self._layout()
+        callbacks: list[Callback] = [Journal(self.folder, task.settings)]
+        if sys.stdout.isatty():
+            callbacks.append(RichProgressBar())
+        try:
+            return Trainer(
+                accelerator=self.device.type,
+                devices=devices,
+                num_nodes=nodes,
+                strategy="ddp" if devices * nodes > 1 else "auto",
+                sync_batchnorm=devices * nodes > 1 and self.device.type == "cuda",  # torch has none for CPUs
+                use_distributed_sampler=False,
+                precision=self.precision,
+                max_epochs=last_epoch,
+                gradient_clip_val=task.GRADIENT_CLIP,
+                default_root_dir=self.folder,
+                callbacks=callbacks,
+                plugins=AtomicCheckpointIO(),
+                logger=False,
+                enable_checkpointing=False,
+                enable_model_summary=False,
+                enable_progress_bar=sys.stdout.isatty(),
+            )
+        except (MisconfigurationException, ValueError) as error:
+            raise InputError(str(error)) from error
+
+    def _layout(self) -> tuple[int, int]:
+        """Processes on each node, and nodes: as given, else as torchrun started them, else one for each GPU."""
+        started_here = int(os.environ.get("LOCAL_WORLD_SIZE", 0))
+        if started_here:
+            return self.devices or started_here, self.num_nodes or int(os.environ["WORLD_SIZE"]) // started_here
+        present = CUDAAccelerator.auto_device_count() if self.device.type == "cuda" else 1
+        return self.devices or present, self.num_nodes or 1
+
+    def _loader(self, images: TrainingImages, task: Task, trainer: Trainer, first_epoch: int) -> DataLoader:
+        batch_size, processes = task.settings.batch_size, trainer.world_size
+        if batch_size > len(images):
+            raise InputError(f"A batch of {batch_size} is larger than the {len(images)} images: lower --batch-size")
+        if batch_size % processes or batch_size < 2 * processes:
+            raise InputError(f"--batch-size {batch_size} must split evenly over {processes} processes, 2 or more each")
+        sampler = EpochSampler(images, processes, trainer.global_rank, seed=task.settings.seed, drop_last=True)
+        sampler.set_epoch(first_epoch)  # on resuming, Lightning starts the workers before it sets the epoch
+        workers = self.worker_count(trainer.num_devices)
+        return DataLoader(
+            images,
+            batch_size // processes,
+            sampler=sampler,
+            drop_last=True,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=self.device.type == "cuda",
+        )
+
+
+def _quieten_lightning() -> None:
+    """Its banners and tips are for those who write the `Trainer` call."""
+    for package in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(package).setLevel(logging.WARNING)
+    disable_possible_user_warnings()
+    warnings.filterwarnings("ignore", category=FutureWarning, module="pytorch_lightning")

@@ -1,0 +1,67 @@
+"""What SimCLR, DINO and the linear probe share as Lightning modules."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
+
+import torch
+from lightly.models.utils import get_weight_decay_parameters
+from lightly.utils.debug import std_of_l2_normalized
+from lightly.utils.optim import update_param_groups
+from lightly.utils.scheduler import cosine_warmup_schedule
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
+
+from ._checkpoints import stamp
+from ._loading import seed_of
+from ._settings import Training
+
+_REFERENCE_BATCH = 256
+_WARMUP_SHARE = 0.1
+_FINAL_LR_SHARE = 0.001
+
+
+class Task(LightningModule):
+    """Every schedule is a function of the step, so a checkpoint needs no state for them."""
+
+    COMMAND: ClassVar[str] = "pretrain"
+    GRADIENT_CLIP: ClassVar[float | None] = None
+
+    settings: Training
+    transform: Callable[..., Any]  # from a PIL image to what a training step takes
+    step: int
+    steps: int
+
+    @property
+    def peak_lr(self) -> float:
+        return self.settings.lr * self.settings.batch_size / _REFERENCE_BATCH
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        batches = int(self.trainer.num_training_batches)
+        self.step, self.steps = self.current_epoch * batches + batch_idx, self.settings.epochs * batches
+        torch.manual_seed(seed_of(self.settings.seed, self.step, self.global_rank, 1))  # for stochastic depth
+        warmup = int(_WARMUP_SHARE * self.steps)
+        # One step more, so that the last one, or the only one, still learns.
+        share = cosine_warmup_schedule(self.step, self.steps + 1, 1, _FINAL_LR_SHARE, warmup, warmup_start_value=0)
+        update_param_groups(self.trainer.optimizers[0], default_update={"lr": share * self.peak_lr})
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stamp(checkpoint, self.COMMAND, self.settings)
+
+    def report(self, loss: Tensor, features: Tensor) -> None:
+        """The spread is 0 if all images get one direction, and 1 if their features fill the sphere evenly."""
+        spread = std_of_l2_normalized(features.detach().float()) * features.shape[1] ** 0.5
+        self.log("step loss", loss, prog_bar=True, batch_size=1)
+        self.log_dict({"loss": loss, "spread": spread}, on_step=False, on_epoch=True, sync_dist=True, batch_size=1)
+
+    def full_precision(self) -> torch.autocast:
+        """For losses: dividing by a small temperature magnifies the rounding of 16-bit numbers."""
+        return torch.autocast(self.device.type, enabled=False)
+
+
+def parameter_groups(modules: Iterable[nn.Module], weight_decay: float) -> list[dict[str, Any]]:
+    """Biases and norm layers get no weight decay, which in Lightly's LARS also means no rescaling."""
+    decayed, spared = get_weight_decay_parameters(modules)
+    return [
+        {"name": "decayed", "params": decayed, "weight_decay": weight_decay},
+        {"name": "spared", "params": spared, "weight_decay": 0.0},
+    ]

@@ -1,0 +1,108 @@
+"""Lightly's multi-view transforms, with Möbius perspective distortion."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lightly.transforms import DINOTransform, SimCLRTransform
+from lightly.transforms.multi_view_transform import MultiViewTransform
+
+from mmcanon.errors import InputError
+from mmcanon.vision import RandomMobius
+
+from ._view import DistortedView
+
+_PREFIX = "mobius_"
+_OPTIONS = ("magnitude", "d", "padding_mode", "fill", "views")
+
+
+class MobiusSimCLRTransform(SimCLRTransform):
+    """`SimCLRTransform`, where each view is distorted on its own before its crop.
+
+    It takes all of Lightly's arguments, and those of `mmcanon.vision.RandomMobius` as `mobius_prob`,
+    `mobius_magnitude`, `mobius_d`, `mobius_padding_mode` (`'edge'` is MPD-IB), `mobius_fill` and `mobius_views`.
+
+    >>> from PIL import Image
+    >>> [view.shape[1:].numel() for view in MobiusSimCLRTransform(input_size=8)(Image.new("RGB", (64, 48)))]
+    [64, 64]
+    """
+
+    def __init__(self, *args: Any, mobius_prob: float = 0.8, **kwargs: Any) -> None:
+        options = _pop_mobius_options(kwargs)
+        super().__init__(*args, **kwargs)
+        self.transforms = [DistortedView(view, mobius_prob, **options) for view in self.transforms]
+
+
+class MobiusDINOTransform(DINOTransform):
+    """`DINOTransform`, where the image is distorted once and all views are cut from the result.
+
+    It takes all of Lightly's arguments, and the `mobius_` ones of `MobiusSimCLRTransform`.
+    """
+
+    def __init__(self, *args: Any, mobius_prob: float = 0.4, **kwargs: Any) -> None:
+        self._mobius = RandomMobius(mobius_prob, **_pop_mobius_options(kwargs))
+        super().__init__(*args, **kwargs)
+
+    def __call__(self, image: Any) -> Any:
+        return super().__call__(self._mobius(image))
+
+
+def with_mobius(
+    transform: Callable[..., Any], p: float = 0.8, *, shared: bool | None = None, **options: Any
+) -> Callable[..., Any]:
+    """Any of Lightly's transforms with Möbius views. `transform` stays as it is.
+
+    Args:
+        transform: If it has Möbius views already, the new settings take the place of the old ones.
+        p: The probability of a distortion.
+        shared: Distort once before all views, not each view on its own. That is the default for DINO, and the only
+            way for a transform that is no `MultiViewTransform`: VICRegL and DetCon match places across views.
+        **options: `magnitude`, `d`, `padding_mode`, `fill` and `views`, as in `mmcanon.vision.RandomMobius`.
+    """
+    if isinstance(transform, type) or not callable(transform):
+        raise InputError(f"with_mobius takes a transform such as BYOLTransform(), not {transform!r}")
+    plain = _without_mobius(transform)
+    separable = isinstance(plain, MultiViewTransform)
+    if shared is None:
+        shared = not separable or isinstance(transform, DINOTransform | _DistortedFirst)
+    if shared:
+        return _DistortedFirst(RandomMobius(p, **options), plain)
+    if not separable:
+        raise InputError(f"The views of {type(plain).__name__} cannot be distorted one by one: leave out shared=False")
+    return _with_views(plain, [DistortedView(view, p, **options) for view in plain.transforms])
+
+
+class _DistortedFirst:
+    def __init__(self, mobius: RandomMobius, plain: Any) -> None:
+        self.mobius = mobius
+        self.plain = plain
+
+    @property
+    def transforms(self) -> Sequence[Any]:
+        return self.plain.transforms
+
+    def __call__(self, *inputs: Any) -> Any:
+        return self.plain(*self.mobius(inputs))
+
+
+def _pop_mobius_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: arguments.pop(_PREFIX + name) for name in _OPTIONS if _PREFIX + name in arguments}
+
+
+def _without_mobius(transform: Any) -> Any:
+    if isinstance(transform, _DistortedFirst):
+        return transform.plain
+    if not isinstance(transform, MultiViewTransform):
+        return transform
+    views = [view.view if isinstance(view, DistortedView) else view for view in transform.transforms]
+    plain = _with_views(transform, views)
+    if isinstance(plain, MobiusDINOTransform):
+        plain._mobius = RandomMobius(p=0)
+    return plain
+
+
+def _with_views(transform: Any, views: list[Any]) -> Any:
+    """A copy with a new list: Lightly lists one view object several times, so views are never edited."""
+    changed = copy.copy(transform)
+    changed.transforms = views
+    return changed
