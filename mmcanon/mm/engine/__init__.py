@@ -1,10 +1,19 @@
 """Hooks, and the runner that sets them up."""
 
 from ._atomic_checkpoint_hook import AtomicCheckpointHook
+from ._backbone_check_hook import BackboneCheckHook
 from ._bootstrap_hook import BootstrapHook
 from ._bypass_hook import BypassHook
 from ._preflight_hook import PreflightHook
 from ._resume_hook import ResumeHook
 from ._runner import Runner
 
-__all__ = ["AtomicCheckpointHook", "BootstrapHook", "BypassHook", "PreflightHook", "ResumeHook", "Runner"]
+__all__ = [
+    "AtomicCheckpointHook",
+    "BackboneCheckHook",
+    "BootstrapHook",
+    "BypassHook",
+    "PreflightHook",
+    "ResumeHook",
+    "Runner",
+]

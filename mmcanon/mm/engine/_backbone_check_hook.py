@@ -1,0 +1,44 @@
+"""Making sure that fine-tuning starts from the pretrained weights, all of them."""
+
+import copy
+
+from mmengine.hooks import Hook
+from mmengine.runner import BaseLoop, Runner
+
+from mmcanon.errors import InputError
+from mmcanon.mm._weights import read_checkpoint
+from mmcanon.registry import HOOKS
+
+from ._access import bare_model
+
+
+@HOOKS.register_module()
+class BackboneCheckHook(Hook):
+    """Stops training unless the backbone and its `Pretrained` checkpoint match key for key and shape for shape.
+
+    MMEngine only mentions a mismatch in its log, and trains on from random weights.
+    """
+
+    def before_run(self, runner: Runner) -> None:
+        if not isinstance(runner._train_loop, BaseLoop):
+            return  # a test loads a whole model
+        backbone = bare_model(runner).get_submodule("backbone")
+        source = backbone.init_cfg
+        if not isinstance(source, dict) or source.get("type") != "Pretrained":
+            raise InputError("BackboneCheckHook needs model.backbone.init_cfg = dict(type='Pretrained', ...)")
+        filename, prefix = source["checkpoint"], source.get("prefix")
+        checkpoint, start = read_checkpoint(filename), f"{prefix.rstrip('.')}." if prefix else ""
+        stored = checkpoint.get("state_dict", checkpoint)
+        weights = {key.removeprefix(start): stored[key] for key in stored if key.startswith(start)}
+        misfit = f"{filename} does not fit this config's backbone"
+        try:
+            # A real load, since a ViT resizes its position embedding on the way.
+            missing, unused = copy.deepcopy(backbone).load_state_dict(weights, strict=False)
+        except RuntimeError as error:
+            raise InputError(f"{misfit}: {str(error).splitlines()[1].strip()}") from error
+        if missing:
+            raise InputError(f"{misfit}: it lacks {len(missing)} keys, such as {start}{missing[0]}")
+        if unused:
+            raise InputError(f"{misfit}: {len(unused)} of its keys would go unused, such as {start}{unused[0]}")
+        others = len(stored) - len(weights)
+        runner.logger.info(f"{filename} fills all {len(weights)} keys of the backbone, and has {others} outside it")
