@@ -5,8 +5,8 @@ model = dict(
     type="mmcanon.CanonClassifier",
     canonicalizer=dict(
         type="mmcanon.CanonicalizerNeck",
-        scorer=dict(type="mmcanon.PolarScorer", recolour=True),
-        prior=dict(concentration=100, outlier_share=0.2),
+        scorer=dict(type="mmcanon.PolarScorer", augment=True),
+        prior=dict(concentration=50, outlier_share=0.05),
         turned_copies=1,
         end_to_end=False,  # with the frozen stage, this spares a third of the backward pass
     ),
@@ -25,12 +25,22 @@ model = dict(
     ),
     channels_last=True,
 )
-custom_hooks = [dict(type="mmcanon.BootstrapHook", interval=2, fraction=0.3, rank_by="prior")]
+# The scorer tends to keep a wrong correction, so the first round waits, and only confident poses count.
+custom_hooks = [
+    dict(
+        type="mmcanon.BootstrapHook",
+        interval=4,
+        schedule=[dict(from_epoch=5, interval=2)],
+        fraction=0.3,
+        rank_by="prior",
+        min_confidence=0.7,
+    )
+]
 
 data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True)
 train_pipeline = [
     dict(type="LoadImageFromFile"),
-    dict(type="mmcanon.RandomSquareResize", size=128, zoom=(0.9, 1.15), shift=0.03, padding_mode="reflect"),
+    dict(type="mmcanon.RandomSquareResize", size=128, zoom=(0.85, 1.3), shift=0.06, padding_mode="reflect"),
     dict(type="RandomFlip", prob=0.5),
     dict(type="mmcanon.CircularMask"),
     dict(type="PackInputs"),
@@ -53,10 +63,10 @@ val_evaluator = test_evaluator = dict(type="Accuracy", topk=(1,))
 
 optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=1.5e-3, weight_decay=0.05, fused=True),
-    paramwise_cfg=dict(custom_keys={"canonicalizer": dict(lr_mult=3), "head": dict(lr_mult=3)}),
+    paramwise_cfg=dict(custom_keys={"canonicalizer": dict(lr_mult=7), "head": dict(lr_mult=3)}),
 )
 param_scheduler = [
-    dict(type="LinearLR", start_factor=0.05, end=1, convert_to_iter_based=True),
+    dict(type="LinearLR", start_factor=0.05, end=2, convert_to_iter_based=True),
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
 auto_scale_lr = dict(base_batch_size=32)

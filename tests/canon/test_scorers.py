@@ -13,6 +13,7 @@ from tests.support import arc, random_turns, specimen_batch
 
 NARROW = {
     "polar": lambda: PolarScorer(width=4),
+    "augmented polar": lambda: PolarScorer(width=4, augment=True),
     "c4": lambda: GroupResNet(width=2, input_size=33),
     "c8": lambda: GroupResNet(order=8, width=2, input_size=33),
     "steerable": lambda: SteerableResNet(width=2, input_size=49),

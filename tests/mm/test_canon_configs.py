@@ -75,7 +75,13 @@ def test_the_papers_recipe_trains_bootstraps_validates_and_resumes_at_full_size(
 def test_the_folder_config_runs_under_mmpretrains_own_scripts(specimens, tmp_path):
     """Flat class folders: the config must find the classes and hold out a validation split by itself."""
     options = [f"{part}_dataloader.dataset.data_root={specimens / 'train'}" for part in ("train", "val", "test")]
-    options += ["model.backbone.init_cfg=None", "train_cfg.max_epochs=2", "--work-dir", tmp_path]
+    options += [
+        "model.backbone.init_cfg=None",
+        "train_cfg.max_epochs=2",
+        "custom_hooks.0.interval=2",
+        "--work-dir",
+        tmp_path,
+    ]
     config = ROOT / "configs/canon/folder_boot.py"
     python(MMPRETRAIN_TOOLS / "train.py", config, "--cfg-options", *options)
     checkpoint = torch.load(tmp_path / "epoch_2.pth", weights_only=True)

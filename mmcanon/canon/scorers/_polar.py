@@ -19,20 +19,20 @@ class PolarScorer(Scorer):
     The angle axis is never pooled, so a turn by whole bins shifts every feature map as it is. Dilation
     widens the view instead, until the last layers see the whole circle.
 
-    With `recolour`, training mixes and at times inverts each image's colours. The scorer then goes by shape, and
-    also finds a pale subject on a dark ground when it has mostly seen the opposite.
+    With `augment`, training mixes and at times inverts each image's colours, and at times covers one side of the
+    ground. The scorer then goes by the subject's shape, and not by the edge of a table or by which is the darker.
     """
 
     _grid: Tensor
 
     def __init__(
-        self, width: int = 16, bins: int = 72, input_size: int = 64, in_channels: int = 3, recolour: bool = False
+        self, width: int = 16, bins: int = 72, input_size: int = 64, in_channels: int = 3, augment: bool = False
     ) -> None:
         super().__init__(bins, input_size, continuous=True)
         require_positive(width=width, in_channels=in_channels)
         if bins % 4 or bins < 24:
             raise InputError(f"bins must be a multiple of 4 and at least 24, not {bins}")
-        self.recolour = recolour
+        self.augment = augment
         self.register_buffer("_grid", _polar_grid(2 * bins, input_size), persistent=False)
 
         def apart(degrees: float) -> int:
@@ -51,9 +51,9 @@ class PolarScorer(Scorer):
     def score(self, views: Tensor) -> Tensor:
         polar = F.grid_sample(views, self._grid.expand(len(views), -1, -1, -1), align_corners=False)
         # Two samples a bin: with one, the outer rings would skip pixels.
-        rings = _standardised((polar[..., 0::2] + polar[..., 1::2]) / 2)
-        if self.recolour and self.training:
-            rings = _recoloured(rings)
+        rings = (polar[..., 0::2] + polar[..., 1::2]) / 2
+        augments = self.augment and self.training
+        rings = _recoloured(_standardised(_partly_covered(rings))) if augments else _standardised(rings)
         return self.layers(rings.contiguous(memory_format=torch.channels_last)).flatten(1)
 
 
@@ -85,6 +85,16 @@ def _standardised(rings: Tensor) -> Tensor:
     """Each image at zero mean and about unit contrast."""
     centred = rings - rings.mean(dim=(2, 3), keepdim=True)
     return centred * (centred.square().mean(dim=(1, 2, 3), keepdim=True) + 0.01).rsqrt()
+
+
+def _partly_covered(rings: Tensor) -> Tensor:
+    """In three images of ten, all beyond a random straight edge in the outer half gets one flat shade."""
+    count, _, radii, bins = rings.shape
+    direction, distance, shade, lot = rings.new_empty(4, count, 1, 1, 1).uniform_()
+    radius = torch.linspace(1 / radii, 1, radii, device=rings.device)[:, None]
+    along = radius * ((torch.arange(bins, device=rings.device) / bins - direction) * math.tau).cos()
+    darkest, palest = rings.aminmax()
+    return torch.where((along > 0.5 + 0.4 * distance) & (lot < 0.3), darkest.lerp(palest, shade.square()), rings)
 
 
 def _recoloured(rings: Tensor) -> Tensor:
