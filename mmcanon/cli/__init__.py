@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mmcanon import __version__
-from mmcanon.errors import InputError
+
+from ._mistakes import is_mistake, one_line
 
 __all__ = ["main"]
 
@@ -26,8 +27,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
     try:
         arguments.run(arguments)
-    except (InputError, OSError) as error:
-        print(f"mmcanon {arguments.command}: error: {_one_line(error)}", file=sys.stderr)
+    except Exception as error:
+        if not is_mistake(error):
+            raise
+        print(f"mmcanon {arguments.command}: error: {one_line(error)}", file=sys.stderr)
         return 2
     return 0
 
@@ -44,9 +47,3 @@ def _parser() -> argparse.ArgumentParser:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser
-
-
-def _one_line(error: Exception) -> str:
-    # An error from a data-loading worker arrives with the worker's traceback in front.
-    message = str(error).rpartition(f"{type(error).__name__}: ")[2]
-    return " ".join(message.split())

@@ -34,12 +34,15 @@ def run(arguments: argparse.Namespace) -> None:
     from mmengine.evaluator import DumpResults
 
     from mmcanon.files import atomic_path
+    from mmcanon.mm._classes import use_trained_classes
     from mmcanon.mm._launch import build_runner, require_accelerator_for_amp, use_test_time_augmentation
+    from mmcanon.mm._weights import read_checkpoint
 
     os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
     config = config_from(arguments)
     config.launcher, config.load_from, config.resume = arguments.launcher, arguments.checkpoint, False
     config.work_dir = arguments.work_dir or config.get("work_dir")
+    use_trained_classes(config, read_checkpoint(arguments.checkpoint))
     if arguments.amp:
         require_accelerator_for_amp()
         config.test_cfg.fp16 = True

@@ -31,7 +31,7 @@ def measure_rotation(subject: Subject, name: str, out: Path, angles: int = 17) -
     save_polar_plot(out / "polar.png", result.degrees, {name: result.top1})
     if examples := subject.alignment_examples():
         before, after, pose = examples
-        save_before_after(out / "aligned.png", before, after, [f"{turn:+.0f}°" for turn in pose.degrees.tolist()])
+        save_before_after(out / "aligned.png", before, after, [f"{round(turn):+}°" for turn in pose.degrees.tolist()])
     return result
 
 

@@ -9,6 +9,7 @@ from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
 from mmcanon.errors import InputError
+from mmcanon.mm._classes import count_classes
 from mmcanon.mm.config import LOADERS, leaf_configs
 
 
@@ -32,6 +33,7 @@ def require_accelerator_for_amp() -> None:
 
 def use_test_time_augmentation(config: Config) -> None:
     """The config's `tta_model` and `tta_pipeline` or, failing those, the mean over an image and its mirror."""
+    count_classes(config)  # while the head is still in view
     config.model = {**config.get("tta_model", {"type": "mmpretrain.AverageClsScoreTTA"}), "module": config.model}
     flips = [{"type": "RandomFlip", "prob": chance} for chance in (1.0, 0.0)]
     for dataset in leaf_configs(config.test_dataloader.dataset):

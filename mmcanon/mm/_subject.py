@@ -18,11 +18,11 @@ from torch.utils.data import DataLoader
 from mmcanon.errors import InputError
 from mmcanon.evaluation import Prediction
 from mmcanon.geometry import Pose
+from mmcanon.mm._classes import count_classes, use_trained_classes
 from mmcanon.mm._pictures import as_picture
 from mmcanon.mm._weights import load_weights, read_checkpoint
 from mmcanon.mm.datasets._image_check import require_sound_images
 from mmcanon.mm.datasets._leaves import leaf_datasets
-from mmcanon.mm.engine._runner import count_classes
 from mmcanon.mm.transforms._pose_step import Step, with_pose_step
 
 
@@ -32,7 +32,9 @@ class Subject:
     def __init__(self, config: Config, checkpoint: str | None, device: str | None = None) -> None:
         if not config.get("test_dataloader"):
             raise InputError(f"{config.filename} has no test_dataloader")
-        config = copy.deepcopy(config)
+        target = _usable(device or get_device())
+        config, stored = copy.deepcopy(config), {} if checkpoint is None else read_checkpoint(checkpoint)
+        use_trained_classes(config, stored)
         init_default_scope(config.get("default_scope", "mmpretrain"))
         self._loader_config = config.test_dataloader
         self.dataset = DATASETS.build(self._loader_config.dataset)
@@ -44,8 +46,8 @@ class Subject:
             config.model.setdefault("data_preprocessor", config.data_preprocessor)
         model = revert_sync_batchnorm(MODELS.build(config.model))
         if checkpoint is not None:
-            load_weights(model, read_checkpoint(checkpoint), checkpoint)
-        self.model = model.to(device or get_device()).eval()
+            load_weights(model, stored, checkpoint)
+        self.model = model.to(target).eval()
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Prediction:
@@ -86,6 +88,13 @@ class Subject:
             after.append(pose.inverse().warp_image(before[-1]))
             angles.append(pose.angle.item())
         return before, after, Pose(angles)
+
+
+def _usable(device: str) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(f"Cannot use the device {device!r}: {str(error).splitlines()[0]}") from error
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Reading a checkpoint, and making sure that it belongs to the model."""
 
 import pickle
+from collections.abc import Mapping
 from logging import WARNING
 from typing import Any
 
@@ -43,3 +44,24 @@ def load_weights(model: nn.Module, checkpoint: dict[str, Any], filename: str) ->
         print_log(f"{filename} has no canonicalizer: poses are random until one is trained", "current", WARNING)
     elif untrained:
         raise InputError(f"{filename} does not fit this config's model: it has no {untrained[0]}")
+
+
+def pretrained_weights(backbone: nn.Module) -> tuple[str, dict[str, Any]] | None:
+    """The file that the backbone's `Pretrained` init_cfg names, and its weights under that prefix, less the prefix."""
+    source = getattr(backbone, "init_cfg", None)
+    if not isinstance(source, dict) or source.get("type") != "Pretrained":
+        return None
+    checkpoint, prefix = read_checkpoint(source["checkpoint"]), source.get("prefix")
+    stored, start = checkpoint.get("state_dict", checkpoint), f"{prefix.rstrip('.')}." if prefix else ""
+    return source["checkpoint"], {key.removeprefix(start): stored[key] for key in stored if key.startswith(start)}
+
+
+def require_some_match(model: nn.Module, weights: Mapping[str, Any], filename: str) -> None:
+    """Refuse weights to start from if the model would take none of them."""
+    names = {name for name, _ in model.named_parameters()}
+    if names.isdisjoint(key.removeprefix("module.") for key in weights):
+        raise InputError(
+            f"{filename} has no weights for this {type(model).__name__}, whose names are like {min(names)}. "
+            "A whole classifier goes in load_from, or in the backbone's init_cfg with prefix='backbone'; "
+            "a backbone alone goes in its init_cfg with prefix=None"
+        )

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from mmcanon.cli import main
-from tests.support import ROOT, python
+from tests.support import ROOT, log_of, python
 
 
 @pytest.fixture
@@ -41,7 +41,8 @@ def test_test_saves_predictions_with_their_poses_and_pictures(run, tmp_path):
 
 
 def test_test_time_augmentation(run, tmp_path):
-    assert main(["test", *run, "--work-dir", "test", "--tta", "--out", "metrics.json", "--out-item", "metrics"]) == 0
+    options = ["--work-dir", "test", "--out", "metrics.json", "--out-item", "metrics"]
+    assert main(["test", *run, "--tta", *options, "--cfg-options", "model.head.num_classes=None"]) == 0
     assert "accuracy/top1" in json.loads((tmp_path / "metrics.json").read_text())
 
 
@@ -56,7 +57,8 @@ def test_the_flags_of_train(run, tmp_path):
 
 def error_of(capsys, *arguments):
     assert main(list(map(str, arguments))) == 2
-    (line,) = capsys.readouterr().err.strip().splitlines()
+    line = capsys.readouterr().err.splitlines()[-1]  # loggers of earlier runs in this process may write before it
+    assert line.startswith(f"mmcanon {arguments[0]}: error: ")
     return line
 
 
@@ -72,6 +74,65 @@ def test_mistakes_end_in_one_line(run, tmp_path, capsys):
     for command in ("test", "robustness"):
         line = error_of(capsys, command, config, checkpoint, "--cfg-options", "model.head.num_classes=4", "work_dir=x")
         assert "does not fit this config's model: size mismatch for head.fc.weight" in line
+
+
+@pytest.mark.parametrize(
+    ("option", "named"),
+    [
+        ("train_cfg.max_epoch=1", "max_epoch"),
+        ("custom_hooks.0.fractoin=0.1", "fractoin"),
+        ("model.canonicalizer.prior.concentraton=3", "concentraton"),
+        ("model.canonicalizer.scorer.type=mmcanon.PolarScorrer", "PolarScorrer is not in"),
+        ("model.backbone.depth=19", "19"),
+    ],
+)
+def test_a_typo_in_an_option_ends_in_one_line(run, capsys, option, named):
+    assert named in error_of(capsys, "train", run[0], "--work-dir", "run", "--cfg-options", option)
+
+
+def test_weights_that_would_not_load_are_refused(run, capsys):
+    config, checkpoint = run
+    torch.save({"other.weight": torch.ones(1)}, "other.pth")
+    train = ["train", config, "--work-dir", "run"]
+    pretrained = ["model.backbone.init_cfg.type=Pretrained", f"model.backbone.init_cfg.checkpoint={checkpoint}"]
+    assert "prefix='backbone'" in error_of(capsys, *train, "--cfg-options", *pretrained)
+    assert "other.pth has no weights for" in error_of(capsys, *train, "--cfg-options", "load_from=other.pth")
+    assert "is not a checkpoint" in error_of(capsys, *train, "--cfg-options", f"load_from={config}")
+    assert "cannot be resumed" in error_of(capsys, *train, "--resume", "other.pth")
+    assert "device 'gpu'" in error_of(capsys, "robustness", *run, "--device", "gpu")
+
+
+def test_a_copied_run_resumes_from_its_own_checkpoint_and_a_changed_length_is_noted(run, trained, tmp_path):
+    copied = shutil.copytree(trained, tmp_path / "copied")
+    options = ["--work-dir", str(copied), "--resume", "--cfg-options", "train_cfg.max_epochs=3"]
+    assert main(["train", run[0], *options]) == 0
+    assert f"Loaded {copied / 'epoch_2.pth'}" in log_of(copied)
+    assert "planned for 2 epochs, not 3" in log_of(copied)
+
+
+def test_a_separate_test_folder_is_labelled_by_the_trained_classes(run, specimens, tmp_path, capsys):
+    def right(*species):
+        folder = tmp_path / "-".join(species)
+        for name in species:
+            shutil.copytree(specimens / "train" / name, folder / name)
+        options = ["--data-root", str(folder), "--out", str(folder), "--angles", "2"]
+        assert main(["robustness", *run, *options, "--cfg-options", "test_dataloader.dataset.split=all"]) == 0
+        results = json.loads((folder / "results.json").read_text())
+        assert results["samples"] == 7 * len(species)
+        return round(results["clean"] * results["samples"] / 100)
+
+    names = ["species_00", "species_01", "species_02"]
+    assert sum(map(right, names)) == right(*names)
+    (tmp_path / "species_00/species_00").rename(tmp_path / "species_00/unknown")
+    line = error_of(capsys, "test", *run, "--data-root", "species_00", "--cfg-options", "work_dir=test")
+    assert "unknown is not one of the classes" in line
+
+
+def test_an_image_that_only_pillow_can_read_is_named_before_training(run, specimens, tmp_path, capsys):
+    data = shutil.copytree(specimens, tmp_path / "data")
+    Image.new("F", (8, 8)).save(data / "val/species_00/floats.tif")
+    line = error_of(capsys, "train", run[0], "--data-root", data, "--work-dir", "run")
+    assert "floats.tif is of a kind that the pipeline cannot decode" in line
 
 
 def test_broken_and_missing_images_are_named_before_training(specimens, tmp_path, capsys):

@@ -105,7 +105,7 @@ def test_stock_configs_convert_as_the_manual_shows(specimens, tmp_path, title):
     for split in ("train", "val"):
         (data / f"meta/{split}.txt").write_text("species_00/000.png 0\nspecies_01/001.png 999\n")
     small = {"train_dataloader.num_workers": 0, "val_dataloader.num_workers": 0, "train_cfg.max_epochs": 1}
-    small |= {"custom_hooks.0.interval": 1, "default_hooks.checkpoint.save_optimizer": False}
+    small |= {"custom_hooks.0.interval": 1, "default_hooks.checkpoint.save_optimizer": False, "param_scheduler": None}
     runner = train(load_config(documented_config(title, tmp_path), str(data), {**small, "work_dir": str(tmp_path)}))
     assert len(bootstrap_hook(runner).table) == 2
     assert "Bootstrap after epoch 1" in log_of(tmp_path)

@@ -136,6 +136,10 @@ def test_class_folders_use_the_splits_that_exist(tmp_path):
     assert found == [[("a/1.png", 0), ("b/1.png", 1)], [("b/2.png", 1)], [("a/3.png", 0)]]
 
 
+def test_a_class_may_be_called_train(tmp_path):
+    assert ClassFolders(touch(tmp_path, "bus/1.png", "train/1.png", "test/1.png")).CLASSES == ("bus", "test", "train")
+
+
 def test_a_test_folder_is_never_validated_on(tmp_path):
     touch(tmp_path, "train/a/1.png", "train/a/2.png", "train/b/1.png", "test/a/3.png")
     assert samples(ClassFolders(tmp_path, "val"))[0][0] in ("a/1.png", "a/2.png")

@@ -10,6 +10,7 @@ from mmcanon.mm.transforms._advice import advice_on
 from mmcanon.mm.transforms._pose_step import with_pose_step
 
 MASK = {"type": "mmcanon.CircularMask"}
+TURNING_RESIZE = {"type": "mmcanon.RandomSquareResize", "size": 8, "degrees": 90}
 RAND_AUGMENT = {"type": "RandAugment", "policies": "timm_increasing", "num_policies": 2, "magnitude_level": 9}
 
 
@@ -39,8 +40,8 @@ def test_a_pose_composes_with_a_later_flip_and_crop(resize):
 
 def test_pose_and_resize_are_one_resampling():
     image, pose = np.random.default_rng(0).integers(0, 256, (40, 60, 3), dtype=np.uint8), Pose.from_degrees(25)
-    result = Compose(with_pose_step([SquareResize(32)], lambda results: pose))({"img": image})
-    assert np.array_equal(result["img"], Pose.from_degrees(25, 0.8).as_warp((40, 60), (32, 32)).warp_image(image))
+    result = Compose(with_pose_step([SquareResize(16)], lambda results: pose))({"img": image})
+    assert np.array_equal(result["img"], Pose.from_degrees(25, 0.4).as_warp((40, 60), (16, 16)).warp_image(image))
     assert result.keys() == {"img", "img_shape"}
 
 
@@ -90,6 +91,10 @@ def test_bad_options_are_named(options):
         ({"type": "RandomFlip", "prob": 0.5, "direction": "vertical"}, "RandomFlip", "flips"),
         ({"type": "RandomFlip", "prob": 0.5, "direction": ["horizontal", "diagonal"]}, "RandomFlip", "flips"),
         ({"type": "torchvision/RandomVerticalFlip"}, "RandomVerticalFlip", "flips"),
+        ({"type": "RandomApply", "transforms": [TURNING_RESIZE]}, "RandomApply", "turns"),
+        ({"type": "torchvision/RandomPerspective"}, "RandomPerspective", "turns"),
+        ({"type": "RandomResize", "scale": [(8, 8), (9, 9)]}, "RandomResize", "squashes"),
+        ({"type": "RandomChoiceResize", "scales": [(8, 8)]}, "RandomChoiceResize", "squashes"),
         ({"type": "Resize", "scale": (8, 8)}, "Resize", "squashes"),
         ({"type": "torchvision/Resize", "size": (8, 8)}, "Resize", "squashes"),
         ({"type": "RandomResizedCrop", "scale": 8}, "RandomResizedCrop", "squashes"),
@@ -107,6 +112,7 @@ def test_harmless_steps_get_no_advice():
         {"type": "mmcanon.RandomSquareResize", "size": 8, "zoom": (1, 2)},
         {"type": "RandomResizedCrop", "scale": 8, "aspect_ratio_range": (1, 1)},
         {"type": "ResizeEdge", "scale": 8},
+        {"type": "RandomResize", "scale": [(8, 8), (9, 9)], "keep_ratio": True},
         {"type": "Resize", "scale": (8, 8), "keep_ratio": True},
         {"type": "RandomFlip", "prob": 0.5},
         MASK,

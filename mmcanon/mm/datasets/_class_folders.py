@@ -1,8 +1,11 @@
 """A user's own images, one folder a class."""
 
 import hashlib
+from logging import WARNING
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+
+from mmengine.logging import print_log
 
 from mmcanon.errors import InputError
 from mmcanon.files import class_folders, identity
@@ -18,14 +21,15 @@ class ClassFolders(SplitDataset):
     """Images in `data_root/<class>/`, or in `data_root/train/<class>/` with `val/` and `test/` beside it.
 
     Without a `val/` folder, the `'val'` split is held out of the training images. Without a `test/` folder,
-    the `'test'` split is the `'val'` split.
+    the `'test'` split is the `'val'` split. The `'all'` split is every image in `data_root/<class>/`.
 
     Args:
         val_fraction: The share of each class to hold out: at least one image, and never all.
         seed: With the images' paths, this decides which are held out.
     """
 
-    SPLITS = ("train", "val", "test")
+    METAINFO: ClassVar = {"classes_are_folders": True}
+    SPLITS = ("train", "val", "test", "all")
     HOW_TO_GET = "It should hold one folder of images for each class, or train/ and val/ folders that do."
 
     def __init__(
@@ -36,23 +40,24 @@ class ClassFolders(SplitDataset):
         root = Path(data_root).expanduser()
         if not root.is_dir():
             raise self._not_found(root)
-        folders = _split_folders(root)
+        folders = {"train": ""} if split == "all" else _split_folders(root)
         source = "val" if split == "test" and "test" not in folders else split
         self.val_fraction = val_fraction
         self.seed = seed
         self._train_folder = root / folders["train"]
-        self._holds_out = source != "test" and "val" not in folders
+        self._holds_out = source in ("train", "val") and "val" not in folders
         super().__init__(root, split, folders.get(source, folders["train"]), **kwargs)
 
     def load_data_list(self) -> list[dict[str, Any]]:
-        images = class_folders(self._train_folder)
-        if len(images) < 2:
-            found = f"only {next(iter(images))}/" if images else "none"
-            raise InputError(f"{self._train_folder} needs two or more class folders with images, but has {found}")
-        labels = {name: label for label, name in enumerate(self._metainfo.setdefault("classes", tuple(images)))}
         folder = Path(self.img_prefix)
-        if folder != self._train_folder:
-            images = class_folders(folder)
+        images = class_folders(folder)
+        if "classes" not in self._metainfo:
+            classes = tuple(images if folder == self._train_folder else class_folders(self._train_folder))
+            if len(classes) < 2:
+                found = f"only {classes[0]}/" if classes else "none"
+                raise InputError(f"{self._train_folder} needs two or more class folders with images, but has {found}")
+            self._metainfo["classes"] = classes
+        labels = {name: label for label, name in enumerate(self._metainfo["classes"])}
         samples = []
         for name, paths in images.items():
             if name not in labels:
@@ -61,6 +66,10 @@ class ClassFolders(SplitDataset):
             samples += [{"img_path": str(path), "gt_label": labels[name]} for path in kept]
         if not samples:
             raise InputError(f"{folder} leaves no images for the {self.split} split. {self.HOW_TO_GET}")
+        if self._holds_out and self.split == "test":
+            share = f"{len(samples)} of the {sum(map(len, images.values()))} images in {folder}"
+            advice = "If none were trained on, add --cfg-options test_dataloader.dataset.split=all"
+            print_log(f"Testing on the held-out {share}. {advice}", "current", WARNING)
         return samples
 
     def _own_share(self, paths: list[Path]) -> list[Path]:
@@ -77,4 +86,8 @@ def _split_folders(root: Path) -> dict[str, str]:
     """The name of each split's folder. Without a training folder, the root is that, and all folders are classes."""
     present = {child.name.lower(): child.name for child in root.iterdir() if child.is_dir()}
     found = {split: present[name] for split, names in _FOLDER_NAMES.items() for name in names if name in present}
-    return found if "train" in found else {"train": ""}
+    # A folder named "train" that holds only images is a class, perhaps beside "bus".
+    is_split = "train" in found and any(
+        child.is_dir() and child.name[0] != "." for child in (root / found["train"]).iterdir()
+    )
+    return found if is_split else {"train": ""}

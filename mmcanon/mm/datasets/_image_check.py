@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
+from mmcv.transforms import LoadImageFromFile
 from mmengine.dataset import BaseDataset
 from mmengine.dist import all_gather_object, get_dist_info
 
@@ -29,13 +31,24 @@ def require_sound_images(datasets: Sequence[BaseDataset]) -> None:
 
 def _faults(dataset: BaseDataset, start: int, step: int) -> list[tuple[int, str]]:
     # Other loaders may read formats, or from places, that only they know.
-    if not any(type(loader).__name__ == "LoadImageFromFile" for loader in dataset.pipeline.transforms):
+    loader = next((step for step in dataset.pipeline.transforms if type(step) is LoadImageFromFile), None)
+    if loader is None:
         return []
     faults = []
     for index in range(start, len(dataset), step):
         sample = dataset.get_data_info(index)
         path = str(sample["img_path"])
-        if "://" not in path and (fault := image_fault(path)):
+        if "://" not in path and (fault := image_fault(path) or _loading_fault(path, loader)):
             place = f" (listed in {sample['listed_at']})" if "listed_at" in sample else ""
             faults.append((index, f"{path} {fault}{place}"))
     return faults
+
+
+def _loading_fault(path: str, loader: LoadImageFromFile) -> str | None:
+    """Pillow opens more kinds of file than OpenCV, such as TIFFs of floats."""
+    if not path.lower().endswith((".jpg", ".jpeg", ".png")):
+        try:
+            loader({"img_path": path})
+        except (AssertionError, cv2.error):
+            return "is of a kind that the pipeline cannot decode"
+    return None

@@ -166,6 +166,6 @@ def _save_sheet(runner: Runner, samples: TrainingSet, report: RoundReport) -> No
         now, correction = samples.table[row], report.corrections[pick]
         before.append(as_picture(samples.view(row, now @ correction.inverse())["inputs"], bare_model(runner)))
         after.append(as_picture(samples.view(row, now)["inputs"], bare_model(runner)))
-        captions.append(f"{correction.degrees.item():+.0f}°")
+        captions.append(f"{round(correction.degrees.item()):+}°")
     if before:
         save_before_after(Path(runner.work_dir, "bootstrap", f"epoch_{runner.epoch + 1}.png"), before, after, captions)

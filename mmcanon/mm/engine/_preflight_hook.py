@@ -1,9 +1,10 @@
 """Finding at start-up what would spoil a run hours later."""
 
 from mmengine.hooks import Hook
-from mmengine.runner import Runner
+from mmengine.runner import BaseLoop, Runner
 
 from mmcanon.errors import InputError
+from mmcanon.mm._weights import pretrained_weights, require_some_match
 from mmcanon.mm.datasets._image_check import require_sound_images
 from mmcanon.mm.datasets._leaves import leaf_datasets
 from mmcanon.mm.models import CanonClassifier
@@ -15,7 +16,7 @@ from ._access import bare_model
 
 @HOOKS.register_module()
 class PreflightHook(Hook):
-    """Stops at missing or broken images, and names the pipeline steps that fight a canonicalizer's prior.
+    """Stops at unusable images or pretrained weights, and names pipeline steps that fight a canonicalizer's prior.
 
     Args:
         check_images: Turn this off if opening every file once is too slow on your storage.
@@ -23,6 +24,13 @@ class PreflightHook(Hook):
 
     def __init__(self, check_images: bool = True) -> None:
         self.check_images = check_images
+
+    def before_run(self, runner: Runner) -> None:
+        backbone = getattr(bare_model(runner), "backbone", None)
+        is_training = isinstance(runner._train_loop, BaseLoop)
+        if is_training and backbone is not None and (pretrained := pretrained_weights(backbone)):
+            filename, weights = pretrained
+            require_some_match(backbone, weights, filename)
 
     def before_train(self, runner: Runner) -> None:
         model, training = bare_model(runner), leaf_datasets(runner.train_dataloader.dataset)

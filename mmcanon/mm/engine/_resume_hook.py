@@ -9,6 +9,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 from torch.utils.data import get_worker_info
 
+from mmcanon.errors import InputError
 from mmcanon.mm.compat import drop_executable_config, extend_checkpoint_loading, make_plain
 from mmcanon.mm.datasets._leaves import leaf_datasets
 from mmcanon.registry import HOOKS
@@ -50,10 +51,19 @@ class ResumeHook(Hook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         drop_executable_config(checkpoint)
+        if not runner._resume or not isinstance(runner._train_loop, EpochBasedTrainLoop):
+            return
+        if "message_hub" not in checkpoint or "epoch" not in checkpoint.get("meta", {}):
+            raise InputError("This checkpoint holds weights only, so it cannot be resumed. Give it as load_from")
         # Without a seed in the config, the sampler was built with a new one before the checkpoint was read.
-        seed = checkpoint.get("meta", {}).get("sampler_seed")
-        if seed is not None and runner._resume and isinstance(runner._train_loop, EpochBasedTrainLoop):
+        if (seed := checkpoint["meta"].get("sampler_seed")) is not None:
             _sampler(runner).seed = seed
+        planned = checkpoint["message_hub"]["runtime_info"].get("max_epochs", runner.max_epochs)
+        if planned != runner.max_epochs:
+            runner.logger.warning(
+                f"The learning rate keeps the schedule that was planned for {planned} epochs, not {runner.max_epochs}. "
+                "For a new schedule, give the checkpoint as load_from and do not resume."
+            )
 
 
 class _ReseedWorker:

@@ -1,16 +1,16 @@
 """MMEngine's runner, with what our configs and commands rely on."""
 
 import copy
+from pathlib import Path
 from typing import Any
 
 from mmengine import runner
 from mmengine.config import Config, ConfigDict
-from mmengine.registry import DATASETS, DefaultScope
+from mmengine.runner import find_latest_checkpoint
 
-from mmcanon.errors import InputError
-from mmcanon.mm._weights import load_weights, read_checkpoint
+from mmcanon.mm._classes import count_classes
+from mmcanon.mm._weights import load_weights, read_checkpoint, require_some_match
 from mmcanon.mm.compat import start_cpu_process_group
-from mmcanon.mm.config import leaf_configs
 from mmcanon.registry import RUNNERS
 
 from ._access import bare_model
@@ -41,25 +41,20 @@ class Runner(runner.Runner):
         add_companions(built)
         return built
 
+    def load_or_resume(self) -> None:
+        # `last_checkpoint` holds a full path, which is wrong once the work folder is moved or copied.
+        latest = find_latest_checkpoint(self.work_dir) if self._resume and self._load_from is None else None  # type: ignore[has-type]
+        if latest and (here := Path(self.work_dir, Path(latest).name)).is_file():
+            self._load_from = str(here)
+        super().load_or_resume()
+
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        if isinstance(self._train_loop, runner.BaseLoop) and not self._resume:
-            return super().load_checkpoint(filename, *args, **kwargs)  # weights to fine-tune from need not all fit
-        checkpoint = read_checkpoint(filename)
+        checkpoint, model = read_checkpoint(filename), bare_model(self)
+        if isinstance(self._train_loop, runner.BaseLoop) and not self._resume:  # fine-tuning: not all need fit
+            require_some_match(model, checkpoint.get("state_dict", checkpoint), filename)
+            return super().load_checkpoint(filename, *args, **kwargs)
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-        load_weights(bare_model(self), checkpoint, filename)
+        load_weights(model, checkpoint, filename)
         self._has_loaded = True
         self.logger.info(f"Loaded {filename}")
         return checkpoint
-
-
-def count_classes(config: Config) -> None:
-    """Fill in `model.head.num_classes=None` from the training data."""
-    head = config.model.get("head") if isinstance(config.model, dict) else None
-    if not isinstance(head, dict) or head.get("num_classes", 0) is not None:
-        return
-    loader = config.get("train_dataloader") or config.test_dataloader
-    with DefaultScope.overwrite_default_scope(config.get("default_scope")):
-        classes = DATASETS.build(next(leaf_configs(loader["dataset"]))).metainfo.get("classes")
-    if not classes:
-        raise InputError("The dataset does not name its classes, so set model.head.num_classes")
-    head["num_classes"] = len(classes)

@@ -1,6 +1,7 @@
 """The canonicalizer as a config builds it."""
 
 import math
+from dataclasses import fields
 from typing import Any
 
 from mmengine.registry import MODELS as ANY_MODELS
@@ -38,6 +39,8 @@ class CanonicalizerNeck(Canonicalizer):
     ) -> None:
         if not 0 <= prior_weight < math.inf:
             raise InputError(f"CanonicalizerNeck: prior_weight must be 0 or more, not {prior_weight}")
+        if unknown := set(prior or {}) - {field.name for field in fields(Prior)}:
+            raise InputError(f"CanonicalizerNeck: prior takes concentration and outlier_share, not {min(unknown)}")
         built = ANY_MODELS.build(scorer) if isinstance(scorer, dict) else scorer
         super().__init__(built, Prior(**(prior or {})), turned_copies, end_to_end)
         self.prior_weight = prior_weight

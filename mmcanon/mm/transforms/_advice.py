@@ -6,15 +6,18 @@ from collections.abc import Sequence
 from ._circular_mask import CircularMask
 from ._pose_step import Step
 
-_TURNS = "turns or shears images that the prior then calls upright. Remove it."
-_SQUASHES = "squashes images, which bends their angles. Use mmcanon.SquareResize or mmcanon.RandomSquareResize."
-
 # Matched against a step's repr, which also shows what is nested in it: policies, choices, wrapped transforms.
 _HARMS = {
-    r"Rotat|Shear|Affine|Transpose|torchvision.*Augment|^RandomSquareResize.*degrees=(?!0(\.0)?[,)])": _TURNS,
-    r"VerticalFlip|RandomFlip\([^)]*(vertical|diagonal)": "flips images upside down. Flip horizontally only.",
-    r"\bResize\(.*keep_ratio=False|\bResize\(size=[\[(]\d+, \d+": _SQUASHES,
-    r"(RandomResizedCrop|EfficientNetRandomCrop)\(.*\b(aspect_ratio_range|ratio)=(?!.1(\.0)?, 1(\.0)?[\])])": _SQUASHES,
+    "turns or shears images that the prior then calls upright. Remove it.": [
+        r"Rotat|Shear|Affine|Transpose|Perspective|torchvision.*Augment",
+        r"RandomSquareResize.*?degrees=(?!0(\.0)?[,)])",
+    ],
+    "flips images upside down. Flip horizontally only.": [r"VerticalFlip|RandomFlip\([^)]*(vertical|diagonal)"],
+    "squashes images, which bends their angles. Use mmcanon.SquareResize or mmcanon.RandomSquareResize.": [
+        r"\bResize\(.*keep_ratio=False|\bResize\(size=[\[(]\d+, \d+",
+        r"Random(Choice)?Resize\((?!.*keep_ratio\W+True)",
+        r"(RandomResizedCrop\w*|EfficientNetRandomCrop)\(.*\b(aspect_ratio_range|ratio)=(?!.1(\.0)?, 1(\.0)?[\])])",
+    ],
 }
 _MOVES_THE_CENTRE = r"Crop|Translate|Pad\b|RandomSquareResize"
 
@@ -24,8 +27,8 @@ def advice_on(steps: Sequence[Step]) -> list[str]:
     advice = [
         f"{_name(step)} fights the pose prior: it {harm}"
         for step in steps
-        for pattern, harm in _HARMS.items()
-        if re.search(pattern, _shown(step), re.DOTALL)
+        for harm, patterns in _HARMS.items()
+        if re.search("|".join(patterns), _shown(step), re.DOTALL)
     ]
     masks = [index for index, step in enumerate(steps) if isinstance(step, CircularMask)]
     if not masks:
