@@ -1,4 +1,4 @@
-"""ImageNet-X (Idrissi et al., 2022): how each validation image differs from typical ones of its class."""
+"""ImageNet-X (Idrissi et al., 2023): how each validation image differs from typical ones of its class."""
 
 import importlib.util
 import json

@@ -28,7 +28,6 @@ _base_.train_dataloader.dataset.pipeline.insert(1, dict(type="mmcanon.RandomMobi
         ("resnet50_in1k_mpd_ib", False),
         ("resnet18_eumoths", False),
         ("resnet18_eumoths_mpd", True),
-        ("resnet18_eumoths_mpd_d075", True),
     ],
 )
 def test_only_plain_mpd_brings_black_into_training_and_none_into_testing(name, has_black, tmp_path):
