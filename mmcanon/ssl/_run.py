@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.accelerators import CUDAAccelerator
-from pytorch_lightning.callbacks import RichProgressBar
 from pytorch_lightning.utilities import disable_possible_user_warnings, suggested_max_num_workers
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch.utils.data import DataLoader
@@ -21,7 +20,7 @@ from mmcanon.errors import InputError
 
 from ._checkpoints import LAST, read_checkpoint, stored_settings
 from ._folders import require_sound
-from ._journal import AtomicCheckpointIO, Journal
+from ._journal import AtomicCheckpointIO, EpochBar, Journal
 from ._loading import EpochSampler, TrainingImages
 from ._settings import option, resumed
 from ._task import Task
@@ -92,7 +91,7 @@ class Run:
         devices, nodes = self._layout()
         callbacks: list[Callback] = [Journal(self.folder, task.settings)]
         if sys.stdout.isatty():
-            callbacks.append(RichProgressBar())
+            callbacks.append(EpochBar())
         try:
             return Trainer(
                 accelerator=self.device.type,
