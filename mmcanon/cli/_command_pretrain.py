@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--teacher-momentum", type=float, metavar="M", help="DINO's, which grows to 1 (0.996)")
     add("--hidden-dim", type=int, metavar="N", help="the width of the projection head (2048)")
     add("--output-dim", type=int, metavar="N", help="its outputs (128, 65536)")
+    add("--head-batch-norm", action=argparse.BooleanOptionalAction, help="in the head (on, off)")
     add("--seed", type=int, help="(0)")
     add_mobius_options(parser, "By default P is 0.8 for SimCLR and 0.4 for DINO, C is 0.2 0.3, D is 1, on black.")
     add_run_options(parser)

@@ -34,6 +34,7 @@ class DINO(Task):
         "weight_decay": 0.04,
         "temperature": 0.07,
         "output_dim": 65536,
+        "head_batch_norm": False,
         "teacher_momentum": 0.996,
     }
     GRADIENT_CLIP = 3.0
@@ -52,8 +53,7 @@ class DINO(Task):
         )
         (features,) = {feature_count(self.backbone, size) for size in set(sizes)}
         self.head, self.student_head = (
-            DINOProjectionHead(features, settings.hidden_dim, output_dim=settings.output_dim, freeze_last_layer=1)
-            for _ in range(2)
+            DINOProjectionHead(features, **settings.head, freeze_last_layer=1) for _ in range(2)
         )
         for student, teacher in self._pairs():
             student.load_state_dict(teacher.state_dict())

@@ -56,6 +56,7 @@ class Pretraining(Training):
     output_dim: int
     batch_size: int = 512
     hidden_dim: int = 2048
+    head_batch_norm: bool = True
     teacher_momentum: float | None = None
     backbone_options: dict[str, Any] = field(default_factory=dict)
     view_options: dict[str, Any] = field(default_factory=dict)
@@ -66,6 +67,11 @@ class Pretraining(Training):
             raise InputError("--teacher-momentum belongs to --method dino")
         if self.teacher_momentum is not None and not 0 <= self.teacher_momentum <= 1:
             raise InputError(f"--teacher-momentum must be between 0 and 1, not {self.teacher_momentum}")
+
+    @property
+    def head(self) -> dict[str, Any]:
+        """The arguments that both of Lightly's projection heads take."""
+        return {"hidden_dim": self.hidden_dim, "output_dim": self.output_dim, "batch_norm": self.head_batch_norm}
 
 
 def resumed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

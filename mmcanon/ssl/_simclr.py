@@ -32,7 +32,7 @@ class SimCLR(Task):
         self.settings = settings
         self.backbone = build_backbone(settings)
         features = feature_count(self.backbone, settings.size)
-        self.head = SimCLRProjectionHead(features, settings.hidden_dim, settings.output_dim)
+        self.head = SimCLRProjectionHead(features, **settings.head)
         self.criterion = NTXentLoss(settings.temperature, gather_distributed=True)
         self.transform, _ = build_views(MobiusSimCLRTransform, settings, "input_size")
 
