@@ -20,9 +20,9 @@ from torch.utils.data import DataLoader
 from mmcanon.files import image_files, read_image
 from mmcanon.ssl import MobiusDINOTransform, MobiusSimCLRTransform, with_mobius
 
-IMAGES = 32
-BATCH_SIZE = 8
-TURNS = 11
+IMAGES = 16
+BATCH_SIZE = 4
+TURNS = 15
 
 CONTESTS = {
     "SimCLR": {
