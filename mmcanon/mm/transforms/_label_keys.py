@@ -11,6 +11,12 @@ _ONE_FOR_EACH_INSTANCE = ("gt_bboxes_labels", "gt_ignore_flags", "gt_instances_i
 _EDGE_TO_CENTRE = 0.5  # boxes count from pixel edges there
 
 
+def has_unloaded_labels(results: dict[str, Any]) -> bool:
+    """Whether the dataset lists labels that `LoadAnnotations` has yet to put under their keys."""
+    is_listed = bool(results.get("instances") or results.get("seg_map_path"))
+    return is_listed and not any(key.startswith("gt_") for key in results)
+
+
 def warp_label_keys(results: dict[str, Any], drawn: Drawn, seg_fill: int) -> None:
     """Move the labels that `results` holds. An instance is kept, dropped or copied under all of its keys at once."""
     for key in {"gt_seg_map", *results.get("seg_fields", ())}:

@@ -15,12 +15,12 @@ from mmcanon.geometry._distortion import Distortion, Drawn
 from mmcanon.geometry._read import Fill
 from mmcanon.registry import TRANSFORMS
 
-from ._label_keys import warp_label_keys
+from ._label_keys import has_unloaded_labels, warp_label_keys
 
 
 @TRANSFORMS.register_module()
 class RandomMobius(BaseTransform):
-    """Distorts `img`, and with it any boxes, masks, keypoints and segmentation maps. Put it right after loading.
+    """Distorts `img`, and with it any boxes, masks, keypoints and segmentation maps. Put it after loading them.
 
     Args:
         prob: The share of samples to distort.
@@ -47,7 +47,9 @@ class RandomMobius(BaseTransform):
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(results.get("img"), np.ndarray):
-            raise InputError(f"{type(self).__name__} needs img as an array: put it right after LoadImageFromFile")
+            raise InputError(f"{type(self).__name__} needs img as an array: put it after LoadImageFromFile")
+        if has_unloaded_labels(results):
+            raise InputError(f"{type(self).__name__} must come after LoadAnnotations, or the labels would not move")
         drawn = self._draw(results)
         if drawn is not None:
             warp_label_keys(results, drawn, self._seg_fill)

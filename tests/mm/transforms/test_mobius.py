@@ -1,9 +1,11 @@
 import pickle
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import pytest
 import torch
+from mmcv.transforms import LoadAnnotations
 from mmengine.dataset import Compose
 from mmengine.registry import TRANSFORMS
 
@@ -117,6 +119,18 @@ def test_a_view_with_a_range_gives_each_file_the_benchmarks_distortion():
     step = TRANSFORMS.build({"type": "mmcanon.MobiusView", "view": "top", "d": 0.75, "padding_mode": "edge"})
     warped = step({"img": IMAGE, "img_path": "data/val/n01/a.JPEG"})["img"]
     np.testing.assert_array_equal(warped, PerspectiveRecipe().distort(IMAGE, "PD-TI", "n01/a.JPEG"))
+
+
+@pytest.mark.parametrize("task", ["detection", "segmentation"])
+def test_labels_must_be_loaded_first(task, tmp_path):
+    cv2.imwrite(str(tmp_path / "map.png"), np.ones(SIZE, np.uint8))
+    boxes = task == "detection"
+    listed = {"instances": [{"bbox": BOXES[2]}]} if boxes else {"seg_map_path": str(tmp_path / "map.png")}
+    load = LoadAnnotations(with_bbox=boxes, with_label=False, with_seg=not boxes)
+    with pytest.raises(InputError, match="after LoadAnnotations"):
+        Compose([{"type": "mmcanon.RandomMobius"}, load])({"img": IMAGE, **listed})
+    results = Compose([load, FIXED])({"img": IMAGE, **listed})
+    assert (results["gt_bboxes"] != BOXES[2]).all() if boxes else 255 in results["gt_seg_map"]
 
 
 def test_mistakes_are_named():
