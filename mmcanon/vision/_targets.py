@@ -31,10 +31,8 @@ def warp_targets(leaves: dict[int, Any], drawn: Drawn, mask_fill: float) -> dict
         places = {"boxes": boxes}
         if keypoints is not None and len(leaves[keypoints]) == count:
             places["keypoints"] = keypoints
-        places["masks"] = next((at for at in masks if leaves[at].ndim == 3 and len(leaves[at]) == count), None)
+        places["masks"] = next((at for at in masks if _holds_instances(leaves[at], count)), None)
         group = {name: place for name, place in places.items() if place is not None}
-        if boxes is None:
-            group.pop("masks", None)
         moved, sources = _warp_instances({name: leaves[place] for name, place in group.items()}, count, drawn)
         changed = {group[name]: value for name, value in moved.items()}
         if len(sources) > count:
@@ -50,6 +48,16 @@ def _only(leaves: dict[int, Any], kind: Any) -> int | None:
     if len(places) > 1:
         raise InputError(f"A sample can hold one {kind.__name__}, not {len(places)}")
     return places[0] if places else None
+
+
+def _holds_instances(mask: Tensor, count: int) -> bool:
+    """A segmentation map read from a file is (1, h, w) too, so beside a single instance its classes tell it apart."""
+    if mask.ndim != 3 or len(mask) != count:
+        return False
+    if count != 1 or mask.is_floating_point():
+        return True
+    values = mask.numpy(force=True)
+    return bool(((values == 0) | (values == values.max())).all())
 
 
 def _has_rows(leaf: Any, count: int) -> bool:

@@ -52,12 +52,18 @@ class RandomMobius(v2.Transform):
         sample = inputs if len(inputs) > 1 else inputs[0]
         leaves, nesting = tree_flatten(sample)
         images = _image_places(leaves)
-        drawn = self._distortion.draw(_size(leaves[images[0]]), uniform)
+        size = _size(leaves[images[0]])
+        others = {place: leaf for place, leaf in enumerate(leaves) if place not in images}
+        if any(_is_plain(leaf) and _size(leaf) == size for leaf in others.values()):
+            raise InputError(
+                "A plain tensor or array of the image's size would not move with it: "
+                "wrap each picture in tv_tensors.Image, and each mask in tv_tensors.Mask"
+            )
+        drawn = self._distortion.draw(size, uniform)
         if drawn is None:
             return sample
         if get_worker_info() is not None and cv2.getNumThreads() > 1:
             cv2.setNumThreads(0)  # as torch does for itself: the workers already fill the cores
-        others = {place: leaf for place, leaf in enumerate(leaves) if place not in images}
         changed = warp_targets(others, drawn, self._mask_fill) if others else {}
         changed |= {place: _warp_image(leaves[place], drawn) for place in images}
         return tree_unflatten([changed.get(place, leaf) for place, leaf in enumerate(leaves)], nesting)
@@ -88,15 +94,15 @@ def _image_places(leaves: list[Any]) -> list[int]:
     marked = [
         at for at, leaf in enumerate(leaves) if isinstance(leaf, Image.Image | tv_tensors.Image | tv_tensors.Video)
     ]
-    plain = [
-        at
-        for at, leaf in enumerate(leaves)
-        if isinstance(leaf, Tensor | np.ndarray) and not isinstance(leaf, tv_tensors.TVTensor) and leaf.ndim >= 2
-    ]
+    plain = [at for at, leaf in enumerate(leaves) if _is_plain(leaf)]
     if not marked and not plain:
         found = ", ".join(type(leaf).__name__ for leaf in leaves) or "nothing"
         raise InputError(f"The sample holds no PIL image, image tensor or array; found {found}")
     return marked or plain[:1]
+
+
+def _is_plain(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor | np.ndarray) and not isinstance(leaf, tv_tensors.TVTensor) and leaf.ndim >= 2
 
 
 def _size(image: Any) -> tuple[int, int]:

@@ -118,6 +118,29 @@ def test_a_segmentation_map_is_marked_where_the_picture_ends(padding, corner):
     assert (type(mask), mask[0, 0], mask[30, 40]) == (tv_tensors.Mask, corner, 4)
 
 
+def test_a_segmentation_map_beside_a_single_box_is_not_its_mask():
+    classes = np.ones(SIZE, np.uint8)
+    classes[20:40, 35:55] = 5
+    box = tv_tensors.BoundingBoxes(CORNERS[2:], format="XYXY", canvas_size=SIZE, dtype=torch.float32)
+    _, box, mask = RandomMobius(**FIXED, mask_fill=255)(TENSOR, box, tv_tensors.Mask(Image.fromarray(classes)))
+    np.testing.assert_allclose(box, VIEW.warp_boxes(np.subtract(CORNERS[2:], 0.5), SIZE) + 0.5, atol=1e-3)
+    np.testing.assert_array_equal(mask[0], VIEW.warp_mask(classes, fill=255))
+
+
+@pytest.mark.skipif(not hasattr(tv_tensors, "KeyPoints"), reason="needs torchvision 0.23")
+def test_masks_are_mirrored_with_their_keypoints_when_there_are_no_boxes():
+    image, target = detection_sample()
+    target["keypoints"] = tv_tensors.KeyPoints(target.pop("boxes").reshape(3, 2, 2).mean(1, True), canvas_size=SIZE)
+    _, target = RandomMobius(**FIXED, padding_mode="reflect")(image, target)
+    assert len(target["masks"]) == len(target["keypoints"]) == len(target["labels"]) > 3
+
+
+@pytest.mark.parametrize("sample", [(PIXELS, PIXELS[..., 0]), (TENSOR, TENSOR[0]), (tv_tensors.Image(TENSOR), TENSOR)])
+def test_an_unmarked_mask_or_second_picture_is_refused_whatever_the_draw(sample):
+    with pytest.raises(InputError, match="would not move"):
+        RandomMobius(p=0)(*sample)
+
+
 def test_a_sample_without_instances():
     boxes = tv_tensors.BoundingBoxes(torch.zeros(0, 4), format="XYXY", canvas_size=SIZE)
     sample = TENSOR, boxes, tv_tensors.Mask(torch.zeros(0, *SIZE)), torch.zeros(0)
