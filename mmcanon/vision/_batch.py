@@ -55,11 +55,11 @@ def warp_batch(
     moved = (maps[0] != maps[3]) | (maps[1] != 0) | (maps[2] != 0) | maps.requires_grad
     if moved.all():
         return warp(images, maps)
-    result = images.clone()
+    result = images.int() if images.dtype == torch.uint16 else images.clone()  # torch cannot assign to rows of uint16
     if moved.any():
         rows = moved.nonzero()[:, 0]
-        result[rows] = warp(images[rows], maps[:, rows])
-    return result
+        result[rows] = warp(result[rows], maps[:, rows])
+    return result.to(images.dtype)
 
 
 class RandomBatchMobius(nn.Module):

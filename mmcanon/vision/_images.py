@@ -64,14 +64,15 @@ def _warp_in_torch(image: Tensor, drawn: Drawn) -> Tensor:
 
 def _warp_palette(image: Image.Image, drawn: Drawn) -> Image.Image:
     """Palette entries cannot be mixed, so each pixel takes the nearest one."""
-    palette = np.reshape(image.getpalette() or [], (-1, 3))
-    colour = fill_per_channel(drawn.fill, 3)
+    bands = "RGBA" if image.palette and image.palette.mode == "RGBA" else "RGB"
+    palette = np.reshape(image.getpalette(bands) or [], (-1, len(bands)))
+    colour = [*fill_per_channel(drawn.fill, 3), 255][: len(bands)]
     if len(palette) < 256 and colour not in palette.tolist():
         palette = np.vstack([palette, colour])
     entry = int(np.square(palette - colour).sum(axis=1).argmin())
     fill: Fill = entry if image.mode == "P" else (entry, 0)
     warped = _from_array(drawn.warp.warp_mask(np.asarray(image), drawn.padding_mode, fill), image.mode)
-    warped.putpalette(palette.astype(np.uint8).tobytes())
+    warped.putpalette(palette.astype(np.uint8).tobytes(), bands)
     warped.info = image.info.copy()
     return warped
 

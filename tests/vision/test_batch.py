@@ -55,13 +55,13 @@ def test_gradients_reach_the_images_and_c():
     assert torch.autograd.gradcheck(lambda images: warp_batch(images, [0, 0.3]), (images,))
 
 
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.bfloat16, torch.float64])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16, torch.float16, torch.bfloat16, torch.float64])
 def test_the_type_is_kept_and_autocast_does_not_coarsen_the_grid(dtype):
     images = torch.randint(0, 256, (2, 3, 40, 300)).to(dtype)
     with torch.autocast("cpu"):
-        warped = warp_batch(images, 0.3)
+        warped = warp_batch(images, [0, 0.3])
     assert warped.dtype == dtype
-    torch.testing.assert_close(warped.float(), warp_batch(images.float(), 0.3), atol=0.51, rtol=0)
+    torch.testing.assert_close(warped.float(), warp_batch(images.float(), [0, 0.3]), atol=0.51, rtol=0)
 
 
 def test_the_module_draws_for_each_image_as_the_single_transform_does_and_rests_in_eval_mode():

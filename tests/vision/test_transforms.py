@@ -54,6 +54,11 @@ def test_pil_images_keep_their_mode_and_get_a_black_background(mode, transform):
     assert warped.convert("RGB").getpixel((0, 0)) == (0, 0, 0)
 
 
+def test_a_palette_keeps_its_alpha():
+    warped = RandomMobius(**FIXED)(Image.new("RGBA", SIZE[::-1], (255, 0, 0, 100)).quantize()).convert("RGBA")
+    assert (warped.getpixel((40, 30)), warped.getpixel((0, 0))[:3]) == ((255, 0, 0, 100), (0, 0, 0))
+
+
 def test_arrays_and_pil_images_get_the_kernels_pixels():
     np.testing.assert_array_equal(RandomMobius(**FIXED)(PIXELS), VIEW.warp_image(PIXELS))
     np.testing.assert_array_equal(RandomMobius(**FIXED)(Image.fromarray(PIXELS)), VIEW.warp_image(PIXELS))
