@@ -7,7 +7,7 @@ import numpy as np
 from ._distributions import CropDistribution, MobiusDistribution, Uniform
 from ._mobius import Mobius
 from ._plane import Size
-from ._read import Fill, check_padding_mode
+from ._read import Fill, check_fill, check_padding_mode
 from ._warp import Warp
 
 
@@ -42,6 +42,7 @@ class Distortion:
 
     def __post_init__(self) -> None:
         check_padding_mode(self.padding_mode)
+        check_fill(self.fill)
 
     def draw(self, size: Size, uniform: Uniform) -> Drawn | None:
         """None means that the sample stays as it is."""

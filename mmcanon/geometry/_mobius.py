@@ -17,7 +17,7 @@ from mmcanon.errors import InputError
 from ._labels import Labels
 from ._plane import Affine, Bend, Chain, Size, centre
 from ._read import Fill
-from ._warp import Warp
+from ._warp import Warp, size_of
 
 _SIDES = {"left": complex(-1), "right": complex(1), "top": complex(0, 1), "bottom": complex(0, -1)}
 _CORNERS = {f"{x}-{y}": (_SIDES[x] + _SIDES[y]) / math.sqrt(2) for x in ("left", "right") for y in ("top", "bottom")}
@@ -84,6 +84,8 @@ class Mobius:
 
     def as_warp(self, size: Size) -> Warp:
         """This map on an image of `size`, ready to chain with crops, flips and resizes."""
+        if len(size) != 2:
+            raise InputError(f"A size is (height, width), not {tuple(size)}")
         to_unit, to_pixels = _unit_square(*size)
         if self.c == 0:
             return Warp(size, size, Chain((to_pixels @ Affine(self.d / self.a, 0, -self.b / self.a) @ to_unit,)))
@@ -95,11 +97,11 @@ class Mobius:
 
     def warp_image(self, image: np.ndarray, padding_mode: str = "constant", fill: Fill = 0) -> np.ndarray:
         """`Warp.warp_image`, read bilinearly with no filter as in the paper. `'edge'` padding gives MPD-IB."""
-        return self.as_warp(image.shape[:2]).warp_image(image, padding_mode, fill, antialias=False)
+        return self.as_warp(size_of(image)).warp_image(image, padding_mode, fill, antialias=False)
 
     def warp_mask(self, mask: np.ndarray, padding_mode: str = "constant", fill: Fill = 0) -> np.ndarray:
         """`Warp.warp_mask` in the mask's own frame."""
-        return self.as_warp(mask.shape[:2]).warp_mask(mask, padding_mode, fill)
+        return self.as_warp(size_of(mask)).warp_mask(mask, padding_mode, fill)
 
     def warp_points(self, xy: ArrayLike, size: Size) -> np.ndarray:
         """`Warp.warp_points` on an image of `size`."""

@@ -31,8 +31,16 @@ def check_padding_mode(padding_mode: str) -> str:
     return padding_mode
 
 
+def check_fill(fill: Fill) -> list[float]:
+    """Return its values, if they are numbers."""
+    values = np.ravel(fill)
+    if values.dtype.kind not in "biuf" or values.size == 0:
+        raise InputError(f"fill must be a number, or one for each channel, not {fill!r}")
+    return values.tolist()
+
+
 def fill_per_channel(fill: Fill, channels: int) -> list[float]:
-    values = [fill] if isinstance(fill, int | float) else np.ravel(fill).tolist()
+    values = [fill] if isinstance(fill, int | float) else check_fill(fill)
     if len(values) not in (1, channels):
         raise InputError(f"fill has {len(values)} values, but the image has {channels} channels")
     return values * (channels // len(values))

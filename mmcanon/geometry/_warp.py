@@ -118,7 +118,7 @@ class Warp:
         return instances.warp(self._forward, self.output_size, tiles)
 
     def _check_size(self, array: np.ndarray) -> None:
-        if array.shape[:2] != self.input_size:
+        if size_of(array) != self.input_size:
             raise InputError(f"This warp takes an image of size {self.input_size}, not {array.shape[:2]}")
 
     def _to_source(self) -> Chain:
@@ -127,3 +127,10 @@ class Warp:
         if pole is not None and 0 <= pole.real <= width - 1 and 0 <= pole.imag <= height - 1:
             raise InputError(f"This map has its pole in the frame, at x = {pole.real:.0f}, y = {pole.imag:.0f}")
         return to_source
+
+
+def size_of(array: np.ndarray) -> Size:
+    if not isinstance(array, np.ndarray) or array.ndim < 2:
+        found = f"shape {array.shape}" if isinstance(array, np.ndarray) else type(array).__name__
+        raise InputError(f"Expected an (h, w) or (h, w, channels) NumPy array, not {found}")
+    return array.shape[:2]

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import Mobius, MobiusDistribution
-from mmcanon.geometry._read import Fill, check_padding_mode, fill_per_channel
+from mmcanon.geometry._read import Fill, check_fill, check_padding_mode, fill_per_channel
 
 from ._random import uniform
 
@@ -77,6 +77,7 @@ class RandomBatchMobius(nn.Module):
     ) -> None:
         super().__init__()
         self._views = MobiusDistribution(p, magnitude, d, views)
+        check_fill(fill)
         self._padding_mode, self._fill, self._compiled = check_padding_mode(padding_mode), fill, compiled
 
     def forward(self, images: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import Mobius
-from mmcanon.vision import RandomMobius, RandomMobiusResizedCrop
+from mmcanon.vision import RandomBatchMobius, RandomMobius, RandomMobiusResizedCrop
 
 SIZE = (60, 80)
 FIXED = {"p": 1, "magnitude": 0.3, "views": "right"}
@@ -177,3 +177,10 @@ def test_mistakes_are_named():
         RandomMobius()("photo.jpg")
     with pytest.raises(InputError, match="one size"):
         RandomMobius(p=1)(Image.new("L", (4, 4)), tv_tensors.Image(TENSOR))
+
+
+@pytest.mark.parametrize("kind", [RandomMobius, RandomBatchMobius])
+@pytest.mark.parametrize("fill", [None, "black", (), {tv_tensors.Image: 0}])
+def test_a_fill_that_is_no_number_is_refused_at_once(kind, fill):
+    with pytest.raises(InputError, match="fill must be a number"):
+        kind(fill=fill)
