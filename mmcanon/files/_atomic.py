@@ -29,4 +29,6 @@ def write_text(target: str | Path, text: str) -> None:
 
 
 def write_json(target: str | Path, content: object) -> None:
-    write_text(target, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+    text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+    # A file name that is not UTF-8 holds lone surrogates, whose Python escapes are JSON's too.
+    write_text(target, text.encode(errors="backslashreplace").decode())

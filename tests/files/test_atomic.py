@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from mmcanon.files import atomic_path, write_text
+from mmcanon.files import atomic_path, write_json, write_text
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -16,3 +18,9 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         fail_halfway()
     assert target.read_text() == "old"
     assert list(target.parent.iterdir()) == [target]
+
+
+def test_json_holds_file_names_that_are_not_utf8(tmp_path):
+    names = ["grün.jpg", b"gr\xfcn.jpg".decode(errors="surrogateescape")]
+    write_json(tmp_path / "names.json", names)
+    assert json.loads((tmp_path / "names.json").read_text(encoding="utf-8")) == names

@@ -1,3 +1,5 @@
+import struct
+
 import cv2
 import numpy as np
 import pytest
@@ -29,6 +31,26 @@ def test_exif_rotation_is_applied_as_in_mm_pipelines(tmp_path, orientation):
     exif[0x0112] = orientation
     Image.fromarray(GREYS).save(tmp_path / "a.jpg", exif=exif, quality=100)
     np.testing.assert_allclose(read_image(tmp_path / "a.jpg"), cv2.imread(str(tmp_path / "a.jpg")), atol=2)
+
+
+@pytest.mark.parametrize("tag", [(0x011A, 2, 3, b"72"), (0x0128, 4, 1, b"\xff\xff\xff")], ids=["text", "too large"])
+def test_a_tag_of_the_wrong_type_does_not_stop_the_rotation(tmp_path, tag):
+    tags = struct.pack("<H" + "HHI4s" * 2 + "I", 2, 0x0112, 3, 1, b"\x06", *tag, 0)
+    Image.fromarray(GREYS).save(tmp_path / "a.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags, quality=100)
+    np.testing.assert_allclose(read_image(tmp_path / "a.jpg")[..., 0], np.rot90(GREYS, -1), atol=2)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_other_formats_are_turned_once(tmp_path, name):
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    Image.fromarray(GREYS).save(tmp_path / name, exif=exif)
+    np.testing.assert_array_equal(read_image(tmp_path / name)[..., 0], np.rot90(GREYS, 2))
+
+
+def test_unreadable_exif_is_ignored(tmp_path):
+    Image.fromarray(GREYS).save(tmp_path / "a.png", exif=b"Exif\0\0not a TIFF header")
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png")[..., 0], GREYS)
 
 
 def test_faults_are_named(tmp_path):
