@@ -19,7 +19,7 @@ def counterparts(originals: Iterable[str], folder: Path) -> dict[str, str]:
         by_name[relative.name].append((relative.parent.parts, path))
         by_stem[relative.stem].append((relative.parent.parts, path))
         classes.add(relative.parent.name)
-    found = {}
+    found: dict[Path, str] = {}
     for original in originals:
         wanted = PurePosixPath(identity(original))
         named = by_name[wanted.name], by_stem[wanted.name], by_stem[wanted.stem]
@@ -32,5 +32,6 @@ def counterparts(originals: Iterable[str], folder: Path) -> dict[str, str]:
         matches = next(filter(None, choices), [])
         if len(matches) != 1:
             raise InputError(f"{folder} should hold one version of {original}, but holds {len(matches)}")
-        found[original] = str(matches[0])
-    return found
+        if (other := found.setdefault(matches[0], original)) != original:
+            raise InputError(f"{matches[0]} cannot stand for both {other} and {original}")
+    return {original: str(path) for path, original in found.items()}

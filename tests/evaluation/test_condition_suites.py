@@ -86,3 +86,5 @@ def test_counterparts_match_across_formats_and_layouts_but_never_across_classes(
     assert counterparts(expected, tmp_path) == {key: str(tmp_path / name) for key, name in expected.items()}
     with pytest.raises(InputError, match="but holds 0"):
         counterparts(["v/a/2.png"], tmp_path)
+    with pytest.raises(InputError, match="cannot stand for both"):  # the folder lacks class c
+        counterparts(["v/b/2.png", "v/c/2.png"], tmp_path)
