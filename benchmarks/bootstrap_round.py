@@ -45,7 +45,7 @@ def measure(name: str, rank_by: str, images: int, batch_size: int, folder: Path)
     config.train_cfg.update(max_epochs=EPOCHS, val_begin=EPOCHS + 1)
     for loader in map(config.get, LOADERS):
         folders = {"type": "mmcanon.ClassFolders", "data_root": str(folder), "pipeline": loader.dataset.pipeline}
-        loader.update(batch_size=batch_size, num_workers=0, dataset=folders)
+        loader.batch_size, loader.num_workers, loader.dataset = batch_size, 0, folders
     runner, hook = build_runner(config), TimedBootstrap(rank_by)
     runner.register_hook(hook)
     runner.train()

@@ -53,7 +53,7 @@ def measure(count: int) -> list[float]:
 
 
 if __name__ == "__main__":
-    columns = ["Build (µs)", "Update (µs)", "Save (µs)", "Load (µs)", "Kept (B)", "Peak (B)", "Saved (B)"]
+    columns = ["Build\n(µs)", "Update\n(µs)", "Save\n(µs)", "Load\n(µs)", "Kept\n(B)", "Peak\n(B)", "Saved\n(B)"]
     table = Table("Samples", *columns, title="For each sample", box=box.SIMPLE)
     for count in SIZES:
         table.add_row(f"{count:,}", *(f"{value:.2f}" if value < 10 else f"{value:.0f}" for value in measure(count)))

@@ -23,10 +23,14 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a sub-command and return the exit status: 2 after a mistake in the input, which is named in one line."""
     arguments = _parser().parse_args(argv)
-    # MMCV says to install its compiled build, which nothing here needs.
+    # Advice from the MM stack that a user should not follow: to compile MMCV, and to give up pkg_resources.
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated")
     warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
     try:
         arguments.run(arguments)
+    except KeyboardInterrupt:
+        print(f"mmcanon {arguments.command}: interrupted", file=sys.stderr)
+        return 130
     except Exception as error:
         if not is_mistake(error):
             raise
