@@ -13,12 +13,12 @@ import cv2
 import numpy as np
 import torch
 from lightly.data import LightlyDataset
-from lightly.transforms import BYOLTransform, DINOTransform, SimCLRTransform, SwaVTransform
+from lightly.transforms import DINOTransform, SimCLRTransform
 from PIL import Image, ImageOps
 from torch.utils.data import DataLoader
 
 from mmcanon.files import image_files, read_image
-from mmcanon.ssl import MobiusDINOTransform, MobiusSimCLRTransform, with_mobius
+from mmcanon.ssl import MobiusDINOTransform, MobiusSimCLRTransform
 
 IMAGES = 16
 BATCH_SIZE = 4
@@ -35,14 +35,14 @@ CONTESTS = {
         "MPD": MobiusDINOTransform(),
         "MPD-IB": MobiusDINOTransform(mobius_padding_mode="edge"),
     },
-    "BYOL": {"Lightly": BYOLTransform(), "with_mobius": with_mobius(BYOLTransform())},
-    "SwaV": {"Lightly": SwaVTransform(), "with_mobius": with_mobius(SwaVTransform())},
 }
 
 
 def images_a_second(loader: DataLoader) -> float:
-    start = time.perf_counter()
-    return sum(len(names) for _, _, names in loader) / (time.perf_counter() - start)
+    """Without workers the clock is this process's CPU time, which leaves out waiting for a core."""
+    clock = time.perf_counter if loader.num_workers else time.process_time
+    start = clock()
+    return sum(len(names) for _, _, names in loader) / (clock() - start)
 
 
 def compare(title: str, transforms: dict, folder: str, workers: int) -> None:
@@ -60,7 +60,7 @@ def compare(title: str, transforms: dict, folder: str, workers: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="photos, which are copied at 500 x 375")
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--workers", type=int, default=0)
     arguments = parser.parse_args()
     torch.manual_seed(0)
     np.random.seed(0)
