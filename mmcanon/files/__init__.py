@@ -8,6 +8,7 @@ from ._lists import Line, read_lines
 from ._paths import find_spelling, identity
 from ._points import read_points
 from ._seeding import file_generator
+from ._splits import held_out, split_folders
 
 __all__ = [
     "Line",
@@ -15,12 +16,14 @@ __all__ = [
     "class_folders",
     "file_generator",
     "find_spelling",
+    "held_out",
     "identity",
     "image_fault",
     "image_files",
     "read_image",
     "read_lines",
     "read_points",
+    "split_folders",
     "write_json",
     "write_text",
 ]

@@ -30,9 +30,13 @@ def image_files(folder: Path) -> list[Path]:
     return sorted(found, key=identity)
 
 
+def sub_folders(folder: Path) -> list[Path]:
+    """In sorted order, without the hidden ones."""
+    _require_folder(folder)
+    return sorted((child for child in folder.iterdir() if child.is_dir() and not _is_stray(child.name)), key=identity)
+
+
 def class_folders(folder: Path) -> dict[str, list[Path]]:
     """The images of each sub-folder that holds any, by the sub-folder's name, in sorted order."""
-    _require_folder(folder)
-    children = sorted((child for child in folder.iterdir() if child.is_dir()), key=identity)
-    found = {identity(child.name): image_files(child) for child in children if not _is_stray(child.name)}
+    found = {identity(child.name): image_files(child) for child in sub_folders(folder)}
     return {name: images for name, images in found.items() if images}

@@ -1,17 +1,13 @@
 """Which images of a folder are trained on, and which are tested."""
 
-import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from mmcanon.errors import InputError
-from mmcanon.files import class_folders, identity, image_fault, image_files
+from mmcanon.files import class_folders, held_out, identity, image_fault, image_files, split_folders
 
-_TRAIN_NAMES = ("train", "training")
-_TEST_NAMES = ("val", "valid", "validation", "test", "testing")  # ImageNet's test/ has no labels, so val/ comes first
-_HELD_OUT = 0.2
 _THREADS = 8
 _NAMED = 3
 
@@ -23,7 +19,7 @@ class Labelled(NamedTuple):
 
 def pretraining_images(root: Path) -> list[Path]:
     """All images below `root`, or only those of its `train/`, so that test images stay unseen."""
-    folder = _child(root, _TRAIN_NAMES) or root
+    folder = split_folders(root, allow_flat=True)["train"]
     paths = image_files(folder)
     if not paths:
         raise InputError(f"{folder} holds no images")
@@ -32,8 +28,9 @@ def pretraining_images(root: Path) -> list[Path]:
 
 def labelled_images(root: Path) -> tuple[list[str], Labelled, Labelled]:
     """The classes, the training set and the test set. Without a test folder, a fifth of each class is held out."""
-    train_folder = _child(root, _TRAIN_NAMES) or root
-    test_folder = _child(root, _TEST_NAMES) if train_folder != root else None
+    folders = split_folders(root, allow_flat=True)
+    train_folder = folders["train"]
+    test_folder = folders.get("val") or folders.get("test")  # ImageNet's test/ has no labels
     train = class_folders(train_folder)
     if len(train) < 2:
         raise InputError(f"A probe needs labels: {train_folder} must hold two or more class folders with images")
@@ -42,7 +39,7 @@ def labelled_images(root: Path) -> tuple[list[str], Labelled, Labelled]:
         if unknown := [name for name in test if name not in train]:
             raise InputError(f"{test_folder / unknown[0]} is not one of the classes in {train_folder}")
     else:
-        test = {name: _held_out(paths, train_folder) for name, paths in train.items()}
+        test = {name: held_out(paths, train_folder) for name, paths in train.items()}
         train = {name: sorted(set(paths) - set(test[name]), key=identity) for name, paths in train.items()}
     if not any(test.values()):
         raise InputError(f"{test_folder or train_folder} leaves no images in class folders to test on")
@@ -58,22 +55,6 @@ def require_sound(paths: Sequence[Path]) -> None:
         found = sorted(fault for share in pool.map(faults, range(_THREADS)) for fault in share)
     if found:
         raise InputError(f"{len(found)} of the images cannot be used, such as: {'; '.join(found[:_NAMED])}")
-
-
-def _child(root: Path, names: Sequence[str]) -> Path | None:
-    if not root.is_dir():
-        raise InputError(f"{root} is not a folder")
-    present = {child.name.lower(): child for child in root.iterdir() if child.is_dir()}
-    return next((present[name] for name in names if name in present), None)
-
-
-def _held_out(paths: list[Path], folder: Path) -> list[Path]:
-    """The images that `mmcanon.ClassFolders` holds out too, so that a probe and a fine-tuned model compare."""
-
-    def lot(path: Path) -> bytes:
-        return hashlib.sha256(f"0:{identity(path.relative_to(folder))}".encode(errors="surrogateescape")).digest()
-
-    return sorted(paths, key=lot)[: min(max(round(_HELD_OUT * len(paths)), 1), len(paths) - 1)]
 
 
 def _labelled(images: dict[str, list[Path]], classes: list[str]) -> Labelled:

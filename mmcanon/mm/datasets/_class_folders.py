@@ -1,6 +1,5 @@
 """A user's own images, one folder a class."""
 
-import hashlib
 from logging import WARNING
 from pathlib import Path
 from typing import Any, ClassVar
@@ -8,12 +7,10 @@ from typing import Any, ClassVar
 from mmengine.logging import print_log
 
 from mmcanon.errors import InputError
-from mmcanon.files import class_folders, identity
+from mmcanon.files import class_folders, held_out, split_folders
 from mmcanon.registry import DATASETS
 
 from ._split_dataset import SplitDataset
-
-_FOLDER_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 
 
 @DATASETS.register_module()
@@ -40,13 +37,14 @@ class ClassFolders(SplitDataset):
         root = Path(data_root).expanduser()
         if not root.is_dir():
             raise self._not_found(root)
-        folders = {"train": ""} if split == "all" else _split_folders(root)
+        folders = {"train": root} if split == "all" else split_folders(root)
         source = "val" if split == "test" and "test" not in folders else split
         self.val_fraction = val_fraction
         self.seed = seed
-        self._train_folder = root / folders["train"]
+        self._train_folder = folders["train"]
         self._holds_out = source in ("train", "val") and "val" not in folders
-        super().__init__(root, split, folders.get(source, folders["train"]), **kwargs)
+        folder = folders.get(source, self._train_folder)
+        super().__init__(root, split, "" if folder == root else folder.name, **kwargs)
 
     def load_data_list(self) -> list[dict[str, Any]]:
         folder = Path(self.img_prefix)
@@ -73,21 +71,5 @@ class ClassFolders(SplitDataset):
         return samples
 
     def _own_share(self, paths: list[Path]) -> list[Path]:
-        def lot(path: Path) -> bytes:
-            key = f"{self.seed}:{identity(path.relative_to(self._train_folder))}"
-            return hashlib.sha256(key.encode(errors="surrogateescape")).digest()
-
-        count = min(max(round(self.val_fraction * len(paths)), 1), len(paths) - 1)
-        held_out = set(sorted(paths, key=lot)[:count])
-        return [path for path in paths if (path in held_out) != (self.split == "train")]
-
-
-def _split_folders(root: Path) -> dict[str, str]:
-    """The name of each split's folder. Without a training folder, the root is that, and all folders are classes."""
-    present = {child.name.lower(): child.name for child in root.iterdir() if child.is_dir()}
-    found = {split: present[name] for split, names in _FOLDER_NAMES.items() for name in names if name in present}
-    # A folder named "train" that holds only images is a class, perhaps beside "bus".
-    is_split = "train" in found and any(
-        child.is_dir() and child.name[0] != "." for child in (root / found["train"]).iterdir()
-    )
-    return found if is_split else {"train": ""}
+        unseen = set(held_out(paths, self._train_folder, self.val_fraction, self.seed))
+        return [path for path in paths if (path in unseen) != (self.split == "train")]
