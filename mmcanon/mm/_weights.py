@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Mapping
 from logging import WARNING
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmengine.logging import print_log
 from mmengine.model import BaseTTAModel
@@ -13,6 +13,12 @@ from torch.nn.modules.utils import consume_prefix_in_state_dict_if_present
 
 from mmcanon.errors import InputError
 from mmcanon.mm.compat import extend_checkpoint_loading
+
+
+class Pretrained(NamedTuple):
+    filename: str
+    weights: dict[str, Any]
+    others: int  # how many of the file's keys lie outside the prefix
 
 
 def read_checkpoint(filename: str) -> dict[str, Any]:
@@ -46,14 +52,15 @@ def load_weights(model: nn.Module, checkpoint: dict[str, Any], filename: str) ->
         raise InputError(f"{filename} does not fit this config's model: it has no {untrained[0]}")
 
 
-def pretrained_weights(backbone: nn.Module) -> tuple[str, dict[str, Any]] | None:
+def pretrained_weights(backbone: nn.Module) -> Pretrained | None:
     """The file that the backbone's `Pretrained` init_cfg names, and its weights under that prefix, less the prefix."""
     source = getattr(backbone, "init_cfg", None)
     if not isinstance(source, dict) or source.get("type") != "Pretrained":
         return None
     checkpoint, prefix = read_checkpoint(source["checkpoint"]), source.get("prefix")
     stored, start = checkpoint.get("state_dict", checkpoint), f"{prefix.rstrip('.')}." if prefix else ""
-    return source["checkpoint"], {key.removeprefix(start): stored[key] for key in stored if key.startswith(start)}
+    weights = {key.removeprefix(start): stored[key] for key in stored if key.startswith(start)}
+    return Pretrained(source["checkpoint"], weights, len(stored) - len(weights))
 
 
 def require_some_match(model: nn.Module, weights: Mapping[str, Any], filename: str) -> None:

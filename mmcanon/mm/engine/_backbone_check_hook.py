@@ -6,7 +6,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import BaseLoop, Runner
 
 from mmcanon.errors import InputError
-from mmcanon.mm._weights import read_checkpoint
+from mmcanon.mm._weights import pretrained_weights
 from mmcanon.registry import HOOKS
 
 from ._access import bare_model
@@ -23,13 +23,10 @@ class BackboneCheckHook(Hook):
         if not isinstance(runner._train_loop, BaseLoop):
             return  # a test loads a whole model
         backbone = bare_model(runner).get_submodule("backbone")
-        source = backbone.init_cfg
-        if not isinstance(source, dict) or source.get("type") != "Pretrained":
+        pretrained = pretrained_weights(backbone)
+        if pretrained is None:
             raise InputError("BackboneCheckHook needs model.backbone.init_cfg = dict(type='Pretrained', ...)")
-        filename, prefix = source["checkpoint"], source.get("prefix")
-        checkpoint, start = read_checkpoint(filename), f"{prefix.rstrip('.')}." if prefix else ""
-        stored = checkpoint.get("state_dict", checkpoint)
-        weights = {key.removeprefix(start): stored[key] for key in stored if key.startswith(start)}
+        filename, weights, others = pretrained
         misfit = f"{filename} does not fit this config's backbone"
         try:
             # A real load, since a ViT resizes its position embedding on the way.
@@ -37,8 +34,7 @@ class BackboneCheckHook(Hook):
         except RuntimeError as error:
             raise InputError(f"{misfit}: {str(error).splitlines()[1].strip()}") from error
         if missing:
-            raise InputError(f"{misfit}: it lacks {len(missing)} keys, such as {start}{missing[0]}")
+            raise InputError(f"{misfit}: it lacks {len(missing)} keys, such as {missing[0]}")
         if unused:
-            raise InputError(f"{misfit}: {len(unused)} of its keys would go unused, such as {start}{unused[0]}")
-        others = len(stored) - len(weights)
+            raise InputError(f"{misfit}: {len(unused)} of its keys would go unused, such as {unused[0]}")
         runner.logger.info(f"{filename} fills all {len(weights)} keys of the backbone, and has {others} outside it")

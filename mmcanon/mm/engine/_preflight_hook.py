@@ -29,8 +29,7 @@ class PreflightHook(Hook):
         backbone = getattr(bare_model(runner), "backbone", None)
         is_training = isinstance(runner._train_loop, BaseLoop)
         if is_training and backbone is not None and (pretrained := pretrained_weights(backbone)):
-            filename, weights = pretrained
-            require_some_match(backbone, weights, filename)
+            require_some_match(backbone, pretrained.weights, pretrained.filename)
 
     def before_train(self, runner: Runner) -> None:
         model, training = bare_model(runner), leaf_datasets(runner.train_dataloader.dataset)
