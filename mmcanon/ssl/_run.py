@@ -23,6 +23,7 @@ from ._folders import require_sound
 from ._journal import AtomicCheckpointIO, EpochBar, Journal
 from ._loading import EpochSampler, TrainingImages
 from ._settings import option, resumed
+from ._sync_norm import TimmLayerSync
 from ._task import Task
 
 _MOST_WORKERS = 8
@@ -92,20 +93,22 @@ class Run:
         callbacks: list[Callback] = [Journal(self.folder, task.settings)]
         if sys.stdout.isatty():
             callbacks.append(EpochBar())
+        plugins: list[Any] = [AtomicCheckpointIO()]
+        if devices * nodes > 1 and self.device.type == "cuda":  # torch synchronises no batch norm on CPUs
+            plugins.append(TimmLayerSync())
         try:
             return Trainer(
                 accelerator=self.device.type,
                 devices=devices,
                 num_nodes=nodes,
                 strategy="ddp" if devices * nodes > 1 else "auto",
-                sync_batchnorm=devices * nodes > 1 and self.device.type == "cuda",  # torch has none for CPUs
                 use_distributed_sampler=False,
                 precision=self.precision,
                 max_epochs=last_epoch,
                 gradient_clip_val=task.GRADIENT_CLIP,
                 default_root_dir=self.folder,
                 callbacks=callbacks,
-                plugins=AtomicCheckpointIO(),
+                plugins=plugins,
                 logger=False,
                 enable_checkpointing=False,
                 enable_model_summary=False,
