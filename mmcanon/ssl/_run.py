@@ -2,9 +2,11 @@
 
 import logging
 import os
+import signal
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -84,7 +86,8 @@ class Run:
             start = f"Resuming after epoch {done}" if done else "Starting"
             hardware = f"{trainer.world_size} x {self.device.type}"
             print(f"{start}: {len(paths)} images, {len(loader)} steps an epoch, on {hardware}", flush=True)
-        trainer.fit(task, loader, ckpt_path=self.checkpoint if done else None)
+        with _plain_endings(trainer, settings.batch_size):
+            trainer.fit(task, loader, ckpt_path=self.checkpoint if done else None)
         return trainer
 
     def _trainer(self, task: Task, last_epoch: int) -> Trainer:
@@ -143,6 +146,22 @@ class Run:
             persistent_workers=workers > 0,
             pin_memory=self.device.type == "cuda",
         )
+
+
+@contextmanager
+def _plain_endings(trainer: Trainer, batch_size: int) -> Iterator[None]:
+    """Left alone, Lightning exits in silence: with 1 after Ctrl-C, and after SIGTERM with 0, as if it had finished."""
+    try:
+        yield
+    except SystemExit as stop:
+        if trainer.received_sigterm:
+            raise SystemExit(128 + signal.SIGTERM) from None
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
+    except torch.cuda.OutOfMemoryError as error:
+        advice = "lower --batch-size, use more --devices, or add --precision bf16-mixed"
+        raise InputError(f"The GPU has too little memory for a batch of {batch_size}: {advice}") from error
 
 
 def _quieten_lightning() -> None:

@@ -18,3 +18,29 @@ def test_synchronised_batch_norm_keeps_timms_activations():
     assert isinstance(model.bn1, nn.SyncBatchNorm)
     assert torch.equal(model.forward_features(images), expected)
     assert torch.equal(sync.revert(model).eval().forward_features(images), expected)
+
+
+def test_a_run_that_is_stopped_does_not_pass_for_a_finished_one(specimens, tmp_path, monkeypatch, capsys):
+    def stop_in_second_epoch(how):
+        monkeypatch.setattr(SimCLR, "on_after_backward", lambda self: self.current_epoch and signal.raise_signal(how))
+        return main(pretrain_arguments("simclr", specimens, tmp_path, "--resume"))
+
+    with pytest.raises(SystemExit) as stop:
+        stop_in_second_epoch(signal.SIGTERM)
+    assert stop.value.code == 143
+    # A shell starts background jobs with Ctrl-C ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert stop_in_second_epoch(signal.SIGINT) == 130
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert "interrupted" in capsys.readouterr().err
+    assert history(tmp_path, "epoch") == [1]
+
+
+def test_a_full_gpu_gets_advice(specimens, tmp_path, monkeypatch, capsys):
+    def run_out(self):
+        raise torch.cuda.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(SimCLR, "on_after_backward", run_out)
+    assert "batch of 8: lower --batch-size" in refusal(pretrain_arguments("simclr", specimens, tmp_path), capsys)
