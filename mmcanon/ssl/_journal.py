@@ -35,16 +35,19 @@ class EpochBar(RichProgressBar):
 
 
 class Journal(Callback):
-    def __init__(self, folder: Path, settings: Training) -> None:
+    def __init__(self, folder: Path, settings: Training, images: int) -> None:
         self._folder = folder
         self._settings = settings
+        self._images = images
         self._epochs: list[dict[str, float]] = []
         self._start = 0.0
 
     def state_dict(self) -> dict[str, Any]:
-        return {"epochs": self._epochs}
+        return {"epochs": self._epochs, "images": self._images}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if (images := state_dict.get("images", self._images)) != self._images:
+            raise InputError(f"The run to resume was trained on {images} images, but --data has {self._images}")
         self._epochs = state_dict["epochs"]
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -77,7 +77,7 @@ class Run:
         done = read_checkpoint(self.checkpoint, task.COMMAND)["epoch"] + 1 if self.checkpoint.exists() else 0
         if settings.epochs < done:
             raise InputError(f"The run to resume has done {done} epochs, more than --epochs {settings.epochs}")
-        trainer = self._trainer(task, min(settings.epochs, done + (self.stop_after or settings.epochs)))
+        trainer = self._trainer(task, len(paths), min(settings.epochs, done + (self.stop_after or settings.epochs)))
         if trainer.is_global_zero:
             require_sound(paths)
         loader = self._loader(TrainingImages(paths, task.transform, settings.seed, labels), task, trainer, done)
@@ -90,10 +90,10 @@ class Run:
             trainer.fit(task, loader, ckpt_path=self.checkpoint if done else None)
         return trainer
 
-    def _trainer(self, task: Task, last_epoch: int) -> Trainer:
+    def _trainer(self, task: Task, images: int, last_epoch: int) -> Trainer:
         _quieten_lightning()
         devices, nodes = self._layout()
-        callbacks: list[Callback] = [Journal(self.folder, task.settings)]
+        callbacks: list[Callback] = [Journal(self.folder, task.settings, images)]
         if sys.stdout.isatty():
             callbacks.append(EpochBar())
         plugins: list[Any] = [AtomicCheckpointIO()]

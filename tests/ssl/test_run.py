@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 import pytest
@@ -44,3 +45,11 @@ def test_a_full_gpu_gets_advice(specimens, tmp_path, monkeypatch, capsys):
 
     monkeypatch.setattr(SimCLR, "on_after_backward", run_out)
     assert "batch of 8: lower --batch-size" in refusal(pretrain_arguments("simclr", specimens, tmp_path), capsys)
+
+
+def test_a_run_is_not_resumed_on_other_images(pretrained, specimens, tmp_path, capsys):
+    data, run = shutil.copytree(specimens, tmp_path / "data"), shutil.copytree(pretrained["simclr"], tmp_path / "run")
+    shutil.copytree(specimens / "train", data / "train/more")
+    arguments = pretrain_arguments("simclr", data, run, "--resume --epochs 4")
+    assert "trained on 21 images, but --data has 42" in refusal(arguments, capsys)
+    assert history(run, "epoch") == [1, 2, 3]
