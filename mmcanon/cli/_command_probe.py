@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     _check(arguments)
 
     from mmcanon.files import write_json
-    from mmcanon.ssl._checkpoints import checkpoint_file, read_pretrained
+    from mmcanon.ssl._checkpoints import checkpoint_file, epochs_done, read_pretrained
     from mmcanon.ssl._pretrain import untrained
     from mmcanon.ssl._probe import Probe
 
@@ -45,6 +45,12 @@ def run(arguments: argparse.Namespace) -> None:
     source = arguments.pd_set.expanduser() if arguments.pd_set else recipe_from(arguments)
     checkpoint = checkpoint_file(arguments.checkpoint)
     backbone, settings = read_pretrained(checkpoint)
+    subject = {
+        "checkpoint": str(checkpoint),
+        "untrained": arguments.untrained,
+        "pretrained_epochs": 0 if arguments.untrained else epochs_done(checkpoint, "pretrain"),
+        "data": str(arguments.data),
+    }
     if arguments.untrained:
         backbone = untrained(settings).backbone
     name = f"{arguments.protocol}_untrained" if arguments.untrained else arguments.protocol
@@ -55,7 +61,6 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         result = probe.knn(**given(arguments, ["neighbours"]))
     if result is not None:
-        subject = {"checkpoint": str(checkpoint), "untrained": arguments.untrained}
         result = dataclasses.replace(result, settings=result.settings | subject)
         write_json(place.folder / "results.json", result.as_dict())
         print_conditions(result)

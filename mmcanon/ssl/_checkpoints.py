@@ -49,6 +49,10 @@ def read_checkpoint(path: str | Path, command: str) -> dict[str, Any]:
     return checkpoint
 
 
+def epochs_done(path: str | Path, command: str) -> int:
+    return read_checkpoint(path, command)["epoch"] + 1
+
+
 def read_pretrained(path: str | Path) -> tuple[nn.Module, Pretraining]:
     checkpoint = read_checkpoint(path, "pretrain")
     settings = Pretraining(**stored_settings(checkpoint))

@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader
 
 from mmcanon.errors import InputError
 
-from ._checkpoints import LAST, read_checkpoint, stored_settings
+from ._checkpoints import LAST, epochs_done, read_checkpoint, stored_settings
 from ._folders import require_sound
 from ._journal import AtomicCheckpointIO, EpochBar, Journal
 from ._loading import EpochSampler, TrainingImages
@@ -74,7 +74,7 @@ class Run:
 
     def fit(self, task: Task, paths: Sequence[Path], labels: Sequence[int] | None = None) -> Trainer:
         settings = task.settings
-        done = read_checkpoint(self.checkpoint, task.COMMAND)["epoch"] + 1 if self.checkpoint.exists() else 0
+        done = epochs_done(self.checkpoint, task.COMMAND) if self.checkpoint.exists() else 0
         if settings.epochs < done:
             raise InputError(f"The run to resume has done {done} epochs, more than --epochs {settings.epochs}")
         trainer = self._trainer(task, len(paths), min(settings.epochs, done + (self.stop_after or settings.epochs)))

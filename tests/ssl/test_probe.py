@@ -107,3 +107,9 @@ def test_mistakes_are_named(pretrained, specimens, tmp_path, capsys):
     assert "empty.jpg is not an image" in message(data)
     (data / "val/species_00").rename(data / "val/other")
     assert "other is not one of the classes" in message(data)
+
+
+def test_the_results_say_how_far_pretraining_had_come(specimens, colours, tmp_path):
+    run = pretrain("simclr", specimens, tmp_path / "run", "--stop-after 1")
+    settings = probe(run, colours, tmp_path / "out")["settings"]
+    assert (settings["pretrained_epochs"], settings["pretraining"]["epochs"], settings["data"]) == (1, 3, str(colours))
