@@ -31,7 +31,7 @@ def random_turns(count):
 
 def tiny_config(data_root, work_dir, name="canon/tiny_specimens_boot", **overrides):
     """A demo config made smaller still. Write `a__b` for the option `a.b`."""
-    from mmcanon.mm.config import load_config
+    from mmcanon.mm._config import load_config
 
     options = {
         "work_dir": str(work_dir),

@@ -16,9 +16,9 @@ from mmcanon.evaluation._pd_set import read_manifest, subset_folders
 from mmcanon.evaluation._perspective import SUBSETS
 from mmcanon.evaluation._suite import Batches
 from mmcanon.files import class_folders, image_fault
+from mmcanon.mm._config import leaf_configs
 from mmcanon.mm._subject import Subject
 from mmcanon.mm._suite_steps import Distort, Redirect
-from mmcanon.mm.config import leaf_configs
 from mmcanon.mm.datasets._imagenet_e import ORIGINAL
 
 

@@ -53,6 +53,6 @@ def overrides(arguments: argparse.Namespace) -> dict[str, object]:
 
 def config_from(arguments: argparse.Namespace) -> Config:
     """The config that `arguments.config` names, with `--cfg-options` and `--data-root` applied."""
-    from mmcanon.mm.config import load_config
+    from mmcanon.mm._config import load_config
 
     return load_config(arguments.config, arguments.data_root, overrides(arguments))

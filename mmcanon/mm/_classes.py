@@ -6,7 +6,7 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS, DefaultScope
 
 from mmcanon.errors import InputError
-from mmcanon.mm.config import leaf_configs
+from mmcanon.mm._config import leaf_configs
 
 
 def count_classes(config: Config) -> None:

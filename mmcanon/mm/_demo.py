@@ -8,9 +8,9 @@ from mmengine.runner import Runner
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, frechet_spread
+from mmcanon.mm._config import load_config
 from mmcanon.mm._launch import build_runner
 from mmcanon.mm._subject import Subject
-from mmcanon.mm.config import load_config
 from mmcanon.mm.engine import BootstrapHook
 
 

@@ -10,7 +10,7 @@ from mmengine.runner import Runner
 
 from mmcanon.errors import InputError
 from mmcanon.mm._classes import count_classes
-from mmcanon.mm.config import LOADERS, leaf_configs
+from mmcanon.mm._config import LOADERS, leaf_configs
 
 
 def build_runner(config: Config, pin_memory: bool = True, persistent_workers: bool = True) -> Runner:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from mmcanon.geometry import Pose
-from mmcanon.mm.config import leaf_configs
+from mmcanon.mm._config import leaf_configs
 from mmcanon.mm.datasets._leaves import leaf_datasets
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.transforms import CircularMask, SquareResize

@@ -1,4 +1,4 @@
-"""Internal: finding a config and pointing it at the user's data."""
+"""Finding a config and pointing it at the user's data."""
 
 import difflib
 from collections.abc import Iterator, Mapping
