@@ -65,7 +65,7 @@ def _warp_in_torch(image: Tensor, drawn: Drawn) -> Tensor:
 def _warp_palette(image: Image.Image, drawn: Drawn) -> Image.Image:
     """Palette entries cannot be mixed, so each pixel takes the nearest one."""
     bands = "RGBA" if image.palette and image.palette.mode == "RGBA" else "RGB"
-    palette = np.reshape(image.getpalette(bands) or [], (-1, len(bands)))
+    palette: np.ndarray = np.reshape(image.getpalette(bands) or [], (-1, len(bands)))
     colour = [*fill_per_channel(drawn.fill, 3), 255][: len(bands)]
     if len(palette) < 256 and colour not in palette.tolist():
         palette = np.vstack([palette, colour])

@@ -35,7 +35,7 @@ class SquareResize(BaseTransform):
         if self.padding_mode == "constant" and self.size * 2 > min(image.shape[:2]):
             # Unless it shrinks a lot, the rim reads past the outermost pixel centres, and black there shows the turn.
             image = np.pad(image, [(1, 1), (1, 1), (0, 0)][: image.ndim], mode="edge")
-            warp = warp @ Warp.crop(image.shape[:2], 1, 1, warp.input_size)
+            warp = warp @ Warp.crop((image.shape[0], image.shape[1]), 1, 1, warp.input_size)
         results["img"] = warp.warp_image(image, self.padding_mode)
         results["img_shape"] = square
         return results
