@@ -49,7 +49,7 @@ def knn_accuracies(backbones, root):
 
 
 @pytest.mark.parametrize("method", RECIPES)
-def test_the_loss_falls_without_collapse_and_simclr_beats_untrained_features(method, moths, tmp_path):
+def test_the_loss_falls_and_the_features_beat_untrained_ones(method, moths, tmp_path):
     options = f"--method {method} {SMALL} {RECIPES[method]} --epochs 4 --batch-size 32 --workers 0 --accelerator cpu"
     assert main(["pretrain", "--data", str(moths), "--work-dir", str(tmp_path), *options.split()]) == 0
     backbone, settings = read_pretrained(tmp_path)
@@ -58,5 +58,4 @@ def test_the_loss_falls_without_collapse_and_simclr_beats_untrained_features(met
     print(f"kNN {before:.1%} -> {after:.1%}, losses {losses}, spreads {spreads}")
     assert losses[-1] < losses[0]
     assert min(spreads) > 0.2
-    if method == "simclr":  # at this size, DINO's kNN accuracy stays within noise of the untrained backbone's
-        assert after > before
+    assert after > before  # for DINO, by a margin within noise: see docs/ssl-results.md
