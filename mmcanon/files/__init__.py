@@ -1,6 +1,7 @@
 """Internal: reading files as users save them, and writing them so that a crash loses nothing."""
 
 from ._atomic import atomic_path, write_json, write_text
+from ._csv import read_csv, write_csv
 from ._folders import class_folders, image_files
 from ._image_check import image_fault
 from ._images import read_image
@@ -20,10 +21,12 @@ __all__ = [
     "identity",
     "image_fault",
     "image_files",
+    "read_csv",
     "read_image",
     "read_lines",
     "read_points",
     "split_folders",
+    "write_csv",
     "write_json",
     "write_text",
 ]
