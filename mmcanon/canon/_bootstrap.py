@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Pose, Spread, frechet_spread
+from mmcanon.geometry import Pose, Spread, frechet_spread, scale_spread
 
 from ._table import PoseTable
 
 _NOTICEABLE_DEGREES = 1.0
+_NOTICEABLE_ZOOM = math.log(1.02)
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,19 @@ class RoundReport:
         spread: Of the poses predicted for all samples, before the update.
         rows: The picked samples, the highest loss first.
         corrections: The pose that was undone for each pick.
+        scale_spread: Of the predicted scales.
     """
 
     spread: Spread
     rows: Tensor
     corrections: Pose
+    scale_spread: Spread = Spread(1.0, 0.0)  # noqa: RUF009
 
     @property
     def moved(self) -> int:
-        """How many picks were turned by a degree or more."""
-        return int((self.corrections.degrees.abs() >= _NOTICEABLE_DEGREES).sum())
+        """How many picks were turned by a degree or more, or zoomed by 2% or more."""
+        is_turned = self.corrections.degrees.abs() >= _NOTICEABLE_DEGREES
+        return int((is_turned | (self.corrections.scale.log().abs() >= _NOTICEABLE_ZOOM)).sum())
 
     @property
     def unchanged(self) -> int:
@@ -46,18 +50,24 @@ class BootstrapRound:
     Args:
         fraction: The share of all samples to pick, rounded up.
         min_confidence: Samples whose pose is less certain than this are never picked.
-        recentre: Keep "upright" where most of the original images point, should the canonicalizer drift from it.
+        recentre: Keep "upright" where most of the original images point, should the canonicalizer drift from it,
+            and scale 1 at their median size.
+        max_scale: No sample's corrections add up to a zoom, in or out, of more than this. Unlike angles, scales
+            could drift without end.
     """
 
     fraction: float = 0.01
     min_confidence: float = 0.0
     recentre: bool = False
+    max_scale: float = 1.5
 
     def __post_init__(self) -> None:
         if not isinstance(self.fraction, Real) or not 0 < float(self.fraction) <= 1:
             raise InputError(f"fraction must lie in (0, 1], not {self.fraction!r}; 1% is 0.01")
         if not isinstance(self.min_confidence, Real) or not 0 <= float(self.min_confidence) <= 1:
             raise InputError(f"min_confidence must lie in [0, 1], not {self.min_confidence!r}")
+        if not isinstance(self.max_scale, Real) or not 1 <= float(self.max_scale) < math.inf:
+            raise InputError(f"max_scale must be 1 or more, not {self.max_scale!r}")
 
     def apply(
         self, table: PoseTable, pose: Pose, confidence: Tensor, loss: Tensor, order: int | None = None
@@ -68,7 +78,7 @@ class BootstrapRound:
         """
         if not len(table) == len(pose) == len(confidence) == len(loss):
             raise ValueError(f"A round needs a pose, a confidence and a loss for each of {len(table)} samples")
-        diverged = int((~(loss.isfinite() & pose.angle.isfinite())).sum())
+        diverged = int((~(loss.isfinite() & pose.angle.isfinite() & pose.scale.isfinite())).sum())
         if diverged:
             raise InputError(f"Training has diverged: {diverged} samples have no finite loss. Lower the learning rate")
         ranked = loss.argsort(descending=True, stable=True)
@@ -76,14 +86,19 @@ class BootstrapRound:
         rows = ranked[confidence[ranked] >= self.min_confidence][:count]
         corrections = pose[rows]
         if self.recentre:
-            corrections = corrections @ _common_direction(table[:] @ pose, order).inverse()
+            corrections = corrections @ common_pose(table[:] @ pose, order).inverse()
+        so_far = table[rows].scale
+        # A table that was seeded beyond the bound may stay there, but go no further.
+        low, high = (1 / (self.max_scale * so_far)).clamp(max=1), (self.max_scale / so_far).clamp(min=1)
+        corrections = Pose(corrections.angle, corrections.scale.clamp(low, high))
         table.compose(rows, corrections)
-        return RoundReport(frechet_spread(pose), rows, corrections)
+        return RoundReport(frechet_spread(pose), rows, corrections, scale_spread(pose))
 
 
-def _common_direction(poses: Pose, order: int | None) -> Pose:
+def common_pose(poses: Pose, order: int | None = None) -> Pose:
+    """Where most of the poses point, and their median scale."""
     # Not the Fréchet mean: a few upside-down images drag that, while they leave the resultant's direction alone.
     angle = torch.atan2(poses.angle.sin().sum(), poses.angle.cos().sum())
     if order is not None:
         angle = (angle * order / math.tau).round() * math.tau / order
-    return Pose(angle)
+    return Pose(angle, poses.scale.median())

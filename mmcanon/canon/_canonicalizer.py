@@ -1,16 +1,21 @@
 """Turning a batch of images upright."""
 
-import math
+from dataclasses import asdict
+from numbers import Real
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Pose
+from mmcanon.geometry import Pose, disc
 
+from ._copies import random_copies
+from ._file import read_canonicalizer, write_canonicalizer
 from ._posterior import Posterior, Prior
 from .scorers import Scorer
+from .scorers._base import require_positive
 
 
 class Estimate(NamedTuple):
@@ -22,7 +27,7 @@ class Estimate(NamedTuple):
 
 
 class Canonicalizer(nn.Module):
-    """Finds how each image is turned and undoes it with one resampling.
+    """Finds how each image is turned, and enlarged if the scorer has scales, and undoes it with one resampling.
 
     >>> from mmcanon.canon import PolarScorer
     >>> aligned, pose = Canonicalizer(PolarScorer())(torch.rand(2, 3, 96, 96))
@@ -30,12 +35,15 @@ class Canonicalizer(nn.Module):
     (torch.Size([2, 3, 96, 96]), torch.Size([2]))
 
     Args:
-        scorer: The equivariant network that scores each angle.
+        scorer: The equivariant network that scores each pose.
         prior: What `Estimate.prior_loss` measures against; by default the paper's.
-        turned_copies: In training, score this many randomly turned copies of each image in its place. An exactly
+        turned_copies: In training, score this many randomly posed copies of each image in its place. An exactly
             equivariant scorer sees no difference; a real one can no longer learn the pixel grid.
         end_to_end: Let a loss on the aligned image reach the scorer through the resampling.
         fill: What the corners that a turn uncovers are filled with: a number, or one for each channel.
+        passes: In evaluation, predict this many times, each time on the image as aligned so far.
+        min_confidence: In evaluation, leave an image as it is if its pose is less certain than this.
+        mirror: In evaluation, also score each image's mirror image. For subjects whose mirror image is upright too.
     """
 
     fill: Tensor
@@ -47,16 +55,25 @@ class Canonicalizer(nn.Module):
         turned_copies: int = 0,
         end_to_end: bool = True,
         fill: Tensor | float = 0.0,
+        passes: int = 1,
+        min_confidence: float = 0.0,
+        mirror: bool = False,
     ) -> None:
         super().__init__()
         if not isinstance(scorer, Scorer):
             raise InputError(f"scorer must be a Scorer, such as PolarScorer, not {type(scorer).__name__}")
         if not isinstance(turned_copies, int) or turned_copies < 0:
             raise InputError(f"turned_copies must be a whole number, 0 or more, not {turned_copies}")
+        if not isinstance(min_confidence, Real) or not 0 <= float(min_confidence) <= 1:
+            raise InputError(f"min_confidence must lie in [0, 1], not {min_confidence!r}")
+        require_positive(passes=passes)
         self.scorer = scorer
         self.prior = prior or Prior()
         self.turned_copies = turned_copies
         self.end_to_end = end_to_end
+        self.passes = passes
+        self.min_confidence = min_confidence
+        self.mirror = mirror
         self.register_buffer("fill", torch.as_tensor(fill, dtype=torch.float32), persistent=False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Pose]:
@@ -65,22 +82,61 @@ class Canonicalizer(nn.Module):
         return self.undo(images, pose), pose
 
     def posterior(self, images: Tensor) -> Posterior:
-        return Posterior(self.scorer(images), self.scorer.continuous)
+        """The belief after one pass."""
+        return self._posterior(images)
 
     def estimate(self, images: Tensor) -> Estimate:
-        turns_copies = self.training and self.turned_copies > 0
-        posterior = self._posterior_of_turned_copies(images) if turns_copies else self.posterior(images)
-        pose, confidence = posterior.peak()
-        count = len(images)
-        return Estimate(pose[:count], confidence[:count], self.prior.loss(posterior).view(-1, count).mean(dim=0))
+        if self.training:
+            return self._training_estimate(images)
+        posterior = self.posterior(images)
+        return Estimate(*self._candidates(images, posterior, 1)[0], self.prior.loss(posterior))
+
+    def candidates(self, images: Tensor, count: int) -> list[tuple[Pose, Tensor]]:
+        """The `count` likeliest poses that are at least 45 degrees apart, each with its confidence."""
+        return self._candidates(images, self.posterior(images), count)
 
     def undo(self, images: Tensor, pose: Pose) -> Tensor:
-        return (pose if self.end_to_end else pose.detach()).inverse().warp_batch(images, self.fill)
+        """With scales, the result is masked to its disc, since a zoom has moved the edge of any earlier mask."""
+        aligned = (pose if self.end_to_end else pose.detach()).inverse().warp_batch(images, self.fill)
+        if len(self.scorer.scales) == 1:
+            return aligned
+        fill = self.fill.reshape(-1, 1, 1).to(aligned)
+        return (aligned - fill) * aligned.new_tensor(disc((images.shape[-2], images.shape[-1]))) + fill
 
-    def _posterior_of_turned_copies(self, images: Tensor) -> Posterior:
-        """One row for each copy, its angles those of the unturned image."""
-        copies = images.repeat(self.turned_copies, 1, 1, 1)
-        steps = torch.rand(len(copies), device=images.device) * self.scorer.bins
-        turn = Pose((steps if self.scorer.continuous else steps.floor()) * math.tau / self.scorer.bins)
-        logits = self.scorer(turn.warp_batch(copies, self.fill))
-        return Posterior(logits, self.scorer.continuous, origin=turn.inverse())
+    def save(self, path: str | Path) -> None:
+        """Write the weights and settings into one `.safetensors` file."""
+        names = ("turned_copies", "end_to_end", "passes", "min_confidence", "mirror")
+        options = {"prior": asdict(self.prior), "fill": self.fill.tolist()}
+        write_canonicalizer(Path(path), self.scorer, options | {name: getattr(self, name) for name in names})
+
+    @staticmethod
+    def load(path: str | Path, scorer: Scorer | None = None) -> "Canonicalizer":
+        """What `save` wrote, in evaluation mode. A scorer that holds your own network has to be built and passed."""
+        scorer, options = read_canonicalizer(Path(path), scorer)
+        return Canonicalizer(scorer, **options | {"prior": Prior(**options["prior"])}).eval()
+
+    def _posterior(self, images: Tensor, origin: Pose | None = None) -> Posterior:
+        logits = self.scorer(images)
+        if self.mirror and not self.training:
+            logits = (logits + self.scorer(images.flip(-1)).flip(-1).roll(1, dims=-1)) / 2
+        return Posterior(logits, self.scorer.continuous, origin, self.scorer.scales)
+
+    def _training_estimate(self, images: Tensor) -> Estimate:
+        if self.turned_copies:
+            copies, turn = random_copies(images.repeat(self.turned_copies, 1, 1, 1), self.scorer, self.fill)
+            posterior = self._posterior(copies, origin=turn.inverse())
+        elif self.scorer.needs_copies:
+            raise InputError(f"This {type(self.scorer).__name__} learns from posed copies: set turned_copies=1")
+        else:
+            posterior = self.posterior(images)
+        (pose, confidence), count = posterior.peak(), len(images)
+        return Estimate(pose[:count], confidence[:count], self.prior.loss(posterior).view(-1, count).mean(dim=0))
+
+    def _candidates(self, images: Tensor, posterior: Posterior, count: int) -> list[tuple[Pose, Tensor]]:
+        for _ in range(self.passes - 1):
+            pose = posterior.peak()[0]
+            shift = Pose(pose.angle)  # the scale is read afresh: a zoom would draw the mask's edge into view
+            posterior = self._posterior(shift.inverse().warp_batch(images, self.fill), origin=shift)
+        peaks = posterior.peaks(count)
+        is_sure = peaks[0][1] >= self.min_confidence
+        return [(Pose(pose.angle.where(is_sure, 0), pose.scale.where(is_sure, 1)), mass) for pose, mass in peaks]

@@ -1,6 +1,7 @@
-"""A belief about how an image is turned, and the prior that says it is upright."""
+"""A belief about how an image is turned and enlarged, and the prior that says it is neither."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -13,19 +14,27 @@ _WINDOW = math.radians(22.5)  # either side of the peak
 
 
 class Posterior:
-    """For each of n images, a distribution over evenly spaced angles (equation 2).
+    """For each of n images, a distribution over evenly spaced angles, and over `scales` (equation 2).
 
-    Bin k of `logits` (n, bins) stands for the angle `origin + k * 360 / bins` degrees. If `continuous`,
-    the bins sample a density over all angles; otherwise they are the only angles there are.
+    Bin k of `logits`, (n, bins) or (n, scales, bins), stands for the angle `origin + k * 360 / bins` degrees. If
+    `continuous`, the bins sample a density over all angles; otherwise they are the only angles there are.
+    `log_probabilities` are those of the angles, whatever the scale.
     """
 
-    def __init__(self, logits: Tensor, continuous: bool = True, origin: Pose | None = None) -> None:
-        self.log_probabilities = logits.float().log_softmax(dim=1)
-        self._best_bin = logits.argmax(dim=1, keepdim=True)
+    def __init__(
+        self, logits: Tensor, continuous: bool = True, origin: Pose | None = None, scales: Sequence[float] = (1.0,)
+    ) -> None:
+        bins = logits.shape[-1]
+        by_scale = logits.float().reshape(-1, len(scales), bins)
+        self._joint = by_scale.flatten(1).log_softmax(dim=1).view_as(by_scale)
+        self.log_probabilities = self._joint.logsumexp(dim=1)
+        self._scores = by_scale.detach().logsumexp(dim=1)  # normalising can round two near bins into a tie
         self.continuous = continuous
-        self.step = math.tau / logits.shape[1]
-        angles = torch.arange(logits.shape[1], device=logits.device) * self.step
-        self.angles = Pose(angles if origin is None else angles + origin.angle[:, None]).angle.expand_as(logits)
+        self.step = math.tau / bins
+        angles = torch.arange(bins, device=logits.device) * self.step
+        self.angles = Pose(angles if origin is None else angles + origin.angle[:, None]).angle.expand_as(self._scores)
+        log_scales = by_scale.new_tensor([[math.log(scale) for scale in scales]])
+        self._log_scales = log_scales if origin is None else log_scales + origin.scale.log()[:, None]
 
     def peak(self) -> tuple[Pose, Tensor]:
         """The likeliest pose, and the confidence in it: the mass within 22.5 degrees.
@@ -33,26 +42,44 @@ class Posterior:
         A continuous pose is the mean within that window. A discrete one is the best bin, with a
         straight-through gradient.
         """
-        probabilities = self.log_probabilities.exp()
-        best = self.angles.gather(1, self._best_bin)
-        offsets = Pose(self.angles - best).angle
+        return self.peaks(1)[0]
+
+    def peaks(self, count: int) -> list[tuple[Pose, Tensor]]:
+        """As `peak`, for the `count` highest peaks whose windows do not overlap. Those that do not fit get no mass."""
+        found, is_free = [], torch.ones_like(self._scores, dtype=torch.bool)
+        for _ in range(count):
+            best_bin = self._scores.masked_fill(~is_free, -math.inf).argmax(dim=1, keepdim=True)
+            best = self.angles.gather(1, best_bin)
+            offsets = Pose(self.angles - best).angle
+            pose, mass = self._around(best[:, 0], offsets)
+            found.append((pose, mass * is_free.gather(1, best_bin)[:, 0]))
+            is_free = is_free & (offsets.abs() > 2 * _WINDOW - 1e-4)
+        return found
+
+    def _around(self, best: Tensor, offsets: Tensor) -> tuple[Pose, Tensor]:
         if self.continuous:
             # A bin counts by its share of the window, so that confidence does not depend on the number of bins.
-            near = probabilities * ((_WINDOW - offsets.abs()) / self.step + 0.5).clamp(0, 1)
-            shift = (near * offsets).sum(dim=1) / near.sum(dim=1)
+            window = ((_WINDOW - offsets.abs()) / self.step + 0.5).clamp(0, 1)
         else:
-            near = probabilities * (offsets.abs() <= _WINDOW + 1e-4)
+            window = (offsets.abs() <= _WINDOW + 1e-4).float()
+        probabilities = self.log_probabilities.exp()
+        near = probabilities * window
+        if self.continuous:
+            shift = (near * offsets).sum(dim=1) / near.sum(dim=1).clamp(min=1e-30)
+        else:
             pull = (probabilities * offsets.sin()).sum(dim=1)
             shift = pull - pull.detach()
-        return Pose(best[:, 0] + shift), near.sum(dim=1).clamp(max=1)
+        # Squaring keeps the mean near the peak, where a plain one would lean towards the middle of the range.
+        weights = (2 * (self._joint + window.log()[:, None]).logsumexp(dim=2)).softmax(dim=1)
+        return Pose(best + shift, (weights * self._log_scales).sum(dim=1).exp()), near.sum(dim=1).clamp(max=1)
 
 
 @dataclass(frozen=True)
 class Prior:
-    """The belief that training images are upright. The default is the paper's: -log p(upright | image).
+    """The belief that training images are upright and of the usual size. The default is the paper's: -log p(identity).
 
     Args:
-        concentration: Widens the target into a von Mises distribution; 100 is about 6 degrees.
+        concentration: Widens the target's angle into a von Mises distribution; 100 is about 6 degrees.
         outlier_share: The share of images that may be turned at random. It caps what each of them costs,
             so the scorer gains little by learning them by heart.
     """
@@ -69,12 +96,19 @@ class Prior:
     def loss(self, posterior: Posterior) -> Tensor:
         """The cross-entropy of each image's posterior against the prior (equation 3)."""
         if self.concentration is None:
-            # All on the upright bin, or shared by the two that upright falls between.
-            target = (1 - posterior.angles.abs() / posterior.step).clamp(min=0)
+            angles = _nearest_to_zero(posterior.angles, posterior.step)
         else:
-            target = (self.concentration * posterior.angles.cos()).softmax(dim=1)
-        log_likelihood = posterior.log_probabilities
+            angles = (self.concentration * posterior.angles.cos()).softmax(dim=1)
+        target, scales = angles[:, None], posterior._log_scales
+        if scales.shape[1] > 1:
+            target = target * _nearest_to_zero(scales, scales[:, 1:2] - scales[:, :1])[..., None]
+        log_likelihood = posterior._joint
         if self.outlier_share:
-            uniform = torch.full_like(log_likelihood, math.log(self.outlier_share / target.shape[1]))
+            uniform = torch.full_like(log_likelihood, math.log(self.outlier_share / math.prod(target.shape[1:])))
             log_likelihood = torch.logaddexp(log_likelihood + math.log1p(-self.outlier_share), uniform)
-        return -(target * log_likelihood).sum(dim=1)
+        return -(target * log_likelihood).sum(dim=(1, 2))
+
+
+def _nearest_to_zero(bins: Tensor, step: Tensor | float) -> Tensor:
+    """All weight on the bin at zero, or shared by the two that zero falls between."""
+    return (1 - bins.abs() / step).clamp(min=0)

@@ -5,7 +5,7 @@ Integer coordinates are pixel centres, x runs right and y down, and sizes are (h
 """
 
 from ._distributions import CropDistribution, MobiusDistribution
-from ._frechet import Spread, frechet_spread
+from ._frechet import Spread, frechet_spread, scale_spread
 from ._labels import Labels
 from ._mask import disc
 from ._mobius import Mobius
@@ -22,4 +22,5 @@ __all__ = [
     "Warp",
     "disc",
     "frechet_spread",
+    "scale_spread",
 ]

@@ -1,4 +1,4 @@
-"""Mean and variance of angles, measured along the circle."""
+"""Mean and variance of poses: of angles along the circle, and of scales as ratios."""
 
 import math
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from ._pose import Pose
 
 
 class Spread(NamedTuple):
-    """A Fréchet mean in degrees and variance in square degrees. Uniform angles have a variance of 10,800."""
+    """A Fréchet mean and variance. For angles, in degrees and square degrees: uniform ones have 10,800."""
 
     mean: float
     variance: float
@@ -30,3 +30,11 @@ def frechet_spread(poses: Pose) -> Spread:
     variance, cut = (mean_squares - means.square()).min(dim=0)
     mean = math.remainder(means[cut].item(), math.tau)
     return Spread(math.degrees(mean), max(variance.item(), 0.0) * math.degrees(1) ** 2)
+
+
+def scale_spread(poses: Pose) -> Spread:
+    """The geometric mean of the poses' scales, and the variance of their logarithms."""
+    logs = poses.scale.detach().cpu().double().log()
+    if logs.numel() == 0:
+        raise ValueError("The mean of no poses is undefined")
+    return Spread(logs.mean().exp().item(), logs.var(correction=0).item())

@@ -3,6 +3,8 @@
 import numpy as np
 from torch import Tensor, nn
 
+from mmcanon.geometry import Pose
+
 
 def as_picture(inputs: Tensor, model: nn.Module) -> np.ndarray:
     """One packed (channels, h, w) image as (h, w, 3) RGB bytes."""
@@ -14,3 +16,9 @@ def as_picture(inputs: Tensor, model: nn.Module) -> np.ndarray:
     elif getattr(getattr(model, "data_preprocessor", None), "to_rgb", False):
         image = image.flip(0)
     return image.permute(1, 2, 0).round().byte().numpy()
+
+
+def caption(pose: Pose) -> str:
+    """A single pose in a few characters."""
+    scale = pose.scale.item()
+    return f"{round(pose.degrees.item()):+}°" + ("" if scale == 1 else f" x{scale:.2f}")

@@ -1,4 +1,10 @@
-"""What all scorers share: a small, round view of the image in, one logit an angle out."""
+"""What all scorers share: a small, round view of the image in, one logit a pose out."""
+
+import inspect
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,16 +19,29 @@ class Scorer(nn.Module):
 
     Logit k says that the image is turned counter-clockwise by `k * 360 / bins` degrees. Only the centred disc is
     looked at, since a frame's corners would give its pose away.
+
+    With several `scales`, which rise by a constant factor, the logits are (n, scales, bins), and row s says that the
+    image is also enlarged by `scales[s]`.
     """
 
+    needs_copies = False  # true of a scorer that is not equivariant by its build, and so learns to be
     _disc: Tensor
+    _given: tuple[tuple[Any, ...], dict[str, Any]]
 
-    def __init__(self, bins: int, input_size: int, continuous: bool) -> None:
+    def __new__(cls, *args: Any, **kwargs: Any) -> "Scorer":
+        scorer = super().__new__(cls)
+        # Networks are left out: a copy of the scorer would otherwise copy them twice.
+        plain = [... if isinstance(value, nn.Module) else value for value in (*args, *kwargs.values())]
+        scorer.__dict__["_given"] = tuple(plain[: len(args)]), dict(zip(kwargs, plain[len(args) :], strict=True))
+        return scorer
+
+    def __init__(self, bins: int, input_size: int, continuous: bool, scales: Sequence[float] = (1.0,)) -> None:
         super().__init__()
         require_positive(bins=bins, input_size=input_size)
         self.bins = bins
         self.input_size = input_size
         self.continuous = continuous
+        self.scales = tuple(scales)
         self.register_buffer("_disc", torch.from_numpy(disc((input_size, input_size))), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -37,6 +56,20 @@ class Scorer(nn.Module):
     def score(self, views: Tensor) -> Tensor:
         """The logits of (n, channels, input_size, input_size) views that are zero outside their disc."""
         raise NotImplementedError
+
+    def arguments(self) -> dict[str, Any]:
+        """What builds this scorer again, ready to take its weights. Defaults are spelt out, since they may change."""
+        bound = inspect.signature(self.__init__).bind(*self._given[0], **self._given[1])  # type: ignore[misc]
+        bound.apply_defaults()
+        return dict(bound.arguments)
+
+
+def scale_steps(count: int, ratio: float) -> tuple[float, ...]:
+    """`count` scales around 1, each `ratio` times the last. An even count has one more below 1 than above."""
+    require_positive(scales=count)
+    if not isinstance(ratio, Real) or not 1 < float(ratio) < math.inf:
+        raise InputError(f"The ratio between scales must be above 1, not {ratio!r}")
+    return tuple(ratio ** (step - count // 2) for step in range(count))
 
 
 def require_positive(**options: int) -> None:

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from mmcanon.errors import InputError
 
-from ._base import Scorer, require_positive
+from ._base import Scorer, require_positive, scale_steps
 
 _RADII = 24
 
@@ -21,18 +21,29 @@ class PolarScorer(Scorer):
 
     With `augment`, training mixes and at times inverts each image's colours, and at times covers one side of the
     ground. The scorer then goes by the subject's shape, and not by the edge of a table or by which is the darker.
+
+    With several `scales`, each `scale_ratio` times the last, the same pass scores the subject's size too. That part
+    is learnt from zoomed copies, not built in.
     """
 
     _grid: Tensor
 
     def __init__(
-        self, width: int = 16, bins: int = 72, input_size: int = 64, in_channels: int = 3, augment: bool = False
+        self,
+        width: int = 16,
+        bins: int = 72,
+        input_size: int = 64,
+        in_channels: int = 3,
+        augment: bool = False,
+        scales: int = 1,
+        scale_ratio: float = 1.12,
     ) -> None:
-        super().__init__(bins, input_size, continuous=True)
+        super().__init__(bins, input_size, continuous=True, scales=scale_steps(scales, scale_ratio))
         require_positive(width=width, in_channels=in_channels)
         if bins % 4 or bins < 24:
             raise InputError(f"bins must be a multiple of 4 and at least 24, not {bins}")
         self.augment = augment
+        self.needs_copies = scales > 1
         self.register_buffer("_grid", _polar_grid(2 * bins, input_size), persistent=False)
 
         def apart(degrees: float) -> int:
@@ -45,7 +56,7 @@ class PolarScorer(Scorer):
             _RingLayer(2 * width, 4 * width, taps=(4, 3), spacing=apart(15), radial_stride=2),
             _RingLayer(4 * width, 4 * width, taps=(3, 5), spacing=apart(20), radial_padding=0),
             _RingLayer(4 * width, 4 * width, taps=(1, 7), spacing=apart(50), radial_padding=0),
-            nn.Conv2d(4 * width, 1, kernel_size=1, bias=False),
+            nn.Conv2d(4 * width, scales, kernel_size=1, bias=False),
         )
 
     def score(self, views: Tensor) -> Tensor:
@@ -54,7 +65,7 @@ class PolarScorer(Scorer):
         rings = (polar[..., 0::2] + polar[..., 1::2]) / 2
         augments = self.augment and self.training
         rings = _recoloured(_standardised(_partly_covered(rings))) if augments else _standardised(rings)
-        return self.layers(rings.contiguous(memory_format=torch.channels_last)).flatten(1)
+        return self.layers(rings.contiguous(memory_format=torch.channels_last))[:, :, 0].squeeze(1)
 
 
 class _RingLayer(nn.Module):

@@ -12,7 +12,7 @@ from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from mmcanon.canon import BootstrapRound, PoseTable, RoundReport
 from mmcanon.errors import InputError
-from mmcanon.mm._pictures import as_picture
+from mmcanon.mm._pictures import as_picture, caption
 from mmcanon.mm.datasets._leaves import leaf_datasets
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.models._canonicalizer_neck import RIGHT_FORM
@@ -56,6 +56,7 @@ class BootstrapHook(Hook):
         min_confidence: Samples whose pose is less certain than this are never picked.
         recentre: Keep "upright" where most of the original images point.
         pipeline: The pipeline to score with; by default the validation pipeline.
+        max_scale: The largest zoom, in or out, that a sample's corrections may add up to.
     """
 
     def __init__(
@@ -67,11 +68,13 @@ class BootstrapHook(Hook):
         min_confidence: float = 0.0,
         recentre: bool = False,
         pipeline: Sequence[Any] | None = None,
+        max_scale: float = 1.5,
     ) -> None:
         if rank_by not in ("total", "prior"):
             raise InputError(f"BootstrapHook: rank_by must be 'total' or 'prior', not {rank_by!r}")
         self._rank_by = rank_by
-        self._stages = _stages(_Stage(1, interval, BootstrapRound(fraction, min_confidence, recentre)), schedule)
+        first_round = BootstrapRound(fraction, min_confidence, recentre, max_scale)
+        self._stages = _stages(_Stage(1, interval, first_round), schedule)
         self._pipeline = pipeline
         self._samples: TrainingSet | None = None
         self._stored_table: dict[str, Any] | None = None
@@ -150,12 +153,16 @@ def _stages(first: _Stage, schedule: Sequence[Mapping[str, Any]]) -> list[_Stage
 
 def _log(runner: Runner, report: RoundReport) -> None:
     mean, variance = report.spread
+    figures = {"mean": mean, "variance": variance, "moved": report.moved, "unchanged": report.unchanged}
+    scales, (scale, scale_variance) = "", report.scale_spread
+    if scale_variance:
+        figures |= {"scale_mean": scale, "scale_variance": scale_variance}
+        scales = f", scales mean {scale:.2f} and log variance {scale_variance:.4f}"
     runner.logger.info(
         f"Bootstrap after epoch {runner.epoch + 1}: predicted poses have Fréchet mean {mean:.1f} deg and variance "
-        f"{variance:.0f} deg^2; "
+        f"{variance:.0f} deg^2{scales}; "
         f"of {len(report.rows)} picks, {report.moved} moved and {report.unchanged} changed nothing"
     )
-    figures = {"mean": mean, "variance": variance, "moved": report.moved, "unchanged": report.unchanged}
     runner.visualizer.add_scalars({f"bootstrap/{name}": value for name, value in figures.items()}, runner.epoch + 1)
 
 
@@ -166,6 +173,6 @@ def _save_sheet(runner: Runner, samples: TrainingSet, report: RoundReport) -> No
         now, correction = samples.table[row], report.corrections[pick]
         before.append(as_picture(samples.view(row, now @ correction.inverse())["inputs"], bare_model(runner)))
         after.append(as_picture(samples.view(row, now)["inputs"], bare_model(runner)))
-        captions.append(f"{round(correction.degrees.item()):+}°")
+        captions.append(caption(correction))
     if before:
         save_before_after(Path(runner.work_dir, "bootstrap", f"epoch_{runner.epoch + 1}.png"), before, after, captions)

@@ -9,9 +9,11 @@ from mmengine.registry import MODELS as ANY_MODELS
 from mmengine.utils import apply_to
 from mmpretrain.models import ClsHead, ImageClassifier
 from mmpretrain.structures import DataSample
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from mmcanon.canon import Estimate
+from mmcanon.canon.scorers._base import require_positive
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from mmcanon.mm.compat import extend_checkpoint_loading
@@ -29,6 +31,10 @@ class CanonClassifier(ImageClassifier):
     Args:
         canonicalizer: A `CanonicalizerNeck`, or its config.
         channels_last: Hand the backbone channels-last images, which speeds up most convolutional ones.
+        classifier_size: Shrink the aligned image's shorter side to this. With an input twice as large, the
+            classifier sees almost the same pixels however the picture was turned.
+        top_poses: Predict the mean score over this many poses, weighted by their confidence.
+        frozen_classifier: Train the canonicalizer alone, by its prior. That needs no labels.
         **kwargs: `ImageClassifier`'s other arguments.
     """
 
@@ -39,6 +45,9 @@ class CanonClassifier(ImageClassifier):
         neck: Any = None,
         head: Any = None,
         channels_last: bool = False,
+        classifier_size: int | None = None,
+        top_poses: int = 1,
+        frozen_classifier: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(backbone, neck, head, **kwargs)
@@ -48,20 +57,34 @@ class CanonClassifier(ImageClassifier):
         built = ANY_MODELS.build(canonicalizer) if isinstance(canonicalizer, dict) else canonicalizer
         if not isinstance(built, CanonicalizerNeck):
             raise InputError(f"canonicalizer must be a CanonicalizerNeck, not {type(built).__name__}: {RIGHT_FORM}")
+        require_positive(top_poses=top_poses, classifier_size=1 if classifier_size is None else classifier_size)
+        if frozen_classifier and built.prior_weight == 0:
+            raise InputError("With a frozen classifier only the prior is left to learn from: prior_weight cannot be 0")
         self.canonicalizer = built
         self.channels_last = channels_last
+        self.classifier_size = classifier_size
+        self.top_poses = top_poses
+        self.frozen_classifier = frozen_classifier
         self._is_bypassed = False
+        for part in self._frozen_parts():
+            part.requires_grad_(False).eval()
         self._refuse_mixing()
         if hasattr(self.data_preprocessor, "mean"):
             # The pipeline's black, once normalised.
             self.canonicalizer.fill = -self.data_preprocessor.mean / self.data_preprocessor.std
+
+    def train(self, mode: bool = True) -> "CanonClassifier":
+        super().train(mode)
+        for part in self._frozen_parts():
+            part.eval()
+        return self
 
     def extract_feat(self, inputs: Tensor, stage: str = "neck") -> Any:
         return self._features(inputs, None if self._is_bypassed else self.canonicalizer.estimate(inputs).pose, stage)
 
     def loss(self, inputs: Tensor, data_samples: list[DataSample]) -> dict[str, Tensor]:
         estimate = self.canonicalizer.estimate(inputs)
-        losses = self.head.loss(self._features(inputs, estimate.pose), data_samples)
+        losses = {} if self.frozen_classifier else self.head.loss(self._features(inputs, estimate.pose), data_samples)
         # MMEngine sums every entry with "loss" in its name, and logs the sum as "loss".
         losses = {"loss_cls" if name == "loss" else name: value for name, value in losses.items()}
         return {**losses, "loss_prior": self.canonicalizer.prior_weight * estimate.prior_loss.mean()}
@@ -69,18 +92,23 @@ class CanonClassifier(ImageClassifier):
     def predict(self, inputs: Tensor, data_samples: list[DataSample] | None = None, **kwargs: Any) -> list[DataSample]:
         if self._is_bypassed:
             return super().predict(inputs, data_samples, **kwargs)
-        estimate = self.canonicalizer.estimate(inputs)
-        samples = self.head.predict(self._features(inputs, estimate.pose), data_samples, **kwargs)
-        poses = estimate.pose.detach().to("cpu")
-        for index, (sample, confidence) in enumerate(zip(samples, estimate.confidence.tolist(), strict=True)):
+        candidates = self.canonicalizer.candidates(inputs, self.top_poses)
+        pose, confidences = candidates[0]
+        samples = self.head.predict(self._features(inputs, pose), data_samples, **kwargs)
+        if self.top_poses > 1:
+            self._average_over_poses(inputs, samples, candidates)
+        poses = pose.detach().to("cpu")
+        for index, (sample, confidence) in enumerate(zip(samples, confidences.tolist(), strict=True)):
             sample.set_data({"pred_pose": poses[index], "pose_confidence": confidence})
         return samples
 
     def sample_losses(self, inputs: Tensor, data_samples: list[DataSample]) -> tuple[Estimate, Tensor]:
         """The canonicalizer's estimate, and the training objective for each sample on its own."""
         estimate = self.canonicalizer.estimate(inputs)
-        head_losses = self._head_losses(self._features(inputs, estimate.pose), data_samples)
-        return estimate, head_losses + self.canonicalizer.prior_weight * estimate.prior_loss
+        losses = self.canonicalizer.prior_weight * estimate.prior_loss
+        if not self.frozen_classifier:
+            losses = losses + self._head_losses(self._features(inputs, estimate.pose), data_samples)
+        return estimate, losses
 
     @contextmanager
     def bypassed(self) -> Iterator[None]:
@@ -93,9 +121,27 @@ class CanonClassifier(ImageClassifier):
 
     def _features(self, inputs: Tensor, pose: Pose | None, stage: str = "neck") -> Any:
         images = inputs if pose is None else self.canonicalizer.undo(inputs, pose)
+        if self.classifier_size is not None:
+            size = [round(side * self.classifier_size / min(images.shape[-2:])) for side in images.shape[-2:]]
+            images = F.interpolate(images.float(), size, mode="bilinear", antialias=True).to(images.dtype)
         if self.channels_last:
             images = images.contiguous(memory_format=torch.channels_last)
         return super().extract_feat(images, stage)
+
+    def _average_over_poses(
+        self, inputs: Tensor, samples: list[DataSample], candidates: list[tuple[Pose, Tensor]]
+    ) -> None:
+        if not isinstance(self.head, ClsHead):
+            raise InputError(f"top_poses needs a head that gives one label an image, not {type(self.head).__name__}")
+        answers = [samples, *(self.head.predict(self._features(inputs, pose)) for pose, _ in candidates[1:])]
+        scores = torch.stack([torch.stack([sample.pred_score for sample in answer]) for answer in answers])
+        weights = torch.stack([confidence for _, confidence in candidates])[..., None]
+        for sample, score in zip(samples, (weights * scores).sum(dim=0) / weights.sum(dim=0), strict=True):
+            sample.set_pred_score(score).set_pred_label(score.argmax(dim=0, keepdim=True))
+
+    def _frozen_parts(self) -> list[nn.Module]:
+        parts = [getattr(self, name, None) for name in ("backbone", "neck", "head")] if self.frozen_classifier else []
+        return [part for part in parts if part is not None]
 
     def _head_losses(self, features: Any, samples: list[DataSample]) -> Tensor:
         head = type(self.head)

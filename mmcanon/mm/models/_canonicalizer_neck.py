@@ -24,25 +24,32 @@ class CanonicalizerNeck(Canonicalizer):
     """The `canonicalizer=` of a `CanonClassifier`. See `Canonicalizer` and `Prior` for the other arguments.
 
     Args:
-        scorer: A scorer, or its config.
+        scorer: A scorer, or its config. It may be left out if `pretrained` is given.
         prior_weight: Lambda in L = NLL + lambda * prior.
         prior: The arguments of `Prior`.
+        pretrained: A file from `Canonicalizer.save` or `mmcanon align`, whose scorer to start from.
     """
 
     def __init__(
         self,
-        scorer: Scorer | dict[str, Any],
+        scorer: Scorer | dict[str, Any] | None = None,
         prior_weight: float = 1.0,
         prior: dict[str, Any] | None = None,
         turned_copies: int = 0,
         end_to_end: bool = True,
+        passes: int = 1,
+        min_confidence: float = 0.0,
+        mirror: bool = False,
+        pretrained: str | None = None,
     ) -> None:
         if not 0 <= prior_weight < math.inf:
             raise InputError(f"CanonicalizerNeck: prior_weight must be 0 or more, not {prior_weight}")
         if unknown := set(prior or {}) - {field.name for field in fields(Prior)}:
             raise InputError(f"CanonicalizerNeck: prior takes concentration and outlier_share, not {min(unknown)}")
-        built = ANY_MODELS.build(scorer) if isinstance(scorer, dict) else scorer
-        super().__init__(built, Prior(**(prior or {})), turned_copies, end_to_end)
+        built: Any = ANY_MODELS.build(scorer) if isinstance(scorer, dict) else scorer
+        if pretrained is not None:
+            built = Canonicalizer.load(pretrained, built).scorer.train()
+        super().__init__(built, Prior(**(prior or {})), turned_copies, end_to_end, 0.0, passes, min_confidence, mirror)
         self.prior_weight = prior_weight
 
     def forward(self, images: Tensor) -> tuple[Tensor, Pose]:
