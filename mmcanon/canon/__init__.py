@@ -2,15 +2,17 @@
 
 from ._bootstrap import BootstrapRound, RoundReport
 from ._canonicalizer import Canonicalizer, Estimate
+from ._matching import match_poses
 from ._posterior import Posterior, Prior
 from ._table import PoseTable
-from .scorers import GroupResNet, PolarScorer, Scorer, SteerableResNet
+from .scorers import GroupResNet, OrbitScorer, PolarScorer, Scorer, SteerableResNet
 
 __all__ = [
     "BootstrapRound",
     "Canonicalizer",
     "Estimate",
     "GroupResNet",
+    "OrbitScorer",
     "PolarScorer",
     "PoseTable",
     "Posterior",
@@ -18,4 +20,5 @@ __all__ = [
     "RoundReport",
     "Scorer",
     "SteerableResNet",
+    "match_poses",
 ]

@@ -2,7 +2,8 @@
 
 from ._base import Scorer
 from ._group import GroupResNet
+from ._orbit import OrbitScorer
 from ._polar import PolarScorer
 from ._steerable import SteerableResNet
 
-__all__ = ["GroupResNet", "PolarScorer", "Scorer", "SteerableResNet"]
+__all__ = ["GroupResNet", "OrbitScorer", "PolarScorer", "Scorer", "SteerableResNet"]

@@ -47,10 +47,7 @@ class Scorer(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if images.ndim != 4 or not images.is_floating_point():
             raise InputError(f"A scorer takes (n, channels, h, w) floats, not {tuple(images.shape)} {images.dtype}")
-        height, width = images.shape[-2:]
-        top, left = max(height - width, 0) // 2, max(width - height, 0) // 2
-        square = images[..., top : height - top, left : width - left]
-        small = F.interpolate(square.float(), self.input_size, mode="bilinear", antialias=True)
+        small = F.interpolate(middle_square(images).float(), self.input_size, mode="bilinear", antialias=True)
         return self.score((small * self._disc).to(self._disc.dtype))
 
     def score(self, views: Tensor) -> Tensor:
@@ -62,6 +59,12 @@ class Scorer(nn.Module):
         bound = inspect.signature(self.__init__).bind(*self._given[0], **self._given[1])  # type: ignore[misc]
         bound.apply_defaults()
         return dict(bound.arguments)
+
+
+def middle_square(images: Tensor) -> Tensor:
+    height, width = images.shape[-2:]
+    top, left = max(height - width, 0) // 2, max(width - height, 0) // 2
+    return images[..., top : height - top, left : width - left]
 
 
 def scale_steps(count: int, ratio: float) -> tuple[float, ...]:

@@ -44,7 +44,7 @@ class PolarScorer(Scorer):
             raise InputError(f"bins must be a multiple of 4 and at least 24, not {bins}")
         self.augment = augment
         self.needs_copies = scales > 1
-        self.register_buffer("_grid", _polar_grid(2 * bins, input_size), persistent=False)
+        self.register_buffer("_grid", polar_grid(_RADII, 2 * bins, 1 - 4 / input_size, start=-0.5), persistent=False)
 
         def apart(degrees: float) -> int:
             return max(round(bins * degrees / 360), 1)
@@ -115,9 +115,9 @@ def _recoloured(rings: Tensor) -> Tensor:
     return torch.einsum("noi,nira->nora", mixing * sign, rings)
 
 
-def _polar_grid(count: int, input_size: int) -> Tensor:
-    """(1, radii, count, 2) sampling points, counter-clockwise from the top and clear of the disc's edge."""
-    radii = (torch.arange(_RADII, dtype=torch.float64) + 1) / _RADII * (1 - 4 / input_size)
-    angles = (torch.arange(count, dtype=torch.float64) - 0.5) * math.tau / count
+def polar_grid(rings: int, count: int, reach: float, start: float = 0) -> Tensor:
+    """(1, rings, count, 2) sampling points, counter-clockwise from `start` steps past the top, out to `reach`."""
+    radii = (torch.arange(rings, dtype=torch.float64) + 1) / rings * reach
+    angles = (torch.arange(count, dtype=torch.float64) + start) * math.tau / count
     directions = torch.stack([-angles.sin(), -angles.cos()], dim=-1)
     return (radii[None, :, None, None] * directions).float()

@@ -3,6 +3,7 @@
 from mmcanon.canon import GroupResNet, PolarScorer, SteerableResNet
 from mmcanon.registry import MODELS
 
+from . import _orbit_scorer  # noqa: F401
 from ._canon_classifier import CanonClassifier
 from ._canonicalizer_neck import CanonicalizerNeck
 from ._mobius_preprocessor import MobiusDataPreprocessor

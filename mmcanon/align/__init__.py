@@ -1,0 +1,1 @@
+"""Straightening a folder of photos, without labels."""

@@ -1,0 +1,159 @@
+"""Training a canonicalizer on small views of a folder: the prior, and rounds of re-alignment."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmcanon.canon import (
+    BootstrapRound,
+    Canonicalizer,
+    Estimate,
+    OrbitScorer,
+    PolarScorer,
+    PoseTable,
+    Prior,
+    match_poses,
+)
+from mmcanon.canon._copies import against_its_rim
+from mmcanon.errors import InputError
+from mmcanon.geometry import Pose, Spread, frechet_spread
+
+VIEW_SIZE = 96
+
+_MEAN = torch.tensor([123.675, 116.28, 103.53])  # ImageNet's, as in the shipped configs
+_STD = torch.tensor([58.395, 57.12, 57.375])
+_BATCH = 32
+_MAX_SAMPLES = 2400  # a larger folder lends this many, so training time has a ceiling
+_ROUND = BootstrapRound(fraction=0.3, min_confidence=0.7)
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    epochs: int
+    rounds_after: tuple[float, ...]  # as shares of the training
+    backbone_rate: float
+    rate: float
+
+
+_RECIPES = {
+    "polar": _Recipe(epochs=10, rounds_after=(0.4, 0.6, 0.8, 1.0), backbone_rate=0, rate=1e-2),
+    "pretrained": _Recipe(epochs=8, rounds_after=(0.6, 1.0), backbone_rate=1e-3, rate=3e-3),
+}
+
+
+class Training:
+    """One run, an epoch at a time. Stopped and restored, it ends as it would have.
+
+    Args:
+        views: (n, VIEW_SIZE, VIEW_SIZE, 3) RGB bytes.
+        scorer: `'polar'` for centred subjects in any poses, or `'pretrained'` for mostly upright, cluttered photos.
+        scale: Learn the subjects' size too. Only the polar scorer can.
+    """
+
+    def __init__(
+        self, views: np.ndarray, scorer: str = "polar", seed: int = 0, epochs: int | None = None, scale: bool = False
+    ) -> None:
+        if scorer not in _RECIPES or (scale and scorer != "polar"):
+            raise InputError(f"The scorer must be polar{'' if scale else ' or pretrained'}, not {scorer!r}")
+        self._recipe, self._seed = _RECIPES[scorer], seed
+        self.epochs, self.epoch = self._recipe.epochs if epochs is None else epochs, 0
+        if self.epochs < 1:
+            raise InputError(f"epochs must be 1 or more, not {epochs}")
+        self.spreads: list[Spread] = []
+        self._views = views[np.sort(np.random.default_rng(seed).permutation(len(views))[:_MAX_SAMPLES])]
+        self._table = PoseTable([str(row) for row in range(len(self._views))])
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self.canonicalizer = _canonicalizer(scorer, scale).eval()
+        named = list(self.canonicalizer.scorer.named_parameters())
+        groups = [[value for name, value in named if name.startswith("backbone.") == side] for side in (False, True)]
+        self._optimizer = torch.optim.AdamW([{"params": group} for group in groups], weight_decay=0.05, fused=True)
+
+    def run_epoch(self) -> None:
+        if self.epoch == 0 and isinstance(self.canonicalizer.scorer, PolarScorer):
+            matched = match_poses(_batches(self._views))
+            self._table.compose(torch.arange(len(self._table)), matched)
+            self.spreads.append(frechet_spread(matched))
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self._seed * 1000 + self.epoch)
+            self._learn()
+        self.epoch += 1
+        if self.epoch in {math.ceil(round(share * self.epochs, 6)) for share in self._recipe.rounds_after}:
+            self._realign()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "epoch": self.epoch,
+            "spreads": [list(spread) for spread in self.spreads],
+            "table": self._table.state_dict(),
+            "canonicalizer": self.canonicalizer.state_dict(),
+            "optimizer": self._optimizer.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.epoch, self.spreads = state["epoch"], [Spread(*spread) for spread in state["spreads"]]
+        self._table.load_state_dict(state["table"])
+        self.canonicalizer.load_state_dict(state["canonicalizer"])
+        self._optimizer.load_state_dict(state["optimizer"])
+
+    def _learn(self) -> None:
+        count = len(self._views)
+        repeats = min(max(1000 // count, 1), 8)  # a small folder would otherwise get too few steps
+        batches = (torch.randperm(count * repeats) % count).tensor_split(math.ceil(count * repeats / _BATCH))
+        self.canonicalizer.train()
+        for step, rows in enumerate(batches):
+            progress = (self.epoch + (step + 0.5) / len(batches)) / self.epochs
+            share = min(progress / 0.08, (1 + math.cos(math.pi * progress)) / 2)
+            rates = self._recipe.rate, self._recipe.backbone_rate
+            for group, rate in zip(self._optimizer.param_groups, rates, strict=True):
+                group["lr"] = share * rate
+            self._optimizer.zero_grad()
+            self.canonicalizer.estimate(self._augmented(rows)).prior_loss.mean().backward()
+            self._optimizer.step()
+        self.canonicalizer.eval()
+
+    def _augmented(self, rows: Tensor) -> Tensor:
+        """Aligned as the table says, then zoomed, shifted and mirrored at random."""
+        subjects, ground = against_its_rim(_normalised(self._views[rows.numpy()]))
+        learns_scale = len(self.canonicalizer.scorer.scales) > 1
+        zoom = torch.ones(len(rows)) if learns_scale else torch.empty(len(rows)).uniform_(0.9, 1.25)
+        aligned = (Pose(0, zoom) @ self._table[rows].inverse()).warp_batch(subjects)
+        shifts = torch.randint(-4, 5, (len(rows), 2)).tolist()
+        moved = torch.stack([image.roll(shift, (1, 2)) for image, shift in zip(aligned, shifts, strict=True)])
+        return torch.where(torch.rand(len(rows), 1, 1, 1) < 0.5, moved, moved.flip(-1)) + ground
+
+    def _realign(self) -> None:
+        # The originals are scored, so that no correction shows as a blur or a border.
+        quick = Canonicalizer(self.canonicalizer.scorer, fill=self.canonicalizer.fill)
+        found, confidence, _ = estimate_all(quick, self._views)
+        left = self._table[:].inverse() @ found
+        distance = torch.hypot(left.angle, left.scale.log())
+        self.spreads.append(_ROUND.apply(self._table, left, confidence, distance).spread)
+
+
+@torch.no_grad()
+def estimate_all(canonicalizer: Canonicalizer, views: np.ndarray) -> Estimate:
+    """The pose, confidence and prior loss of each of these (n, size, size, 3) RGB views."""
+    poses, confidences, losses = zip(*map(canonicalizer.eval().estimate, _batches(views)), strict=True)
+    pose = Pose(torch.cat([part.angle for part in poses]), torch.cat([part.scale for part in poses]))
+    return Estimate(pose, torch.cat(confidences), torch.cat(losses))
+
+
+def _canonicalizer(scorer: str, scale: bool) -> Canonicalizer:
+    is_polar = scorer == "polar"
+    network = PolarScorer(augment=True, scales=9 if scale else 1) if is_polar else OrbitScorer(stage=-2)
+    prior = Prior(concentration=50, outlier_share=0.05)
+    return Canonicalizer(network, prior, turned_copies=1, end_to_end=False, fill=-_MEAN / _STD, mirror=is_polar)
+
+
+def _batches(views: np.ndarray) -> Iterator[Tensor]:
+    return (_normalised(views[start : start + _BATCH]) for start in range(0, len(views), _BATCH))
+
+
+def _normalised(views: np.ndarray) -> Tensor:
+    return ((torch.tensor(np.asarray(views)) - _MEAN) / _STD).permute(0, 3, 1, 2).contiguous()

@@ -1,0 +1,114 @@
+"""Poses from likeness alone, for data in which no pose is the usual one.
+
+The prior has nothing to hold on to there. But two similar pictures show how they are turned against each other, and
+the leading eigenvector of all those turns makes them agree (angular synchronisation).
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional as F
+
+from mmcanon.geometry import Pose
+
+from .scorers._base import middle_square
+from .scorers._polar import polar_grid
+
+_SIZE, _RADII, _SAMPLES, _FREQUENCIES = 48, 12, 48, 13
+_TURNS = 72  # at which two pictures are compared
+_NEIGHBOURS = 15
+_MAX_ANCHORS = 2500  # each picture is compared with these, so time grows linearly beyond them
+
+
+@torch.no_grad()
+def match_poses(batches: Iterable[Tensor]) -> Pose:
+    """A pose for each image of these (n, channels, h, w) batches, such that similar subjects point the same way.
+
+    Upright is where most images point or, if they point everywhere, along the subjects' axis of symmetry.
+    The subjects must be near the middle.
+    """
+    spectra = torch.cat([_spectra(batch).cpu() for batch in batches])
+    count = len(spectra)
+    if count < 3:
+        return Pose(torch.zeros(count))
+    turns = _turns_between_neighbours(spectra)
+    phases = _leading_phases(turns)
+    resultant = phases.mean()
+    if abs(resultant) > min(3 / math.sqrt(count), 0.5):  # more than chance gives
+        phases = phases * resultant.conj() / abs(resultant)
+        # The eigenvector says little about pictures unlike the rest. They lean upright as much as the set does.
+        votes = sparse.diags(1 / np.asarray(abs(turns).sum(axis=1))[:, 0].clip(min=1)) @ turns
+        for _ in range(10):
+            phases = np.exp(1j * np.angle(votes @ phases + abs(resultant) / 2))
+        found = Pose(np.angle(phases))
+        return Pose(-torch.as_tensor(np.angle(phases.mean()))) @ found
+    found = Pose(np.angle(phases))
+    return _axis_of_symmetry(spectra, found) @ found
+
+
+def _spectra(images: Tensor) -> Tensor:
+    """(n, 2 * radii, frequencies): how edges run against each ring, as Fourier series of unit norm.
+
+    Edges have no sign here, so a pale subject on dark ground matches a dark one on pale ground.
+    """
+    small = F.interpolate(middle_square(images).float(), _SIZE, mode="bilinear", antialias=True)
+    down, right = torch.gradient(small, dim=(2, 3))
+    edges = torch.complex(right, -down).square().sum(dim=1)
+    edges = edges / (edges.abs() + 1e-5 * edges.abs().mean(dim=(1, 2), keepdim=True) + 1e-30) ** 0.75
+    smooth = F.avg_pool2d(F.avg_pool2d(torch.stack([edges.real, edges.imag], dim=1), 3, 1, 1), 3, 1, 1)
+    grid = polar_grid(_RADII, _SAMPLES, reach=0.85).to(smooth).expand(len(smooth), -1, -1, -1)
+    rings = torch.complex(*F.grid_sample(smooth, grid, align_corners=False).unbind(dim=1))
+    rings = rings * _waves(torch.tensor([-2]), _SAMPLES).to(rings.device)
+    rings = rings * torch.arange(1, _RADII + 1, device=rings.device).sqrt()[:, None]  # by the area each stands for
+    spectra = torch.fft.rfft(torch.stack([rings.real, rings.imag], dim=1))[..., :_FREQUENCIES]
+    spectra[..., 0] = 0
+    return (spectra / torch.linalg.vector_norm(spectra, dim=(2, 3), keepdim=True).clamp(min=1e-20)).flatten(1, 2)
+
+
+def _turns_between_neighbours(spectra: Tensor) -> sparse.csr_matrix:
+    """Hermitian, with exp(i * (angle of a - angle of b)) at [a, b] where one is among those most like the other."""
+    count = len(spectra)
+    anchors = torch.randperm(count, generator=torch.Generator().manual_seed(0))[:_MAX_ANCHORS]
+    references = spectra[anchors].permute(2, 1, 0).conj().contiguous()
+    waves = torch.view_as_real(_waves(-torch.arange(_FREQUENCIES), _TURNS)).permute(0, 2, 1).flatten(0, 1)
+    neighbours = min(_NEIGHBOURS, max(count // 4, 2))
+    columns, turns = [], []
+    for rows in torch.arange(count).split(64):
+        products = (spectra[rows].permute(2, 0, 1) @ references).permute(1, 2, 0).contiguous()
+        likeness, turn = (torch.view_as_real(products).flatten(2) @ waves).max(dim=-1)
+        nearest = likeness.masked_fill(rows[:, None] == anchors, -math.inf).topk(neighbours, dim=1).indices
+        columns.append(anchors[nearest])
+        turns.append(turn.gather(1, nearest))
+    places = np.arange(count).repeat(neighbours), torch.cat(columns).flatten().numpy()
+    values = np.exp(1j * torch.cat(turns).flatten().numpy() * math.tau / _TURNS)
+    one_way = sparse.csr_matrix((values, places), shape=(count, count))
+    return one_way + one_way.conj().T
+
+
+def _leading_phases(turns: sparse.csr_matrix) -> np.ndarray:
+    """By power iteration, whose leftovers still agree within a group of pictures that is cut off from the rest."""
+    weights = sparse.diags(np.asarray(abs(turns).sum(axis=1))[:, 0].clip(min=1) ** -0.5)
+    normalised = weights @ turns @ weights
+    vector = np.exp(1j * np.random.default_rng(0).uniform(0, math.tau, turns.shape[0]))
+    for _ in range(1000):
+        vector = normalised @ vector + vector
+        vector /= np.linalg.norm(vector)
+    return np.exp(1j * np.angle(vector))
+
+
+def _axis_of_symmetry(spectra: Tensor, poses: Pose) -> Pose:
+    """How the mean aligned picture is turned from where it is most like its mirror image."""
+    frequencies = torch.arange(_FREQUENCIES)
+    mean = (spectra * torch.exp(1j * frequencies * poses.angle[:, None])[:, None]).mean(dim=0)
+    along, across = mean.square().split(_RADII)  # a mirror keeps the first half, and negates the second
+    symmetry = ((along - across).sum(dim=0) @ _waves(frequencies, 360)).real
+    return Pose.from_degrees(symmetry.argmax() / 2)
+
+
+def _waves(frequencies: Tensor, count: int) -> Tensor:
+    """exp(i * frequency * angle) at `count` evenly spaced angles."""
+    return torch.exp(1j * frequencies[:, None] * torch.arange(count) * math.tau / count)

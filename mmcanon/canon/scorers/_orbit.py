@@ -1,0 +1,106 @@
+"""A pretrained backbone that looks at turned copies of a small image."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mmcanon.errors import InputError
+from mmcanon.geometry import Pose
+
+from ._base import Scorer, require_positive
+
+_HIDDEN = 256
+_FREQUENCIES = 6
+
+
+class OrbitScorer(Scorer):
+    """Scores every angle with a backbone that already knows what things look like. It suits cluttered photos.
+
+    Each of `turns` evenly turned copies votes on the angle, and the votes are turned back and averaged. Training
+    takes one copy in a random pose, so it costs one backbone pass an image whatever `turns` is.
+
+    Args:
+        backbone: A timm model's name, or a module that gives maps, tokens or vectors, or a tuple that ends in them.
+        stage: Which of a timm model's feature maps to read; -1 is the last.
+        frozen: Train only the small head.
+        pretrained: Fetch a timm model's weights.
+    """
+
+    needs_copies = True
+    _readout: Tensor
+
+    def __init__(
+        self,
+        backbone: str | nn.Module = "resnet18.a1_in1k",
+        turns: int = 8,
+        bins: int = 72,
+        input_size: int = 96,
+        stage: int = -1,
+        frozen: bool = False,
+        pretrained: bool = True,
+    ) -> None:
+        super().__init__(bins, input_size, continuous=True)
+        require_positive(turns=turns)
+        if bins % turns:
+            raise InputError(f"turns must divide bins, and {turns} does not divide {bins}")
+        self.turns = turns
+        self.frozen = frozen
+        self.backbone = (
+            timm_features(backbone, input_size, stage, pretrained) if isinstance(backbone, str) else backbone
+        )
+        if frozen:
+            self.backbone.requires_grad_(False)
+        with torch.no_grad():
+            channels = self.eval()._places(torch.zeros(1, 3, input_size, input_size)).shape[-1]
+        self.votes = nn.Sequential(nn.LayerNorm(channels), nn.Linear(channels, _HIDDEN), nn.GELU())
+        self.attention = nn.Linear(_HIDDEN, 1, bias=False)
+        self.head = nn.Linear(_HIDDEN, 2 * _FREQUENCIES, bias=False)
+        # A few waves, not a weight for each bin: every sample then teaches every angle.
+        phases = torch.arange(bins)[:, None] * torch.arange(1, _FREQUENCIES + 1) * math.tau / bins
+        self.register_buffer("_readout", torch.cat([phases.cos(), phases.sin()], dim=1), persistent=False)
+        self.train()
+
+    def train(self, mode: bool = True) -> "OrbitScorer":
+        super().train(mode)
+        if self.frozen:
+            self.backbone.eval()
+        return self
+
+    def score(self, views: Tensor) -> Tensor:
+        logits = self._score_one(views)
+        if self.training:
+            return logits
+        for turn in range(1, self.turns):
+            copies = Pose(-math.tau * turn / self.turns).warp_batch(views)
+            logits = logits + self._score_one(copies).roll(turn * self.bins // self.turns, dims=1)
+        return logits / self.turns
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"pretrained": False}
+
+    def _score_one(self, views: Tensor) -> Tensor:
+        votes = self.votes(self._places(views))
+        return F.linear(self.head((self.attention(votes).softmax(dim=1) * votes).sum(dim=1)), self._readout)
+
+    def _places(self, views: Tensor) -> Tensor:
+        """The backbone's features as (n, places, channels)."""
+        features = self.backbone(views.contiguous(memory_format=torch.channels_last))
+        features = features[-1] if isinstance(features, tuple | list) else features
+        if features.ndim == 4 and getattr(self.backbone, "output_fmt", None) != "NHWC":
+            features = features.permute(0, 2, 3, 1)
+        return features[:, None] if features.ndim == 2 else features.flatten(1, -2)
+
+
+def timm_features(name: str, input_size: int, stage: int, pretrained: bool) -> nn.Module:
+    import timm
+
+    if ":" in name or not timm.is_model(name):
+        raise InputError(f"timm has no model called {name}")
+    options: dict[str, Any] = {"pretrained": pretrained, "features_only": True, "out_indices": (stage,)}
+    try:
+        return timm.create_model(name, img_size=input_size, **options)
+    except TypeError:  # only transformers need to know the size
+        return timm.create_model(name, **options)
