@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,12 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", metavar="timm/NAME", help="a pretrained timm model, in place of those two")
     parser.add_argument(
         "--suite",
-        choices=["rotation", "perspective", "imagenet-e", "imagenet-x"],
+        choices=["rotation", "rotoscale", "perspective", "imagenet-e", "imagenet-x"],
         default="rotation",
         help="what to do to the images",
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="for results (default: work_dirs/<config>/<suite>)")
     parser.add_argument("--angles", type=int, default=17, metavar="N", help="how many rotations (default: 17)")
+    parser.add_argument(
+        "--scales",
+        type=_factors,
+        metavar="LIST",
+        help="factors to zoom out by, or LOW:HIGH:COUNT in equal ratios, as 0.8:1.25:17 (default: 1,1.125,1.25)",
+    )
     parser.add_argument("--pd-set", type=Path, metavar="DIR", help="read the perspective subsets from a built set")
     parser.add_argument("--annotations", type=Path, metavar="PATH", help="ImageNet-X's (default: its package's)")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
@@ -38,12 +45,13 @@ def run(arguments: argparse.Namespace) -> None:
     _check(arguments)
 
     from mmcanon.evaluation import read_imagenet_x
+    from mmcanon.evaluation._rotoscale import PAPER_ZOOMS
     from mmcanon.files import write_json
     from mmcanon.mm._subject import Subject
 
     from . import _condition_suites as suites
     from ._condition_tables import print_conditions
-    from ._rotation_report import measure_rotation, print_rotation
+    from ._rotation_report import measure_rotation, measure_rotoscale, print_rotation, print_rotoscale
 
     recipe, config = recipe_from(arguments), _config(arguments)
     name = Path(arguments.model).name if arguments.model else Path(config.filename).stem
@@ -52,8 +60,11 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.suite == "imagenet-e":
         suites.use_imagenet_e(config, arguments.data_root)
     subject = Subject(config, arguments.checkpoint, arguments.device)
-    if arguments.suite == "rotation":
-        print_rotation(measure_rotation(subject, name, out, arguments.angles))
+    if arguments.suite in ("rotation", "rotoscale"):
+        if arguments.suite == "rotation":
+            print_rotation(measure_rotation(subject, name, out, arguments.angles))
+        else:
+            print_rotoscale(measure_rotoscale(subject, out, arguments.angles, arguments.scales or PAPER_ZOOMS))
         print(f"Results and pictures are in {out}")
         return
     if arguments.suite == "imagenet-e":
@@ -69,12 +80,27 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Results are in {out}")
 
 
+def _factors(text: str) -> list[float]:
+    try:
+        factors = [float(part) for part in text.split(":" if ":" in text else ",")]
+        if not all(0 < factor < math.inf for factor in factors):
+            raise ValueError(text)
+        if ":" not in text:
+            return factors
+        low, high, count = factors
+        if count < 2 or not count.is_integer():
+            raise ValueError(text)
+        return [round(low * (high / low) ** (step / (count - 1)), 6) for step in range(int(count))]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give positive factors as 1,1.25 or 0.8:1.25:17, not {text!r}") from None
+
+
 def _check(arguments: argparse.Namespace) -> None:
     if arguments.config if arguments.model else not arguments.checkpoint:
         raise InputError("Give either a config and a checkpoint, or --model timm/NAME")
     recipe = list(recipe_options(arguments))
-    for option in ("pd_set", *recipe, "annotations"):
-        suite = "imagenet-x" if option == "annotations" else "perspective"
+    for option in ("pd_set", *recipe, "annotations", "scales"):
+        suite = {"annotations": "imagenet-x", "scales": "rotoscale"}.get(option, "perspective")
         if getattr(arguments, option) is not None and arguments.suite != suite:
             raise InputError(f"--{option.replace('_', '-')} belongs to --suite {suite}")
     if arguments.pd_set and recipe:

@@ -1,6 +1,7 @@
-"""Running the rotation suite with a progress bar, and showing what it found."""
+"""Running the rotation and rotoscale suites with a progress bar, and showing what they found."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from rich import box
@@ -9,29 +10,27 @@ from rich.progress import Progress
 from rich.table import Column, Table
 from torch import Tensor
 
-from mmcanon.evaluation import RotationResult, rotation_suite
+from mmcanon.evaluation import RotationResult, RotoScaleResult, rotation_suite, rotoscale_suite
 from mmcanon.files import write_json
 from mmcanon.geometry import Pose
+from mmcanon.mm._pictures import caption
 from mmcanon.mm._subject import Subject
 from mmcanon.reports import save_before_after, save_polar_plot
 
 
 def measure_rotation(subject: Subject, name: str, out: Path, angles: int = 17) -> RotationResult:
     """Write `results.json`, `polar.png` and, for a canonicalized model, `aligned.png` into `out`."""
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("Turning the test set", total=angles * len(subject.dataset))
-
-        def turned(pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
-            for images, labels in subject.turned(pose):
-                yield images, labels
-                progress.advance(task, len(labels))
-
+    with _watched(subject, passes=angles) as turned:
         result = rotation_suite(subject.predict, turned, angles)
-    write_json(out / "results.json", result.as_dict())
-    save_polar_plot(out / "polar.png", result.degrees, {name: result.top1})
-    if examples := subject.alignment_examples():
-        before, after, pose = examples
-        save_before_after(out / "aligned.png", before, after, [f"{round(turn):+}°" for turn in pose.degrees.tolist()])
+    _save(subject, out, result, {name: result})
+    return result
+
+
+def measure_rotoscale(subject: Subject, out: Path, angles: int, zoom_out: Sequence[float]) -> RotoScaleResult:
+    """As `measure_rotation`, with a curve for each zoom."""
+    with _watched(subject, passes=angles * len(zoom_out)) as posed:
+        result = rotoscale_suite(subject.predict, posed, angles, zoom_out)
+    _save(subject, out, result, {f"zoomed out by {zoom:.4g}": turns for zoom, turns in result.by_zoom.items()})
     return result
 
 
@@ -45,3 +44,39 @@ def print_rotation(result: RotationResult) -> None:
     print(f"The answer never changes for {result.stable:.1f}% of {result.samples} images.")
     if result.follows is not None:
         print(f"{result.follows:.1f}% of predicted poses follow the rotation to within 10°.")
+
+
+def print_rotoscale(result: RotoScaleResult) -> None:
+    headers = ("Zoomed out by", "Unturned (%)", "Mean over rotations (%)", "Stable (%)")
+    table = Table(*(Column(header, justify="right") for header in headers), box=box.SIMPLE)
+    for zoom, turns in result.by_zoom.items():
+        table.add_row(f"{zoom:.4g}", *(f"{figure:.1f}" for figure in (turns.clean, turns.mean, turns.stable)))
+    table.add_section()
+    table.add_row("all", "", f"{result.mean:.1f}", f"{result.stable:.1f}")
+    Console().print(table)
+    if result.scale_error is not None:
+        print(f"The predicted scale follows a zoom to within {result.scale_error:.1f}% (median).")
+
+
+@contextmanager
+def _watched(subject: Subject, passes: int) -> Iterator[Callable[[Pose], Iterator[tuple[Tensor, Tensor]]]]:
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("Turning the test set", total=passes * len(subject.dataset))
+
+        def posed(pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
+            for images, labels in subject.turned(pose):
+                yield images, labels
+                progress.advance(task, len(labels))
+
+        yield posed
+
+
+def _save(
+    subject: Subject, out: Path, result: RotationResult | RotoScaleResult, curves: dict[str, RotationResult]
+) -> None:
+    write_json(out / "results.json", result.as_dict())
+    degrees = next(iter(curves.values())).degrees
+    save_polar_plot(out / "polar.png", degrees, {name: curve.top1 for name, curve in curves.items()})
+    if examples := subject.alignment_examples():
+        before, after, poses = examples
+        save_before_after(out / "aligned.png", before, after, [caption(poses[row]) for row in range(len(poses))])

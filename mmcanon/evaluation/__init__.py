@@ -4,16 +4,19 @@ from ._imagenet_e import imagenet_e_suite
 from ._imagenet_x import imagenet_x_suite, read_imagenet_x
 from ._perspective import PerspectiveRecipe, perspective_suite
 from ._rotation import Prediction, RotationResult, rotation_suite
+from ._rotoscale import RotoScaleResult, rotoscale_suite
 from ._suite import SuiteResult
 
 __all__ = [
     "PerspectiveRecipe",
     "Prediction",
     "RotationResult",
+    "RotoScaleResult",
     "SuiteResult",
     "imagenet_e_suite",
     "imagenet_x_suite",
     "perspective_suite",
     "read_imagenet_x",
     "rotation_suite",
+    "rotoscale_suite",
 ]

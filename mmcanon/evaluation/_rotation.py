@@ -69,36 +69,52 @@ def rotation_suite(
         turned: From a pose to the test set in that pose, as (images, labels) batches, always in the same order.
         count: The number of turns.
     """
+    degrees = evenly_spaced(count)
+    return summarise(degrees, [one_pass(predict, turned(Pose.from_degrees(turn))) for turn in degrees])
+
+
+class Pass(NamedTuple):
+    """One run over the test set. `poses` is empty if the model gives none."""
+
+    answers: Tensor
+    labels: Tensor
+    poses: Pose
+
+
+def evenly_spaced(count: int) -> list[float]:
     if count < 2:
         raise InputError(f"The rotation suite needs at least 2 angles, not {count}")
-    degrees = [360 * step / count for step in range(count)]
-    passes = [_one_pass(predict, turned(Pose.from_degrees(turn))) for turn in degrees]
-    answers, labels, angles = (torch.stack(part) for part in zip(*passes, strict=True))
+    return [360 * step / count for step in range(count)]
+
+
+def summarise(degrees: list[float], passes: list[Pass]) -> RotationResult:
+    answers, angles = torch.stack([one.answers for one in passes]), torch.stack([one.poses.angle for one in passes])
     follows = None
     if angles.numel():
         expected = Pose.from_degrees(torch.tensor(degrees)[1:, None]) @ Pose(angles[0])
-        follows = _percent((Pose(angles[1:]) @ expected.inverse()).degrees.abs() <= _FOLLOWS_WITHIN_DEGREES)
-    top1 = [_percent(right) for right in answers == labels]
-    return RotationResult(degrees, top1, _percent((answers == answers[0]).all(dim=0)), follows, answers.shape[1])
+        follows = percent((Pose(angles[1:]) @ expected.inverse()).degrees.abs() <= _FOLLOWS_WITHIN_DEGREES)
+    top1 = [percent(one.answers == one.labels) for one in passes]
+    return RotationResult(degrees, top1, percent((answers == answers[0]).all(dim=0)), follows, answers.shape[1])
 
 
 @torch.no_grad()
-def _one_pass(
-    predict: Callable[[Any], Tensor | Prediction], batches: Iterable[tuple[Any, Tensor]]
-) -> tuple[Tensor, Tensor, Tensor]:
+def one_pass(predict: Callable[[Any], Tensor | Prediction], batches: Iterable[tuple[Any, Tensor]]) -> Pass:
     answers: list[int] = []
     labels: list[int] = []
     angles: list[float] = []
+    scales: list[float] = []
     for images, batch_labels in batches:
         output = predict(images)
         scores, pose = output if isinstance(output, Prediction) else Prediction(output)
         answers += torch.as_tensor(scores).argmax(dim=1).tolist()
         labels += torch.as_tensor(batch_labels).tolist()
-        angles += [] if pose is None else pose.angle.tolist()
+        if pose is not None:
+            angles += pose.angle.tolist()
+            scales += pose.scale.tolist()
     if not answers:
         raise InputError("The test set is empty")
-    return torch.tensor(answers), torch.tensor(labels), torch.tensor(angles)
+    return Pass(torch.tensor(answers), torch.tensor(labels), Pose(angles, scales))
 
 
-def _percent(hits: Tensor) -> float:
+def percent(hits: Tensor) -> float:
     return 100 * int(hits.sum()) / hits.numel()

@@ -79,7 +79,7 @@ class Subject:
     def alignment_examples(self, count: int = 100) -> tuple[list[np.ndarray], list[np.ndarray], Pose] | None:
         """Seeded random test images, the same once aligned, and their poses. None without a canonicalizer."""
         picks = np.random.default_rng(0).permutation(len(self.dataset))[:count].tolist()
-        before, after, angles = [], [], []
+        before, after, angles, scales = [], [], [], []
         for image in (self.dataset[index]["inputs"] for index in picks):
             pose = self.predict(image[None]).pose
             if pose is None:
@@ -87,7 +87,8 @@ class Subject:
             before.append(as_picture(image, self.model))
             after.append(pose.inverse().warp_image(before[-1]))
             angles.append(pose.angle.item())
-        return before, after, Pose(angles)
+            scales.append(pose.scale.item())
+        return before, after, Pose(angles, scales)
 
 
 def _usable(device: str) -> torch.device:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.dataset import Compose
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
@@ -12,6 +13,7 @@ from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from mmcanon.canon import BootstrapRound, PoseTable, RoundReport
 from mmcanon.errors import InputError
+from mmcanon.geometry import frechet_spread
 from mmcanon.mm._pictures import as_picture, caption
 from mmcanon.mm.datasets._leaves import leaf_datasets
 from mmcanon.mm.models import CanonClassifier
@@ -21,7 +23,7 @@ from mmcanon.reports import save_before_after
 
 from ._access import bare_model
 from ._companions import add_companions
-from ._scoring import plain_steps, score_all
+from ._scoring import match_all, plain_steps, score_all
 from ._training_set import TrainingSet
 
 _SHEET_SAMPLES = 20
@@ -57,6 +59,8 @@ class BootstrapHook(Hook):
         recentre: Keep "upright" where most of the original images point.
         pipeline: The pipeline to score with; by default the validation pipeline.
         max_scale: The largest zoom, in or out, that a sample's corrections may add up to.
+        match_first: Before training, turn each sample to match those most like it. Data whose poses are spread
+            evenly needs this, since the prior then says nothing.
     """
 
     def __init__(
@@ -69,6 +73,7 @@ class BootstrapHook(Hook):
         recentre: bool = False,
         pipeline: Sequence[Any] | None = None,
         max_scale: float = 1.5,
+        match_first: bool = False,
     ) -> None:
         if rank_by not in ("total", "prior"):
             raise InputError(f"BootstrapHook: rank_by must be 'total' or 'prior', not {rank_by!r}")
@@ -76,6 +81,7 @@ class BootstrapHook(Hook):
         first_round = BootstrapRound(fraction, min_confidence, recentre, max_scale)
         self._stages = _stages(_Stage(1, interval, first_round), schedule)
         self._pipeline = pipeline
+        self._match_first = match_first
         self._samples: TrainingSet | None = None
         self._stored_table: dict[str, Any] | None = None
 
@@ -109,6 +115,12 @@ class BootstrapHook(Hook):
         # Weights given by `load_from` start a new run, perhaps on other data.
         if runner.epoch > 0 and self._stored_table is not None:
             self.table.load_state_dict(self._stored_table)
+        if runner.epoch == 0 and self._match_first:
+            matched = match_all(bare_model(runner), self._samples, runner.train_dataloader)
+            self.table.compose(torch.arange(len(matched)), matched)
+            runner.logger.info(
+                f"Matched by likeness: the poses had variance {frechet_spread(matched).variance:.0f} deg^2"
+            )
         if not any(map(self._round_after, range(1, runner.max_epochs + 1))):
             runner.logger.warning(
                 f"BootstrapHook: no round falls within {runner.max_epochs} epochs. Lower its interval."

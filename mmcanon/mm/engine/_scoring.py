@@ -9,6 +9,7 @@ from mmengine.runner import Runner
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from mmcanon.canon import match_poses
 from mmcanon.geometry import Pose
 from mmcanon.mm._config import leaf_configs
 from mmcanon.mm.datasets._leaves import leaf_datasets
@@ -44,7 +45,7 @@ def score_all(
         if "running_" in name:
             broadcast(buffer)  # DDP lets batch-norm statistics drift apart, and the checkpoint holds rank 0's
     # Whole batches are dealt out, so that a sample's numbers do not depend on how many processes there are.
-    size = like.batch_size or getattr(like.batch_sampler, "batch_size", 32)
+    size = _batch_size(like)
     batches = [range(start, min(start + size, len(samples))) for start in range(0, len(samples), size)]
     own = [list(rows) for rows in batches[rank::world_size]]
     loader = DataLoader(samples, batch_sampler=own, num_workers=like.num_workers, collate_fn=default_collate)
@@ -59,6 +60,18 @@ def score_all(
     if not (visits == 1).all():
         raise RuntimeError("The processes disagree on the training set: some samples were scored twice or not at all")
     return Pose(angle, scale), confidence, loss
+
+
+def match_all(model: CanonClassifier, samples: TrainingSet, like: DataLoader) -> Pose:
+    """The pose of each row from likeness alone, the same in every process."""
+    loader = DataLoader(samples, _batch_size(like), num_workers=like.num_workers, collate_fn=default_collate)
+    angle = match_poses(model.data_preprocessor(batch, training=False)["inputs"] for batch in loader).angle.clone()
+    broadcast(angle)
+    return Pose(angle)
+
+
+def _batch_size(loader: DataLoader) -> int:
+    return loader.batch_size or getattr(loader.batch_sampler, "batch_size", 32)
 
 
 def _score_batch(model: CanonClassifier, batch: dict[str, Any], prior_only: bool) -> Tensor:

@@ -1,0 +1,123 @@
+"""Train each way of coping with turns on EU-Moths, and print one table with paired intervals, then a sweep.
+
+What is done is kept in --out, so a second run only does what is missing.
+"""
+
+import argparse
+import re
+import time
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import torch
+from _methods import METHODS, OURS, TEST_TIME, TURNS_AT_TEST, config_of, sweep_name
+from mmengine.config import Config
+
+from mmcanon.evaluation._rotation import evenly_spaced, one_pass
+from mmcanon.evaluation._rotoscale import PAPER_ZOOMS
+from mmcanon.files import atomic_path
+from mmcanon.geometry import Pose
+from mmcanon.mm._config import LOADERS
+from mmcanon.mm._launch import build_runner
+from mmcanon.mm._subject import Subject
+
+C17 = [(turn, 1.0) for turn in evenly_spaced(17)]
+ZOOMED = [(turn, 1 / zoom) for zoom in PAPER_ZOOMS[1:] for turn, _ in C17]
+RANDOM = [(turn, 1.0) for turn in np.random.default_rng(0).uniform(0, 360, 17)]
+clock = time.perf_counter if torch.cuda.is_available() else time.process_time
+test_sets: dict[tuple, list] = {}
+
+
+def folder_of(method: str, seed: int) -> Path:
+    setting = f"{'tune' if arguments.tune else 'test'}_r{arguments.depth}_{arguments.size}px_{arguments.epochs}e"
+    return arguments.out / setting / f"{re.sub(r'[^a-zN0-9.]+', '_', method)}_seed{seed}"
+
+
+def trained(method: str, seed: int) -> tuple[Config, Path]:
+    config, folder = config_of(method, arguments.data_root, arguments.size, arguments.depth), folder_of(method, seed)
+    config.update(work_dir=str(folder), log_level="WARNING", resume=True, randomness={"seed": seed})
+    config.train_cfg.max_epochs = config.default_hooks.checkpoint.interval = arguments.epochs
+    config.train_cfg.val_begin = config.train_cfg.val_interval = arguments.epochs + 1
+    config.test_dataloader.batch_size = 138
+    for loader in LOADERS if arguments.tune else ():
+        config[loader].dataset.update(fold=1, exclude_fold=0)
+    checkpoint = folder / f"epoch_{arguments.epochs}.pth"
+    if not checkpoint.exists():
+        runner = build_runner(config)
+        runner.model.backbone.to(memory_format=torch.channels_last)
+        runner.train()
+    return config, checkpoint
+
+
+def answers_of(method: str, seed: int, poses: list[tuple[float, float]]) -> dict[str, np.ndarray]:
+    """The (poses, images) answers, the labels, and the model's seconds an image."""
+    stored = folder_of(method, seed) / f"answers_{len(poses)}.npz"
+    if stored.exists():
+        return dict(np.load(stored))
+    config, checkpoint = trained("rotation augmentation" if method == TEST_TIME else method, seed)
+    subject, seconds = Subject(config, str(checkpoint)), []
+    subject.model.backbone.to(memory_format=torch.channels_last)
+
+    def predict(images: torch.Tensor) -> torch.Tensor:
+        start, turns = clock(), range(TURNS_AT_TEST if method == TEST_TIME else 1)
+        scores = sum(subject.predict(images.rot90(turn, (2, 3))).scores for turn in turns)
+        seconds.append((clock() - start) / len(images))
+        return scores
+
+    passes = []
+    for pose in poses:
+        key = config.test_dataloader.dataset.pipeline[1].size, pose
+        if key not in test_sets:
+            test_sets[key] = list(subject.turned(Pose.from_degrees(*pose)))
+        passes.append(one_pass(predict, test_sets[key]))
+    found = {"answers": np.stack([one.answers for one in passes]), "labels": passes[0].labels.numpy()}
+    with atomic_path(stored) as partial:
+        np.savez(partial, **found, seconds=np.median(seconds))
+    return dict(np.load(stored))
+
+
+def figures_of(method: str, poses: list[tuple[float, float]]) -> dict[str, np.ndarray]:
+    """Each column's value for each test image, in percent and averaged over the seeds."""
+    by_seed = []
+    for seed in arguments.seeds:
+        found = answers_of(method, seed, poses)
+        answers, right = found["answers"], found["answers"] == found["labels"]
+        columns = {"Upright": right[0], "C17": right[:17].mean(0), "Stable, C17": (answers[:17] == answers[0]).all(0)}
+        if len(poses) > 17:
+            columns |= {"Stable, random": (answers[-17:] == answers[-1]).all(0), "Rotoscale": right[:-17].mean(0)}
+        by_seed.append({name: 100.0 * values for name, values in columns.items()} | {"seconds": found["seconds"]})
+    return {name: np.mean([columns[name] for columns in by_seed], axis=0) for name in by_seed[0]}
+
+
+def print_table(rows: dict[str, dict[str, np.ndarray]], reference: str) -> None:
+    """Markdown. In brackets: the difference from `reference`, with its 95% interval over the same images."""
+    names = [name for name in next(iter(rows.values())) if name != "seconds"]
+    print("", f"| Method | {' | '.join(names)} | Time an image |", "|---" * (len(names) + 2) + "|", sep="\n")
+    for method, columns in rows.items():
+        cells = [f"{columns[name].mean():.1f}" for name in names]
+        for index, name in enumerate(names if reference in rows and method != reference else ()):
+            gap = columns[name] - rows[reference][name]
+            cells[index] += f" ({gap.mean():+.1f} ± {1.96 * gap.std(ddof=1) / len(gap) ** 0.5:.1f})"
+        cost = columns["seconds"] / next(iter(rows.values()))["seconds"]
+        print(f"| {method[0].upper()}{method[1:]} | {' | '.join(cells)} | {cost:.1f}x |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data-root", default="data/eu-moths")
+    parser.add_argument("--out", type=Path, default=Path("work_dirs/compare_methods"))
+    parser.add_argument("--size", type=int, default=64, help="of the classifier's input")
+    parser.add_argument("--depth", type=int, default=18, choices=[18, 34, 50, 101])
+    parser.add_argument("--epochs", type=int, default=12)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--methods", nargs="*", default=METHODS, choices=METHODS)
+    parser.add_argument("--intervals", type=int, nargs="*", default=[5, 2], help="the sweep's N")
+    parser.add_argument("--fractions", type=float, nargs="*", default=[0.01, 0.2], help="the sweep's alpha")
+    parser.add_argument("--tune", action="store_true", help="test on fold 1 at C17 only, and leave fold 0 out")
+    arguments = parser.parse_args()
+    everything = C17 if arguments.tune else C17 + ZOOMED + RANDOM
+    if arguments.methods:
+        print_table({method: figures_of(method, everything) for method in arguments.methods}, OURS)
+    if swept := [sweep_name(*setting) for setting in product(arguments.intervals, arguments.fractions)]:
+        print_table({method: figures_of(method, C17) for method in ["prior only", *swept]}, "prior only")

@@ -1,0 +1,85 @@
+"""Accuracy and stability while the test images turn and zoom."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mmcanon.errors import InputError
+from mmcanon.geometry import Pose
+
+from ._rotation import Prediction, RotationResult, evenly_spaced, one_pass, percent, summarise
+
+PAPER_ZOOMS = (1.0, 1.125, 1.25)
+_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RotoScaleResult:
+    """What the rotoscale suite measured. All shares are in percent.
+
+    Args:
+        by_zoom: The rotation suite's result at each factor of zooming out.
+        clean: The accuracy on the images as they are.
+        stable: The share of images that get the same answer at every turn and zoom.
+        scale_error: How far the predicted scale misses a zoom, as a median, if the model predicts scales.
+    """
+
+    by_zoom: dict[float, RotationResult]
+    clean: float
+    stable: float
+    scale_error: float | None
+
+    @property
+    def mean(self) -> float:
+        return fmean(result.mean for result in self.by_zoom.values())
+
+    @property
+    def samples(self) -> int:
+        return next(iter(self.by_zoom.values())).samples
+
+    def as_dict(self) -> dict[str, Any]:
+        """The content of `results.json`."""
+        return {
+            "version": _FORMAT_VERSION,
+            "suite": "rotoscale",
+            **{name: getattr(self, name) for name in ("samples", "clean", "mean", "stable", "scale_error")},
+            "conditions": [
+                {"zoom_out": zoom, **condition}
+                for zoom, result in self.by_zoom.items()
+                for condition in result.as_dict()["conditions"]
+            ],
+        }
+
+
+def rotoscale_suite(
+    predict: Callable[[Any], Tensor | Prediction],
+    posed: Callable[[Pose], Iterable[tuple[Any, Tensor]]],
+    count: int = 17,
+    zoom_out: Sequence[float] = PAPER_ZOOMS,
+) -> RotoScaleResult:
+    """`rotation_suite` at each of several zooms. The defaults are those of the paper's Figure 4.
+
+    As in the paper, a factor above 1 makes the subject smaller: 1.25 is a pose whose scale is 0.8.
+    """
+    if not zoom_out or not all(0 < zoom < math.inf for zoom in zoom_out):
+        raise InputError(f"The rotoscale suite needs one or more positive factors, not {list(zoom_out)}")
+    degrees = evenly_spaced(count)
+    passes = {
+        zoom: [one_pass(predict, posed(Pose.from_degrees(turn, 1 / zoom))) for turn in degrees]
+        for zoom in dict.fromkeys(zoom_out)
+    }
+    clean = passes[1][0] if 1 in passes else one_pass(predict, posed(Pose()))
+    answers = torch.stack([one.answers for turns in passes.values() for one in turns])
+    misses = [one.poses.scale * zoom / clean.poses.scale - 1 for zoom in passes if zoom != 1 for one in passes[zoom]]
+    has_scales = bool(misses) and bool((clean.poses.scale != 1).any())
+    return RotoScaleResult(
+        {zoom: summarise(degrees, turns) for zoom, turns in passes.items()},
+        percent(clean.answers == clean.labels),
+        percent((answers == answers[0]).all(dim=0)),
+        100 * torch.cat(misses).abs().median().item() if has_scales else None,
+    )
