@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from mmcanon.canon import Canonicalizer, GroupResNet, PolarScorer, Prior, SteerableResNet
-from mmcanon.canon.scorers._steerable import _SteerableConv, _waves
+from mmcanon.canon.scorers._harmonics import waves as _waves
+from mmcanon.canon.scorers._steerable import _SteerableConv
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from tests.support import arc, random_turns, specimen_batch

@@ -45,10 +45,7 @@ class Scorer(nn.Module):
         self.register_buffer("_disc", torch.from_numpy(disc((input_size, input_size))), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.ndim != 4 or not images.is_floating_point():
-            raise InputError(f"A scorer takes (n, channels, h, w) floats, not {tuple(images.shape)} {images.dtype}")
-        small = F.interpolate(middle_square(images).float(), self.input_size, mode="bilinear", antialias=True)
-        return self.score((small * self._disc).to(self._disc.dtype))
+        return self.score(round_view(images, self._disc))
 
     def score(self, views: Tensor) -> Tensor:
         """The logits of (n, channels, input_size, input_size) views that are zero outside their disc."""
@@ -65,6 +62,14 @@ def middle_square(images: Tensor) -> Tensor:
     height, width = images.shape[-2:]
     top, left = max(height - width, 0) // 2, max(width - height, 0) // 2
     return images[..., top : height - top, left : width - left]
+
+
+def round_view(images: Tensor, mask: Tensor) -> Tensor:
+    """The middle square of each image, at the size of a square `mask` and multiplied by it."""
+    if images.ndim != 4 or not images.is_floating_point():
+        raise InputError(f"A scorer takes (n, channels, h, w) floats, not {tuple(images.shape)} {images.dtype}")
+    small = F.interpolate(middle_square(images).float(), mask.shape, mode="bilinear", antialias=True)
+    return (small * mask).to(mask.dtype)
 
 
 def scale_steps(count: int, ratio: float) -> tuple[float, ...]:

@@ -2,14 +2,16 @@
 
 import cmath
 import math
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ._base import Scorer, require_positive
-from ._harmonics import MAX_FREQUENCY, harmonics
+from ._factored import Factors
+from ._field_conv import FieldConv
+from ._harmonics import MAX_FREQUENCY, harmonics, waves
 from ._resnet import RoundResNet18
 
 
@@ -17,52 +19,57 @@ class GroupResNet(Scorer):
     """Scores the `order` multiples of 360 / `order` degrees. Each of its `width` base fields has a channel a turn."""
 
     def __init__(self, order: int = 4, width: int = 32, input_size: int = 65, in_channels: int = 3) -> None:
-        require_positive(order=order, width=width, in_channels=in_channels)
+        body = group_body(order, width, input_size, in_channels)
         super().__init__(order, input_size, continuous=False)
-        self.body = RoundResNet18(
-            stem=_GroupConv(in_channels, width, 7, order, lifts=True),
-            conv=partial(_GroupConv, order=order),
-            norm=partial(_GroupNorm, order=order),
-            activation=lambda fields: nn.ReLU(inplace=True),
-            width=width,
-            input_size=input_size,
-        )
+        self.body = body
         self.head = _GroupConv(self.body.out_fields, 1, 1, order)
 
     def score(self, views: Tensor) -> Tensor:
-        return self.head(self.body(views)[..., None, None]).flatten(1)
+        return F.linear(self.body(views), self.head.kernel().flatten(1))
 
 
-class _GroupConv(nn.Module):
-    """Applies each filter at every turn. Channels run (field, turn); an image to be lifted has no turns yet."""
+def group_body(order: int, width: int, input_size: int, in_channels: int) -> RoundResNet18:
+    """The network up to its pooling, whose features run (turn, field)."""
+    require_positive(order=order, width=width, input_size=input_size, in_channels=in_channels)
+    return RoundResNet18(
+        stem=_GroupConv(in_channels, width, 7, order, lifts=True),
+        conv=partial(_GroupConv, order=order),
+        norm=_GroupNorm,
+        activation=lambda fields: nn.ReLU(),  # in place it is slower, since the norm returns a view
+        width=width,
+        input_size=input_size,
+    )
 
-    _basis: Tensor
+
+class _GroupConv(FieldConv):
+    """Applies each filter at every turn. An image to be lifted has no turns yet."""
 
     def __init__(self, in_fields: int, out_fields: int, size: int, order: int, lifts: bool = False) -> None:
-        super().__init__()
-        self.size = size
-        self.register_buffer("_basis", _turned_basis(size, order), persistent=False)
-        shape = (in_fields, 1 if lifts else order, self._basis.shape[1])
-        self.weight = nn.Parameter(torch.randn(out_fields, *shape) / math.sqrt(math.prod(shape)))
-
-    def forward(self, features: Tensor) -> Tensor:
-        turned = [self.weight.roll(turn, dims=2) @ basis for turn, basis in enumerate(self._basis)]
-        kernel = torch.stack(turned, dim=1).view(-1, features.shape[1], self.size, self.size)
-        return F.conv2d(features, kernel, padding=self.size // 2)
+        factors, turns = _factors(size, order, lifts), 1 if lifts else order
+        shape = (in_fields, turns, len(factors.basis) // turns)
+        super().__init__(torch.randn(out_fields, *shape) / math.sqrt(math.prod(shape)), factors)
 
 
 class _GroupNorm(nn.Module):
     """Batch norm with one set of statistics for all turns of a field."""
 
-    def __init__(self, fields: int, order: int) -> None:
+    def __init__(self, fields: int) -> None:
         super().__init__()
-        self.order = order
         self.norm = nn.BatchNorm2d(fields)
 
     def forward(self, features: Tensor) -> Tensor:
-        count, channels, height, width = features.shape
-        by_field = features.reshape(count, channels // self.order, self.order * height, width)
-        return self.norm(by_field).reshape(features.shape)
+        pixels = features.permute(0, 2, 3, 1)
+        by_field = pixels.reshape(*pixels.shape[:2], -1, self.norm.num_features).permute(0, 3, 1, 2)
+        return self.norm(by_field).permute(0, 2, 3, 1).reshape(pixels.shape).permute(0, 3, 1, 2)
+
+
+@cache
+def _factors(size: int, order: int, lifts: bool) -> Factors:
+    """Kernel (u, b) has turn r read turn r + u through filter b, turned by r."""
+    turns = 1 if lifts else order
+    reads = torch.stack([torch.eye(turns).roll(turn, dims=1) for turn in range(order)])
+    basis = torch.einsum("rus,rbx->ubrsx", reads, _turned_basis(size, order)).reshape(-1, order, turns, size, size)
+    return Factors(basis, None if lifts else F.normalize(waves(order, order // 2)[:, :order].T))
 
 
 def _turned_basis(size: int, order: int) -> Tensor:

@@ -1,5 +1,7 @@
 """Circular harmonics on the pixel grid: filters that can be turned by any angle."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -27,3 +29,12 @@ def harmonics(frequency: int, size: int) -> Tensor:
     orders = torch.tensor([abs(frequency)] if frequency else [0, 2])
     norms = torch.linalg.vector_norm(filters, dim=(1, 2))
     return (filters / (norms * 2**orders)[:, None, None])[norms > 1e-12]  # at size 1, all derivatives vanish
+
+
+def waves(count: int, max_frequency: int = MAX_FREQUENCY) -> Tensor:
+    """(count, coefficients): the orthonormal Fourier basis at `count` evenly spaced angles."""
+    angles = torch.arange(count, dtype=torch.float64) * math.tau / count
+    columns = [torch.ones_like(angles)]
+    for frequency in range(1, max_frequency + 1):
+        columns += [math.sqrt(2) * (frequency * angles).cos(), math.sqrt(2) * (frequency * angles).sin()]
+    return torch.stack(columns, dim=1).float()

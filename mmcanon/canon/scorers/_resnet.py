@@ -42,7 +42,8 @@ class RoundResNet18(nn.Module):
         self.register_buffer("_window", _round_window(size), persistent=False)
 
     def forward(self, views: Tensor) -> Tensor:
-        return (self.layers(views) * self._window).sum(dim=(2, 3))
+        features = self.layers(views.contiguous(memory_format=torch.channels_last))
+        return (features.permute(0, 2, 3, 1) * self._window[..., None]).sum(dim=(1, 2))
 
 
 class _Block(nn.Module):

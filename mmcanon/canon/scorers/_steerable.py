@@ -2,21 +2,22 @@
 
 A field is a function of the angle, kept as Fourier coefficients up to frequency 2. Its five channels are
 the constant, then the real and imaginary parts of frequencies 1 and 2. Turning the image by t multiplies
-frequency m by exp(i m t). Channels run (field, coefficient).
+frequency m by exp(i m t). Channels run (coefficient, field).
 """
 
 import math
+from functools import cache
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from ._base import Scorer, require_positive
-from ._harmonics import MAX_FREQUENCY, harmonics
+from ._factored import Factors
+from ._field_conv import FieldConv
+from ._fourier_fields import COEFFICIENTS, FieldNorm, FourierReLU
+from ._harmonics import MAX_FREQUENCY, harmonics, waves
 from ._resnet import RoundResNet18
-
-_COEFFICIENTS = 2 * MAX_FREQUENCY + 1
-_RELU_SAMPLES = 16
 
 
 class SteerableResNet(Scorer):
@@ -30,84 +31,30 @@ class SteerableResNet(Scorer):
         self.body = RoundResNet18(
             stem=_SteerableConv(in_channels, width, 7, in_frequency=0),
             conv=_SteerableConv,
-            norm=_FieldNorm,
-            activation=lambda fields: _FourierReLU(),
+            norm=FieldNorm,
+            activation=lambda fields: FourierReLU(),
             width=width,
             input_size=input_size,
         )
         self.head = _SteerableConv(self.body.out_fields, 1, 1)
-        self.register_buffer("_readout", _waves(bins), persistent=False)
+        self.register_buffer("_readout", waves(bins), persistent=False)
 
     def score(self, views: Tensor) -> Tensor:
-        return F.linear(self.head(self.body(views)[..., None, None]).flatten(1), self._readout)
+        return F.linear(F.linear(self.body(views), self.head.kernel().flatten(1)), self._readout)
 
 
-class _SteerableConv(nn.Module):
+class _SteerableConv(FieldConv):
     """A convolution whose kernel is a weighted sum of those that commute with every turn."""
 
-    _basis: Tensor
-
     def __init__(self, in_fields: int, out_fields: int, size: int, in_frequency: int = MAX_FREQUENCY) -> None:
-        super().__init__()
-        self.register_buffer("_basis", _kernel_basis(size, in_frequency), persistent=False)
-        fan_in = in_fields * self._basis.square().sum().item() / _COEFFICIENTS
-        self.weight = nn.Parameter(torch.randn(out_fields, in_fields, len(self._basis)) / math.sqrt(fan_in))
-
-    def forward(self, features: Tensor) -> Tensor:
-        kernel = torch.einsum("oib,bpqyx->opiqyx", self.weight, self._basis).flatten(2, 3).flatten(0, 1)
-        return F.conv2d(features, kernel, padding=kernel.shape[-1] // 2)
+        factors = _factors(size, in_frequency)
+        fan_in = in_fields * float((factors.basis**2).sum()) / COEFFICIENTS
+        super().__init__(torch.randn(out_fields, in_fields, len(factors.basis)) / math.sqrt(fan_in), factors)
 
 
-class _FieldNorm(nn.Module):
-    """Batch norm of a field as a function of the angle: a shift of its constant, and one gain for all of it."""
-
-    running_mean: Tensor
-    running_var: Tensor
-
-    def __init__(self, fields: int, momentum: float = 0.1) -> None:
-        super().__init__()
-        self.momentum = momentum
-        self.weight = nn.Parameter(torch.ones(fields))
-        self.bias = nn.Parameter(torch.zeros(fields))
-        self.register_buffer("running_mean", torch.zeros(fields))
-        self.register_buffer("running_var", torch.ones(fields))
-
-    def forward(self, features: Tensor) -> Tensor:
-        fields = features.unflatten(1, (-1, _COEFFICIENTS))
-        mean, variance = self.running_mean, self.running_var
-        if self.training:
-            mean = fields[:, :, 0].float().mean(dim=(0, 2, 3))
-            power = fields.float().square().mean(dim=(0, 3, 4)).sum(dim=1)
-            variance = (power - mean.square()).clamp(min=0)
-            self.running_mean.lerp_(mean.detach(), self.momentum)
-            self.running_var.lerp_(variance.detach(), self.momentum)
-        gain = self.weight * (variance + 1e-5).rsqrt()
-        shift = F.pad((self.bias - mean * gain)[:, None], (0, _COEFFICIENTS - 1))
-        return torch.addcmul(shift[..., None, None], fields, gain[:, None, None, None]).flatten(1, 2)
-
-
-class _FourierReLU(nn.Module):
-    """ReLU of a field's values around the circle, projected back onto its coefficients."""
-
-    _waves: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("_waves", _waves(_RELU_SAMPLES), persistent=False)
-
-    def forward(self, features: Tensor) -> Tensor:
-        fields = features.reshape(-1, _COEFFICIENTS, features.shape[2] * features.shape[3])
-        waves = self._waves.expand(len(fields), -1, -1)
-        return (waves.mT / _RELU_SAMPLES).bmm(waves.bmm(fields).relu_()).view(features.shape)
-
-
-def _waves(count: int) -> Tensor:
-    """(count, coefficients): the orthonormal Fourier basis at `count` evenly spaced angles."""
-    angles = torch.arange(count, dtype=torch.float64) * math.tau / count
-    waves = [torch.ones_like(angles)]
-    for frequency in range(1, MAX_FREQUENCY + 1):
-        waves += [math.sqrt(2) * (frequency * angles).cos(), math.sqrt(2) * (frequency * angles).sin()]
-    return torch.stack(waves, dim=1).float()
+@cache
+def _factors(size: int, in_frequency: int) -> Factors:
+    return Factors(_kernel_basis(size, in_frequency))
 
 
 def _kernel_basis(size: int, in_frequency: int) -> Tensor:
