@@ -6,9 +6,10 @@ from mmcanon.registry import MODELS
 from . import _orbit_scorer  # noqa: F401
 from ._canon_classifier import CanonClassifier
 from ._canonicalizer_neck import CanonicalizerNeck
+from ._invariant_resnet import InvariantResNet
 from ._mobius_preprocessor import MobiusDataPreprocessor
 
-__all__ = ["CanonClassifier", "CanonicalizerNeck", "MobiusDataPreprocessor"]
+__all__ = ["CanonClassifier", "CanonicalizerNeck", "InvariantResNet", "MobiusDataPreprocessor"]
 
 MODELS.register_module(module=GroupResNet)
 MODELS.register_module(module=PolarScorer)
