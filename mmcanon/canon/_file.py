@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from mmcanon.errors import InputError
 from mmcanon.files import atomic_path
@@ -26,7 +26,7 @@ def write_canonicalizer(path: Path, scorer: Scorer, options: dict[str, Any]) -> 
     header = {"version": _FORMAT_VERSION, "scorer": name, "arguments": arguments, "options": options}
     weights = {key: value.detach().cpu().clone().contiguous() for key, value in scorer.state_dict().items()}
     with atomic_path(path) as partial:
-        save_file(weights, partial, {_HEADER_KEY: json.dumps(header)})
+        partial.write_bytes(save(weights, {_HEADER_KEY: json.dumps(header)}))  # save_file would ignore the umask
 
 
 def read_canonicalizer(path: Path, scorer: Scorer | None) -> tuple[Scorer, dict[str, Any]]:

@@ -88,7 +88,7 @@ class Pose:
             raise TypeError(f"warp_batch takes float images, not {images.dtype}")
         with torch.autocast(images.device.type, enabled=False):
             outside = torch.as_tensor(fill, dtype=torch.float32, device=images.device).reshape(-1, 1, 1)
-            grid = self.to(images.device)._sampling_grid(*images.shape[-2:]).expand(len(images), -1, -1, -1)
+            grid = self.to(images.device)._sampling_grid(*images.shape[-2:]).expand(images.shape[0], -1, -1, -1)
             warped = F.grid_sample(images.float() - outside, grid, align_corners=False) + outside
         return warped.to(images.dtype)
 

@@ -10,15 +10,15 @@ import torch
 from mmengine.config import Config
 from mmengine.dataset import default_collate
 from mmengine.device import get_device
-from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import DATASETS, MODELS, init_default_scope
+from mmengine.registry import DATASETS, init_default_scope
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from mmcanon.errors import InputError
 from mmcanon.evaluation import Prediction
 from mmcanon.geometry import Pose
-from mmcanon.mm._classes import count_classes, use_trained_classes
+from mmcanon.mm._building import build_model
+from mmcanon.mm._classes import use_trained_classes
 from mmcanon.mm._pictures import as_picture
 from mmcanon.mm._weights import load_weights, read_checkpoint
 from mmcanon.mm.datasets._image_check import require_sound_images
@@ -41,10 +41,7 @@ class Subject:
         self._leaves = leaf_datasets(self.dataset)
         self._clean_steps = [leaf.pipeline.transforms for leaf in self._leaves]
         require_sound_images(self._leaves)
-        count_classes(config)
-        if config.get("data_preprocessor") is not None:  # as the runner does
-            config.model.setdefault("data_preprocessor", config.data_preprocessor)
-        model = revert_sync_batchnorm(MODELS.build(config.model))
+        model = build_model(config)
         if checkpoint is not None:
             load_weights(model, stored, checkpoint)
         self.model = model.to(target).eval()

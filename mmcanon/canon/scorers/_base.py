@@ -22,6 +22,8 @@ class Scorer(nn.Module):
 
     With several `scales`, which rise by a constant factor, the logits are (n, scales, bins), and row s says that the
     image is also enlarged by `scales[s]`.
+
+    For a scorer to export with any batch size, `score` must write `views.shape[0]`: `len(views)` is traced as fixed.
     """
 
     needs_copies = False  # true of a scorer that is not equivariant by its build, and so learns to be

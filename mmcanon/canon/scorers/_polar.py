@@ -60,12 +60,13 @@ class PolarScorer(Scorer):
         )
 
     def score(self, views: Tensor) -> Tensor:
-        polar = F.grid_sample(views, self._grid.expand(len(views), -1, -1, -1), align_corners=False)
+        polar = F.grid_sample(views, self._grid.expand(views.shape[0], -1, -1, -1), align_corners=False)
         # Two samples a bin: with one, the outer rings would skip pixels.
         rings = (polar[..., 0::2] + polar[..., 1::2]) / 2
         augments = self.augment and self.training
         rings = _recoloured(_standardised(_partly_covered(rings))) if augments else _standardised(rings)
-        return self.layers(rings.contiguous(memory_format=torch.channels_last))[:, :, 0].squeeze(1)
+        logits = self.layers(rings.contiguous(memory_format=torch.channels_last))[:, :, 0]
+        return logits if len(self.scales) > 1 else logits[:, 0]
 
 
 class _RingLayer(nn.Module):

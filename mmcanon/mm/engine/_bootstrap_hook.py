@@ -24,6 +24,7 @@ from mmcanon.reports import save_before_after
 from ._access import bare_model
 from ._companions import add_companions
 from ._scoring import match_all, plain_steps, score_all
+from ._seeding import seed_table
 from ._training_set import TrainingSet
 
 _SHEET_SAMPLES = 20
@@ -61,6 +62,7 @@ class BootstrapHook(Hook):
         max_scale: The largest zoom, in or out, that a sample's corrections may add up to.
         match_first: Before training, turn each sample to match those most like it. Data whose poses are spread
             evenly needs this, since the prior then says nothing.
+        poses: A `poses.csv` to start the table from, in place of matching. Images without a row start as they are.
     """
 
     def __init__(
@@ -74,6 +76,7 @@ class BootstrapHook(Hook):
         pipeline: Sequence[Any] | None = None,
         max_scale: float = 1.5,
         match_first: bool = False,
+        poses: str | Path | None = None,
     ) -> None:
         if rank_by not in ("total", "prior"):
             raise InputError(f"BootstrapHook: rank_by must be 'total' or 'prior', not {rank_by!r}")
@@ -82,6 +85,7 @@ class BootstrapHook(Hook):
         self._stages = _stages(_Stage(1, interval, first_round), schedule)
         self._pipeline = pipeline
         self._match_first = match_first
+        self._poses = poses
         self._samples: TrainingSet | None = None
         self._stored_table: dict[str, Any] | None = None
 
@@ -115,7 +119,9 @@ class BootstrapHook(Hook):
         # Weights given by `load_from` start a new run, perhaps on other data.
         if runner.epoch > 0 and self._stored_table is not None:
             self.table.load_state_dict(self._stored_table)
-        if runner.epoch == 0 and self._match_first:
+        elif self._poses is not None:
+            runner.logger.info(seed_table(self.table, leaves, Path(self._poses).expanduser()))
+        elif runner.epoch == 0 and self._match_first:
             matched = match_all(bare_model(runner), self._samples, runner.train_dataloader)
             self.table.compose(torch.arange(len(matched)), matched)
             runner.logger.info(

@@ -72,9 +72,13 @@ class _Correction:
         return self.table[int(self.rows[results["sample_idx"]])].inverse()
 
 
+def image_folder(leaf: BaseDataset) -> str:
+    return os.path.normpath(leaf.data_prefix.get("img_path") or leaf.data_root or ".")
+
+
 def _identities(leaf: BaseDataset) -> list[str]:
     """Each sample's path within its image folder or, if it has no file, a digest of its pixels."""
-    folder = os.path.normpath(leaf.data_prefix.get("img_path") or leaf.data_root or ".") + os.sep
+    folder = image_folder(leaf) + os.sep
     found = []
     for index in range(len(leaf)):
         sample = leaf.get_data_info(index)

@@ -1,0 +1,115 @@
+import json
+import re
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from mmengine.registry import init_default_scope
+
+from mmcanon.cli import main
+from mmcanon.errors import InputError
+from mmcanon.mm._building import build_model
+from mmcanon.mm._config import load_config
+from mmcanon.mm._deployed import deployed_classifier
+from mmcanon.mm._model_export import export_model, format_of
+from mmcanon.mm._subject import Subject
+from tests.support import ROOT, python, tiny_config
+
+WITHOUT_MM = """
+import json, sys, torch
+sys.modules.update(dict.fromkeys(["mmcanon", "mmcv", "mmengine", "mmpretrain"]))
+about = {"mmcanon.json": ""}
+model = torch.export.load("model.pt2", extra_files=about).module()
+torch.save([model(torch.load("images.pt")), json.loads(about["mmcanon.json"])], "answer.pt")
+"""
+
+
+def export(trained, out, *options):
+    config, checkpoint = trained / "tiny_specimens_boot.py", trained / "epoch_2.pth"
+    return main(["export", "model", str(config), str(checkpoint), "--out", str(out), *options])
+
+
+@pytest.fixture(scope="module")
+def answers(trained):
+    """The test images in RGB, and what MMPretrain makes of them."""
+    subject = Subject(load_config(trained / "tiny_specimens_boot.py"), str(trained / "epoch_2.pth"))
+    ((images, _),) = subject.batches(lambda steps: steps)
+    return images.flip(1).float(), subject.predict(images)
+
+
+def test_onnx_runtime_matches_mmpretrain_without_the_data(trained, specimens, answers, tmp_path, monkeypatch):
+    images, expected = answers
+    assert export(trained, tmp_path / "model.onnx", "--data-root", "nowhere") == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+    assert str(ROOT).encode() not in (tmp_path / "model.onnx").read_bytes()
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    scores, angle, scale = session.run(["scores", "angle", "scale"], {"images": images.numpy()})
+    np.testing.assert_allclose(scores, expected.scores, atol=1e-4)
+    np.testing.assert_allclose(angle, expected.pose.degrees, atol=0.01)
+    assert scale.tolist() == [1] * 6
+
+    (tmp_path / "photo.jpg").write_bytes((specimens / "val/species_00/000.png").read_bytes())
+    monkeypatch.chdir(tmp_path)
+    snippet = re.search(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(encoding="utf-8"), re.DOTALL)
+    exec(snippet[1], names := {})
+    np.testing.assert_allclose(names["scores"][0], expected.scores[0], atol=2e-3)
+    assert names["about"]["classes"] == ["species_00", "species_01", "species_02"]
+
+
+def test_a_torch_export_file_runs_without_mmpretrain(trained, answers, tmp_path):
+    images, expected = answers
+    assert export(trained, tmp_path / "model.pt2") == 0
+    torch.save(images, tmp_path / "images.pt")
+    python("-c", WITHOUT_MM, cwd=tmp_path)
+    (scores, angle, _, _), about = torch.load(tmp_path / "answer.pt")
+    torch.testing.assert_close(scores, expected.scores)
+    torch.testing.assert_close(angle, expected.pose.degrees, atol=1e-3, rtol=0)
+    assert about["size"] == [64, 64]
+    assert "shorter side to 64" in about["preprocessing"][1]
+
+
+def untrained(specimens, folder, name="canon/tiny_specimens_boot", **options):
+    config = tiny_config(specimens, folder, name, model__head__num_classes=3, **options)
+    config.model.backbone |= {"num_stages": 1, "strides": [1], "dilations": [1], "out_indices": [0]}
+    config.model.head.in_channels = 4
+    init_default_scope("mmpretrain")
+    model = build_model(config)
+    torch.nn.init.normal_(model.head.fc.weight)
+    torch.save(model.state_dict(), folder / "weights.pth")
+    return deployed_classifier(config, str(folder / "weights.pth"))
+
+
+def test_scales_and_inference_options_are_exported(specimens, tmp_path):
+    neck = {"scorer__scales": 3, "passes": 2, "mirror": True, "min_confidence": 0.05}
+    options = {f"model__canonicalizer__{name}": value for name, value in neck.items()}
+    classifier = untrained(specimens, tmp_path, model__top_poses=2, model__classifier_size=40, **options)
+    classifier.model.canonicalizer.scorer.layers = torch.nn.Conv2d(3, 3, (24, 1))  # tracing takes time for each layer
+    assert export_model(classifier, format_of(tmp_path / "model.onnx"), tmp_path / "model.onnx") < 1e-4
+
+
+def test_a_plain_classifier_has_scores_only_and_a_file_that_differs_is_not_kept(specimens, tmp_path):
+    classifier, out = untrained(specimens, tmp_path, "canon/tiny_specimens_vanilla"), tmp_path / "model.pt2"
+    assert export_model(classifier, format_of(out), out) < 1e-6
+    kept, about = out.read_bytes(), {"mmcanon.json": ""}
+    torch.export.load(out, extra_files=about)
+    assert list(json.loads(about["mmcanon.json"])["outputs"]) == ["scores"]
+
+    head, predict = classifier.model.head, classifier.model.head.predict
+    head.predict = lambda features, samples: predict([-part for part in features], samples)
+    with pytest.raises(InputError, match="scores would differ"):
+        export_model(classifier, format_of(out), out)
+    assert out.read_bytes() == kept
+
+
+def test_mistakes_are_named_and_nothing_is_replaced(trained, tmp_path, capsys):
+    (tmp_path / "mine.onnx").write_text("mine")
+    for out, options, cause in [
+        (tmp_path / "mine.onnx", [], "--overwrite"),
+        (tmp_path / "model.bin", [], "must end in .onnx"),
+        (trained / "epoch_2.pth", ["--overwrite"], "the checkpoint itself"),
+        (tmp_path / "model.onnx", ["--size", "32", "32"], "gives 64 x 64"),
+    ]:
+        assert export(trained, out, *options) == 2
+        assert cause in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
