@@ -19,14 +19,14 @@ def _require_folder(folder: Path) -> None:
         raise InputError(f"{folder} is not a folder")
 
 
-def image_files(folder: Path) -> list[Path]:
+def image_files(folder: Path, suffixes: frozenset[str] = IMAGE_SUFFIXES) -> list[Path]:
     """All images below `folder`, in the same order on every system. Hidden files and folders are left out."""
     _require_folder(folder)
     found = []
     for parent, children, names in os.walk(folder, followlinks=True):
         children[:] = [child for child in children if not _is_stray(child)]
         paths = (Path(parent, name) for name in names if not _is_stray(name))
-        found += [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
+        found += [path for path in paths if path.suffix.lower() in suffixes]
     return sorted(found, key=identity)
 
 

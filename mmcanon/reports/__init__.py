@@ -1,8 +1,18 @@
 """Internal: plots and contact sheets."""
 
+from ._alignment_page import Example, Findings, save_alignment_page
 from ._panels import Panel, save_panels
 from ._polar_plot import save_polar_plot
 from ._sheet import save_before_after
 from ._views import view_panels
 
-__all__ = ["Panel", "save_before_after", "save_panels", "save_polar_plot", "view_panels"]
+__all__ = [
+    "Example",
+    "Findings",
+    "Panel",
+    "save_alignment_page",
+    "save_before_after",
+    "save_panels",
+    "save_polar_plot",
+    "view_panels",
+]

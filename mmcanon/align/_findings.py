@@ -1,0 +1,83 @@
+"""What the report says about a folder and its poses."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mmcanon.canon import Canonicalizer
+from mmcanon.canon._pose_file import PoseRow, poses_of
+from mmcanon.geometry import Pose
+from mmcanon.reports import Example, Findings
+
+from ._photos import in_threads, read_view
+from ._thumbnails import Thumbnails
+from ._training import estimate_all
+
+_EXAMPLES = 24
+_EXAMPLE_SIZE = 128
+_SAMPLE = 2500  # how many images the means and the second look take in, which bounds their time and memory
+_BATCH = 128
+
+_CLOSE_DEGREES = 20
+_LEAST_CLOSE_SHARE = 0.8
+_LEAST_MEDIAN_CONFIDENCE = 0.5
+_MOST_LAST_VARIANCE = 45.0**2
+
+
+def gather_findings(
+    source: Path,
+    photos: Thumbnails,
+    rows: Mapping[str, PoseRow],
+    canonicalizer: Canonicalizer,
+    variances: Sequence[float],
+) -> Findings:
+    names, poses = list(rows), poses_of(list(rows.values()))
+    places = {name: place for place, name in enumerate(photos.names)}
+    picks = np.sort(np.random.default_rng(0).permutation(len(names))[:_SAMPLE]).tolist()
+    before = photos.views[[places[names[pick]] for pick in picks]]
+    after = _aligned(before, poses[picks])
+    second_look = estimate_all(canonicalizer, after).pose
+    confidence = {index: row.confidence for index, row in enumerate(rows.values()) if row.confidence is not None}
+
+    def example(index: int) -> Example:
+        name, pose = names[index], poses[index]
+        pictures = (read_view(source / name, _EXAMPLE_SIZE, undone) for undone in (None, pose))
+        return Example(name, pose.degrees.item(), confidence.get(index), *pictures)
+
+    most_turned = poses.degrees.abs().argsort(descending=True, stable=True)[:_EXAMPLES].tolist()
+    least_certain = sorted(confidence, key=confidence.__getitem__)[:_EXAMPLES]
+    return Findings(
+        folder=source.name,
+        before=poses,
+        after=second_look,
+        variances=variances,
+        mean_before=before.mean(axis=0),
+        mean_after=after.mean(axis=0),
+        most_turned=list(in_threads(example, most_turned)),
+        least_certain=list(in_threads(example, least_certain)),
+        unreadable=photos.unreadable,
+        doubts=doubts(second_look, list(confidence.values()), variances),
+    )
+
+
+def doubts(second_look: Pose, confidence: Sequence[float], variances: Sequence[float]) -> list[str]:
+    """The signs that the poses did not settle. `second_look` is what the canonicalizer finds in aligned images."""
+    found = []
+    if variances and variances[-1] > _MOST_LAST_VARIANCE:
+        found.append(f"in the last round the poses still lay {variances[-1] ** 0.5:.0f}° from their mean")
+    if confidence and (median := float(np.median(confidence))) < _LEAST_MEDIAN_CONFIDENCE:
+        found.append(f"half of the images have a confidence of {median:.2f} or less")
+    if (close := (second_look.degrees.abs() <= _CLOSE_DEGREES).float().mean().item()) < _LEAST_CLOSE_SHARE:
+        found.append(f"only {close:.0%} of the aligned images are found within {_CLOSE_DEGREES}° of upright")
+    return found
+
+
+def _aligned(views: np.ndarray, poses: Pose) -> np.ndarray:
+    aligned = np.empty(views.shape, np.uint8)
+    for start in range(0, len(views), _BATCH):
+        part = slice(start, start + _BATCH)
+        batch = torch.from_numpy(views[part]).permute(0, 3, 1, 2).float()
+        aligned[part] = poses[part].inverse().warp_batch(batch).round().permute(0, 2, 3, 1).numpy()
+    return aligned

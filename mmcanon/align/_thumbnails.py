@@ -1,0 +1,61 @@
+"""A folder as one array of small views, which lies on disk."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from rich.progress import Progress
+
+from mmcanon.errors import InputError
+
+from ._cache import Shelf, file_stamp
+from ._photos import in_threads, read_view
+from ._training import VIEW_SIZE
+
+
+@dataclass(frozen=True)
+class Thumbnails:
+    """The readable photos' names and views, a digest of both, and why each of the others cannot be read."""
+
+    names: list[str]
+    views: np.ndarray
+    digest: str
+    unreadable: dict[str, str]
+
+
+def make_thumbnails(source: Path, names: Sequence[str], shelf: Shelf, scratch: Path, progress: Progress) -> Thumbnails:
+    """Decode the photos that are not on the shelf yet. Unreadable ones are tried anew on every run."""
+    stamps = {name: file_stamp(source / name, VIEW_SIZE) for name in names}
+    due = [name for name in names if shelf.get(name, stamps[name]) is None]
+    unreadable = {}
+    results = in_threads(lambda name: _view_or_fault(source / name), due)
+    for name, result in zip(due, progress.track(results, len(due), description="Reading"), strict=True):
+        if isinstance(result, str):
+            unreadable[name] = result
+        else:
+            shelf.put(name, stamps[name], result)
+    shelf.commit()
+    readable = [name for name in names if name not in unreadable]
+    if not readable:
+        raise InputError(f"None of the {len(names)} images in {source} can be read: {due[0]} {unreadable[due[0]]}")
+
+    digest = hashlib.sha256()
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        for name in readable:
+            view = shelf.get(name, stamps[name]) or b""
+            file.write(view)
+            digest.update(os.fsencode(name) + b"\0" + view)
+        file.flush()
+        views = np.memmap(file, np.uint8, "r+", shape=(len(readable), VIEW_SIZE, VIEW_SIZE, 3))
+    return Thumbnails(readable, views, digest.hexdigest(), unreadable)
+
+
+def _view_or_fault(path: Path) -> bytes | str:
+    try:
+        return read_view(path, VIEW_SIZE).tobytes()
+    except InputError as error:
+        return str(error).removeprefix(f"{path} ")

@@ -1,0 +1,99 @@
+"""The report of `mmcanon align`: one page that needs no other file."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from PIL import Image
+
+from mmcanon.files import write_text
+from mmcanon.geometry import Pose, disc, frechet_spread
+
+_TURNED_DEGREES = 20
+_COLOUR = "#2f6f9f"
+
+
+@dataclass(frozen=True)
+class Example:
+    path: str
+    degrees: float
+    confidence: float | None
+    before: np.ndarray
+    after: np.ndarray
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`before` holds each image's pose, and `after` the poses found again in aligned images."""
+
+    folder: str
+    before: Pose
+    after: Pose
+    variances: Sequence[float]
+    mean_before: np.ndarray
+    mean_after: np.ndarray
+    most_turned: Sequence[Example]
+    least_certain: Sequence[Example]
+    unreadable: Mapping[str, str]
+    doubts: list[str]
+
+
+def save_alignment_page(path: Path, findings: Findings) -> None:
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    pages.filters.update(picture=_picture, round_picture=_round_picture, histogram=_histogram, curve=_curve)
+    page = pages.get_template("alignment.html").render(
+        **vars(findings),
+        turned=int((findings.before.degrees.abs() > _TURNED_DEGREES).sum()),
+        turned_degrees=_TURNED_DEGREES,
+        spread=frechet_spread,
+    )
+    write_text(path, page.encode(errors="backslashreplace").decode())  # a file name need not be UTF-8
+
+
+def _histogram(poses: Pose) -> str:
+    figure = Figure(figsize=(3.6, 2.6), layout="constrained")
+    axes = figure.add_subplot(xlabel="Angle (degrees)", ylabel="Images", xticks=range(-180, 181, 90))
+    # A logarithmic axis, so that three upside-down pictures show beside thousands of upright ones.
+    axes.hist(poses.degrees.numpy(), np.arange(-185, 186, 10).tolist(), color=_COLOUR, log=True)
+    axes.set_ylim(0.5, max(1.5 * len(poses), 12))
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.tick_params(which="minor", left=False, labelleft=False)
+    return _plot(figure)
+
+
+def _curve(variances: Sequence[float]) -> str:
+    figure = Figure(figsize=(3.6, 2.6), layout="constrained")
+    axes = figure.add_subplot(xlabel="Round", ylabel="Variance (degrees²)", ylim=(0, 1.1 * max(*variances, 1)))
+    axes.plot(range(1, len(variances) + 1), variances, color=_COLOUR, marker="o", markersize=4)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return _plot(figure)
+
+
+def _plot(figure: Figure) -> str:
+    figure.axes[0].spines[["top", "right"]].set_visible(False)
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=180)
+    return _data_url("png", file)
+
+
+def _picture(pixels: np.ndarray) -> str:
+    file = io.BytesIO()
+    Image.fromarray(np.rint(pixels).astype(np.uint8)).save(file, "JPEG", quality=88)
+    return _data_url("jpeg", file)
+
+
+def _round_picture(pixels: np.ndarray) -> str:
+    """The disc that a turn keeps, on white."""
+    return _picture(255 + (pixels.astype(np.float32) - 255) * disc((pixels.shape[0], pixels.shape[1]))[..., None])
+
+
+def _data_url(kind: str, file: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
