@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install
+.PHONY: demo test lint wheel-check install
 
 demo: install
 	$(BIN)/mmcanon demo --out work_dirs/demo
@@ -15,6 +15,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel-check: install
+	PYTHON=$(BIN)/python tools/check_install.sh
 
 install: $(INSTALLED)
 

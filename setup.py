@@ -7,5 +7,5 @@ configs = ["mmcanon.configs", *(f"mmcanon.configs.{name}" for name in find_names
 setup(
     packages=[*find_packages(include=["mmcanon", "mmcanon.*"]), *configs],
     package_dir={"mmcanon.configs": "configs"},
-    package_data={"mmcanon": ["py.typed"]},
+    package_data={"mmcanon": ["py.typed"], "mmcanon.reports": ["*.html"]},
 )
