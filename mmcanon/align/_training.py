@@ -1,5 +1,6 @@
 """Training a canonicalizer on small views of a folder: the prior, and rounds of re-alignment."""
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -129,9 +130,11 @@ class Training:
 
     def _realign(self) -> None:
         # The originals are scored, so that no correction shows as a blur or a border.
-        quick = Canonicalizer(self.canonicalizer.scorer, fill=self.canonicalizer.fill)
+        quick = Canonicalizer(copy.deepcopy(self.canonicalizer.scorer), fill=self.canonicalizer.fill)
+        if isinstance(quick.scorer, OrbitScorer):
+            quick.scorer.turns = 2
         found, confidence, _ = estimate_all(quick, self._views)
-        left = self._table[:].inverse() @ found
+        left = self._table[:].inverse() @ found @ Pose(0, 1 / found.scale.median())  # or the usual size would drift
         distance = torch.hypot(left.angle, left.scale.log())
         self.spreads.append(_ROUND.apply(self._table, left, confidence, distance).spread)
 
@@ -146,7 +149,7 @@ def estimate_all(canonicalizer: Canonicalizer, views: np.ndarray) -> Estimate:
 
 def _canonicalizer(scorer: str, scale: bool) -> Canonicalizer:
     is_polar = scorer == "polar"
-    network = PolarScorer(augment=True, scales=9 if scale else 1) if is_polar else OrbitScorer(stage=-2)
+    network = PolarScorer(augment=True, scales=11 if scale else 1) if is_polar else OrbitScorer(stage=-2)
     prior = Prior(concentration=50, outlier_share=0.05)
     return Canonicalizer(network, prior, turned_copies=1, end_to_end=False, fill=-_MEAN / _STD, mirror=is_polar)
 

@@ -11,6 +11,7 @@ from mmcanon.errors import InputError
 from ._base import Scorer, require_positive, scale_steps
 
 _RADII = 24
+_REACH_WITH_SCALES = 0.8  # so that zooming out by up to 1.25 brings no edge into view
 
 
 class PolarScorer(Scorer):
@@ -44,7 +45,8 @@ class PolarScorer(Scorer):
             raise InputError(f"bins must be a multiple of 4 and at least 24, not {bins}")
         self.augment = augment
         self.needs_copies = scales > 1
-        self.register_buffer("_grid", polar_grid(_RADII, 2 * bins, 1 - 4 / input_size, start=-0.5), persistent=False)
+        reach = (1 - 4 / input_size) * (1 if scales == 1 else _REACH_WITH_SCALES)
+        self.register_buffer("_grid", polar_grid(_RADII, 2 * bins, reach, start=-0.5), persistent=False)
 
         def apart(degrees: float) -> int:
             return max(round(bins * degrees / 360), 1)
