@@ -5,7 +5,7 @@ from mmengine.config import Config
 from mmcanon.mm._config import LOADERS, load_config
 
 OURS = "ours"
-TURNS_AT_TEST = 4
+TEST_TIME_TURNS = [360 * step / 17 for step in (0, 4, 8, 13)]  # about quarter turns
 TEST_TIME = "test-time augmentation"  # of the rotation-augmented model, which is the stronger choice
 METHODS = [
     "vanilla",

@@ -43,7 +43,9 @@ def pasted(images: list, scenes: list, count: int, upright: Canonicalizer, rando
         size, width = images[row].shape[:2], random.uniform(0.4, 0.6) * SIDE
         offset = random.uniform(0.15 * SIDE, (SIDE - 0.9 * width) / 2) * np.exp(1j * random.uniform(0, 2 * np.pi))
         place = (Pose(0, width / min(size)) @ poses[row].inverse()).as_warp(size, (SIDE, SIDE))
-        moth = (Warp.crop((SIDE, SIDE), offset.imag, offset.real, (SIDE, SIDE)) @ place).warp_image(cut_out(images[row]))
+        moth = (Warp.crop((SIDE, SIDE), offset.imag, offset.real, (SIDE, SIDE)) @ place).warp_image(
+            cut_out(images[row])
+        )
         ground, cover = street_crop(scenes, random.uniform(0, 360), random), moth[..., 3:] / 255
         pictures.append((ground * (1 - cover) + moth[..., :3] * cover).astype(np.uint8))
     return pictures

@@ -6,15 +6,17 @@ What is done is kept in --out, so a second run only does what is missing.
 import argparse
 import re
 import time
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
-from _methods import METHODS, OURS, TEST_TIME, TURNS_AT_TEST, config_of, sweep_name
+from _methods import METHODS, OURS, TEST_TIME, TEST_TIME_TURNS, config_of, sweep_name
+from mmcv.cnn import fuse_conv_bn
 from mmengine.config import Config
 
-from mmcanon.evaluation._rotation import evenly_spaced, one_pass
+from mmcanon.evaluation._rotation import evenly_spaced
 from mmcanon.evaluation._rotoscale import PAPER_ZOOMS
 from mmcanon.files import atomic_path
 from mmcanon.geometry import Pose
@@ -50,30 +52,31 @@ def trained(method: str, seed: int) -> tuple[Config, Path]:
     return config, checkpoint
 
 
-def answers_of(method: str, seed: int, poses: list[tuple[float, float]]) -> dict[str, np.ndarray]:
-    """The (poses, images) answers, the labels, and the model's seconds an image."""
-    stored = folder_of(method, seed) / f"answers_{len(poses)}.npz"
-    if stored.exists():
-        return dict(np.load(stored))
-    config, checkpoint = trained("rotation augmentation" if method == TEST_TIME else method, seed)
-    subject, seconds = Subject(config, str(checkpoint)), []
-    subject.model.backbone.to(memory_format=torch.channels_last)
+@lru_cache(maxsize=1)
+def subject_of(method: str, seed: int) -> Subject:
+    config, checkpoint = trained(method, seed)
+    subject = Subject(config, str(checkpoint))
+    if config.model.backbone.type == "ResNet":
+        fuse_conv_bn(subject.model.backbone).to(memory_format=torch.channels_last)
+    return subject
 
-    def predict(images: torch.Tensor) -> torch.Tensor:
-        start, turns = clock(), range(TURNS_AT_TEST if method == TEST_TIME else 1)
-        scores = sum(subject.predict(images.rot90(turn, (2, 3))).scores for turn in turns)
-        seconds.append((clock() - start) / len(images))
-        return scores
 
-    passes = []
-    for pose in poses:
-        key = config.test_dataloader.dataset.pipeline[1].size, pose
+def pass_of(method: str, seed: int, degrees: float, scale: float) -> dict[str, np.ndarray]:
+    """The test set's scores and labels in one pose, and the seconds that the model took."""
+    if method == TEST_TIME:
+        # Its turns enter the same single resampling as the test's, so most of these passes are already stored.
+        views = [pass_of("rotation augmentation", seed, (degrees + turn) % 360, scale) for turn in TEST_TIME_TURNS]
+        return views[0] | {name: sum(view[name] for view in views) for name in ("scores", "seconds")}
+    stored = folder_of(method, seed) / "passes" / f"{round(degrees, 2) % 360:.2f}_{scale:.3f}.npz"
+    if not stored.exists():
+        subject, key = subject_of(method, seed), (method == OURS, degrees, scale)
         if key not in test_sets:
-            test_sets[key] = list(subject.turned(Pose.from_degrees(*pose)))
-        passes.append(one_pass(predict, test_sets[key]))
-    found = {"answers": np.stack([one.answers for one in passes]), "labels": passes[0].labels.numpy()}
-    with atomic_path(stored) as partial:
-        np.savez(partial, **found, seconds=np.median(seconds))
+            test_sets[key] = list(subject.turned(Pose.from_degrees(degrees, scale)))
+        images, labels = zip(*test_sets[key], strict=True)
+        start = clock()
+        scores = torch.cat([subject.predict(batch).scores for batch in images])
+        with atomic_path(stored) as partial:
+            np.savez(partial, scores=scores, labels=torch.cat(labels), seconds=clock() - start)
     return dict(np.load(stored))
 
 
@@ -81,12 +84,13 @@ def figures_of(method: str, poses: list[tuple[float, float]]) -> dict[str, np.nd
     """Each column's value for each test image, in percent and averaged over the seeds."""
     by_seed = []
     for seed in arguments.seeds:
-        found = answers_of(method, seed, poses)
-        answers, right = found["answers"], found["answers"] == found["labels"]
+        passes = [pass_of(method, seed, *pose) for pose in poses]
+        answers = np.stack([one["scores"].argmax(axis=1) for one in passes])
+        right, seconds = answers == passes[0]["labels"], np.median([one["seconds"] for one in passes])
         columns = {"Upright": right[0], "C17": right[:17].mean(0), "Stable, C17": (answers[:17] == answers[0]).all(0)}
         if len(poses) > 17:
             columns |= {"Stable, random": (answers[-17:] == answers[-1]).all(0), "Rotoscale": right[:-17].mean(0)}
-        by_seed.append({name: 100.0 * values for name, values in columns.items()} | {"seconds": found["seconds"]})
+        by_seed.append({name: 100.0 * values for name, values in columns.items()} | {"seconds": seconds})
     return {name: np.mean([columns[name] for columns in by_seed], axis=0) for name in by_seed[0]}
 
 
@@ -109,7 +113,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("work_dirs/compare_methods"))
     parser.add_argument("--size", type=int, default=64, help="of the classifier's input")
     parser.add_argument("--depth", type=int, default=18, choices=[18, 34, 50, 101])
-    parser.add_argument("--epochs", type=int, default=12)
+    parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--methods", nargs="*", default=METHODS, choices=METHODS)
     parser.add_argument("--intervals", type=int, nargs="*", default=[5, 2], help="the sweep's N")

@@ -5,4 +5,4 @@ _base_ = ["resnet18_eumoths_fast.py"]
 model = dict(classifier_size=64, canonicalizer=dict(passes=2, mirror=True))
 _base_.custom_hooks[0].update(match_first=True, interval=4, schedule=[])
 
-train_cfg = dict(max_epochs=12)
+train_cfg = dict(max_epochs=8)
