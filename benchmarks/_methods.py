@@ -25,7 +25,7 @@ def sweep_name(interval: int, fraction: float) -> str:
 
 def config_of(method: str, data_root: str, size: int, depth: int) -> Config:
     """All share the backbone, its input size, the optimiser, the mask and the other augmentation."""
-    config = load_config("canon/resnet18_eumoths_stable", data_root)
+    config = load_config("canon/resnet18_eumoths_stable_boot", data_root)
     model, augment = config.model, config.train_dataloader.dataset.pipeline[1]
     model.backbone.depth, model.backbone.init_cfg.checkpoint = depth, f"hf://timm/resnet{depth}.a1_in1k"
     model.head.in_channels = 512 if depth < 50 else 2048

@@ -30,7 +30,6 @@ _MEAN = torch.tensor([123.675, 116.28, 103.53])  # ImageNet's, as in the shipped
 _STD = torch.tensor([58.395, 57.12, 57.375])
 _BATCH = 32
 _MAX_SAMPLES = 2400  # a larger folder lends this many, so training time has a ceiling
-_ROUND = BootstrapRound(fraction=0.3, min_confidence=0.7)
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,8 @@ class Training:
         self.epochs, self.epoch = self._recipe.epochs if epochs is None else epochs, 0
         if self.epochs < 1:
             raise InputError(f"epochs must be 1 or more, not {epochs}")
+        # Few images are turned, but nearly all differ a little in size.
+        self._round = BootstrapRound(fraction=1.0 if scale else 0.3, min_confidence=0.7)
         self.spreads: list[Spread] = []
         self._views = views[np.sort(np.random.default_rng(seed).permutation(len(views))[:_MAX_SAMPLES])]
         self._table = PoseTable([str(row) for row in range(len(self._views))])
@@ -136,7 +137,7 @@ class Training:
         found, confidence, _ = estimate_all(quick, self._views)
         left = self._table[:].inverse() @ found @ Pose(0, 1 / found.scale.median())  # or the usual size would drift
         distance = torch.hypot(left.angle, left.scale.log())
-        self.spreads.append(_ROUND.apply(self._table, left, confidence, distance).spread)
+        self.spreads.append(self._round.apply(self._table, left, confidence, distance).spread)
 
 
 @torch.no_grad()

@@ -39,13 +39,8 @@ def match_poses(batches: Iterable[Tensor]) -> Pose:
     phases = _leading_phases(turns)
     resultant = phases.mean()
     if abs(resultant) > min(3 / math.sqrt(count), 0.5):  # more than chance gives
-        phases = phases * resultant.conj() / abs(resultant)
-        # The eigenvector says little about pictures unlike the rest. They lean upright as much as the set does.
-        votes = sparse.diags(1 / np.asarray(abs(turns).sum(axis=1))[:, 0].clip(min=1)) @ turns
-        for _ in range(10):
-            phases = np.exp(1j * np.angle(votes @ phases + abs(resultant) / 2))
-        found = Pose(np.angle(phases))
-        return Pose(-torch.as_tensor(np.angle(phases.mean()))) @ found
+        phases = _leaning_upright(phases * resultant.conj() / abs(resultant), turns, pull=abs(resultant) / 2)
+        return Pose(np.angle(phases) - np.angle(phases.mean()))
     found = Pose(np.angle(phases))
     return _axis_of_symmetry(spectra, found) @ found
 
@@ -91,13 +86,28 @@ def _turns_between_neighbours(spectra: Tensor) -> sparse.csr_matrix:
 
 def _leading_phases(turns: sparse.csr_matrix) -> np.ndarray:
     """By power iteration, whose leftovers still agree within a group of pictures that is cut off from the rest."""
-    weights = sparse.diags(np.asarray(abs(turns).sum(axis=1))[:, 0].clip(min=1) ** -0.5)
+    weights = sparse.diags(_link_counts(turns) ** -0.5)
     normalised = weights @ turns @ weights
     vector = np.exp(1j * np.random.default_rng(0).uniform(0, math.tau, turns.shape[0]))
     for _ in range(1000):
         vector = normalised @ vector + vector
         vector /= np.linalg.norm(vector)
     return np.exp(1j * np.angle(vector))
+
+
+def _leaning_upright(phases: np.ndarray, turns: sparse.csr_matrix, pull: float) -> np.ndarray:
+    """The eigenvector says little about pictures that are unlike the rest. Those are taken to be upright."""
+    votes = sparse.diags(1 / _link_counts(turns)) @ turns
+    for _ in range(10):  # turns a whole group that is cut off
+        phases = np.exp(1j * np.angle(votes @ phases + pull))
+    for _ in range(3):  # lets go of each picture whose neighbours agree
+        advice = votes @ phases
+        phases = np.where(abs(advice) > pull, np.exp(1j * np.angle(advice)), 1)
+    return phases
+
+
+def _link_counts(turns: sparse.csr_matrix) -> np.ndarray:
+    return np.asarray(abs(turns).sum(axis=1))[:, 0].clip(min=1)
 
 
 def _axis_of_symmetry(spectra: Tensor, poses: Pose) -> Pose:

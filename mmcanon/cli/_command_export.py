@@ -2,9 +2,14 @@
 
 import argparse
 
-from . import _export_backbone, _export_model, _export_poses
+from . import _export_backbone, _export_canonicalizer, _export_model, _export_poses
 
-_EXPORTS = {"backbone": _export_backbone, "model": _export_model, "poses": _export_poses}
+_EXPORTS = {
+    "backbone": _export_backbone,
+    "canonicalizer": _export_canonicalizer,
+    "model": _export_model,
+    "poses": _export_poses,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,5 @@
 """A trained classifier as a function from one tensor to others, which is what an exporter can trace."""
 
-import copy
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,6 @@ import torch
 from mmcv.transforms import CenterCrop
 from mmengine.config import Config
 from mmengine.dataset import Compose
-from mmengine.registry import init_default_scope
 from mmpretrain.datasets.transforms import ResizeEdge
 from mmpretrain.models import ClsHead, ImageClassifier, MultiLabelClsHead
 from PIL import Image
@@ -18,10 +16,8 @@ from torch import Tensor, nn
 
 from mmcanon import __version__
 from mmcanon.errors import InputError
-from mmcanon.mm._building import build_model
-from mmcanon.mm._classes import use_trained_classes
+from mmcanon.mm._building import trained_classifier
 from mmcanon.mm._config import leaf_configs
-from mmcanon.mm._weights import load_weights, read_checkpoint
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.transforms import CircularMask, SquareResize
 from mmcanon.mm.transforms._pose_step import Step, loading_steps
@@ -92,17 +88,10 @@ def deployed_classifier(config: Config, checkpoint: str, size: Sequence[int] | N
     """On the CPU. The data need not be there, since the checkpoint names the classes."""
     if not config.get("test_dataloader"):
         raise InputError(f"{config.filename} has no test_dataloader, whose pipeline says what the model takes")
-    config, stored = copy.deepcopy(config), read_checkpoint(checkpoint)
-    classes = (stored.get("meta", {}).get("dataset_meta") or {}).get("classes")
-    init_default_scope(config.get("default_scope", "mmpretrain"))
-    use_trained_classes(config, stored)
-    model = build_model(config)
-    if not isinstance(model, ImageClassifier) or not isinstance(model.head, ClsHead | MultiLabelClsHead):
-        raise InputError(f"Only a classifier with one head can be exported, and this is a {type(model).__name__}")
-    load_weights(model, stored, checkpoint)
+    model, classes = trained_classifier(config, checkpoint)
+    if not isinstance(model.head, ClsHead | MultiLabelClsHead):
+        raise InputError(f"Only a classifier with one head can be exported, and this has a {type(model.head).__name__}")
     if isinstance(model, CanonClassifier):
-        if not any(name.startswith("canonicalizer.") for name in stored.get("state_dict", stored)):
-            raise InputError(f"{checkpoint} has no canonicalizer: train one, or export with a plain config")
         model.channels_last = False  # the runtime chooses its own layout
     pipeline = Compose(next(leaf_configs(config.test_dataloader.dataset))["pipeline"])
     return Deployed(model, _input_shape(pipeline, size), pipeline.transforms, classes).requires_grad_(False).eval()

@@ -34,8 +34,11 @@ def read_checkpoint(filename: str) -> dict[str, Any]:
     return checkpoint
 
 
-def load_weights(model: nn.Module, checkpoint: dict[str, Any], filename: str) -> None:
-    """Refuse a checkpoint that would leave weights random, which MMEngine only mentions in its log."""
+def load_weights(model: nn.Module, checkpoint: dict[str, Any], filename: str) -> list[str]:
+    """Refuse a checkpoint that would leave weights random, which MMEngine only mentions in its log.
+
+    A stock checkpoint may lack a whole canonicalizer. The names of those weights are returned.
+    """
     if isinstance(model, BaseTTAModel):
         model = model.module
     state = checkpoint.get("state_dict", checkpoint)
@@ -46,10 +49,13 @@ def load_weights(model: nn.Module, checkpoint: dict[str, Any], filename: str) ->
         raise InputError(f"{filename} does not fit this config's model: {str(error).splitlines()[1]}") from error
     untrained = [name for name, _ in model.named_parameters() if name in missing]
     is_stock = not any(name.startswith("canonicalizer.") for name in state)
+    if is_stock and getattr(getattr(model, "canonicalizer", None), "is_pretrained", False):
+        untrained = [name for name in untrained if not name.startswith("canonicalizer.")]
     if untrained and is_stock and all(name.startswith("canonicalizer.") for name in untrained):
         print_log(f"{filename} has no canonicalizer: poses are random until one is trained", "current", WARNING)
     elif untrained:
         raise InputError(f"{filename} does not fit this config's model: it has no {untrained[0]}")
+    return untrained
 
 
 def pretrained_weights(backbone: nn.Module) -> Pretrained | None:

@@ -40,8 +40,10 @@ class PreflightHook(Hook):
             if outputs is not None and outputs < len(classes):
                 raise InputError(f"The data has {len(classes)} classes, but model.head.num_classes is {outputs}")
         if isinstance(model, CanonClassifier) and model.canonicalizer.prior_weight > 0:
+            has_scales = len(model.canonicalizer.scorer.scales) > 1
             for name, leaves in (("training", training), ("validation", validation)):
-                for advice in dict.fromkeys(line for leaf in leaves for line in advice_on(leaf.pipeline.transforms)):
+                lines = (line for leaf in leaves for line in advice_on(leaf.pipeline.transforms, has_scales))
+                for advice in dict.fromkeys(lines):
                     runner.logger.warning(f"In the {name} pipeline, {advice}")
         if self.check_images:
             require_sound_images(training + validation)

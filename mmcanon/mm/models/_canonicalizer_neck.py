@@ -51,10 +51,10 @@ class CanonicalizerNeck(Canonicalizer):
             built = Canonicalizer.load(pretrained, built).scorer.train()
         super().__init__(built, Prior(**(prior or {})), turned_copies, end_to_end, 0.0, passes, min_confidence, mirror)
         self.prior_weight = prior_weight
-        self._is_pretrained = pretrained is not None
+        self.is_pretrained = pretrained is not None
 
     def init_weights(self) -> None:
-        if not self._is_pretrained:
+        if not self.is_pretrained:
             getattr(self.scorer, "init_weights", lambda: None)()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Pose]:

@@ -19,10 +19,11 @@ _HARMS = {
         r"(RandomResizedCrop\w*|EfficientNetRandomCrop)\(.*\b(aspect_ratio_range|ratio)=(?!.1(\.0)?, 1(\.0)?[\])])",
     ],
 }
+_ZOOMS = r"RandomSquareResize.*?zoom=(?!\(1(\.0)?, 1(\.0)?\))|RandomResizedCrop"
 _MOVES_THE_CENTRE = r"Crop|Translate|Pad\b|RandomSquareResize"
 
 
-def advice_on(steps: Sequence[Step]) -> list[str]:
+def advice_on(steps: Sequence[Step], predicts_scale: bool = False) -> list[str]:
     """One sentence for each thing in a canonicalizer's pipeline that should change."""
     advice = [
         f"{_name(step)} fights the pose prior: it {harm}"
@@ -30,6 +31,8 @@ def advice_on(steps: Sequence[Step]) -> list[str]:
         for harm, patterns in _HARMS.items()
         if re.search("|".join(patterns), _shown(step), re.DOTALL)
     ]
+    zooming = [step for step in steps if predicts_scale and re.search(_ZOOMS, _shown(step))]
+    advice += [f"{_name(step)} zooms images that the prior then calls the usual size. Do not zoom." for step in zooming]
     masks = [index for index, step in enumerate(steps) if isinstance(step, CircularMask)]
     if not masks:
         return [*advice, "the corners give each pose away. Add mmcanon.CircularMask just before PackInputs."]
