@@ -1,8 +1,11 @@
 """Robustness suites for any `predict(images) -> scores`."""
 
+from ._distances import squared_distances
 from ._imagenet_e import imagenet_e_suite
 from ._imagenet_x import imagenet_x_suite, read_imagenet_x
 from ._perspective import PerspectiveRecipe, perspective_suite
+from ._ranking import RankingResult, score_ranking
+from ._reranking import Reranker
 from ._rotation import Prediction, RotationResult, rotation_suite
 from ._rotoscale import RotoScaleResult, rotoscale_suite
 from ._suite import SuiteResult
@@ -10,6 +13,8 @@ from ._suite import SuiteResult
 __all__ = [
     "PerspectiveRecipe",
     "Prediction",
+    "RankingResult",
+    "Reranker",
     "RotationResult",
     "RotoScaleResult",
     "SuiteResult",
@@ -19,4 +24,6 @@ __all__ = [
     "read_imagenet_x",
     "rotation_suite",
     "rotoscale_suite",
+    "score_ranking",
+    "squared_distances",
 ]

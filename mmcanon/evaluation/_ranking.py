@@ -1,0 +1,83 @@
+"""Scoring how well each query ranks a gallery: mean average precision and cumulative matching."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mmcanon.errors import InputError
+
+JUNK = -1
+
+
+@dataclass(frozen=True, eq=False)
+class RankingResult:
+    """One entry for each query that has a match in the gallery. The others cannot be scored."""
+
+    queries: np.ndarray  # their rows in the distances
+    average_precisions: np.ndarray
+    first_ranks: np.ndarray  # of the nearest match, from 1
+
+    @property
+    def mean_ap(self) -> float:
+        """In percent."""
+        return 100 * float(self.average_precisions.mean())
+
+    def cmc(self, rank: int) -> float:
+        """The percentage of queries with a match among their nearest `rank` images."""
+        return 100 * float((self.first_ranks <= rank).mean())
+
+
+def score_ranking(
+    distances: ArrayLike,
+    query_ids: ArrayLike,
+    gallery_ids: ArrayLike,
+    query_cameras: ArrayLike | None = None,
+    gallery_cameras: ArrayLike | None = None,
+) -> RankingResult:
+    """Score (queries, gallery) distances over the whole gallery.
+
+    Gallery images of identity -1 are junk, and count neither way. Given cameras, nor do matches from the query's own
+    camera. A wrong image as near as a match counts as nearer, so the gallery's order never matters.
+
+    >>> result = score_ranking([[0.1, 0.2, 0.3, 0.4]], query_ids=[7], gallery_ids=[-1, 3, 7, 7])
+    >>> round(result.mean_ap, 1), result.cmc(1), result.cmc(2)
+    (58.3, 0.0, 100.0)
+    """
+    table = np.asarray(distances)
+    if table.ndim != 2:
+        raise InputError(f"distances must have shape (queries, gallery), not {table.shape}")
+    if (query_cameras is None) != (gallery_cameras is None):
+        raise InputError("Give the cameras of both the queries and the gallery, or of neither")
+    query_ids, gallery_ids = _one_for_each(table, query_ids, gallery_ids, "ids")
+    cameras = None if query_cameras is None else _one_for_each(table, query_cameras, gallery_cameras, "cameras")
+    is_sound = gallery_ids != JUNK
+    scored = []
+    for query, row in enumerate(table):
+        if np.isnan(row).any():
+            raise InputError(f"The distances of query {query} hold NaN")
+        is_same = gallery_ids == query_ids[query]
+        is_match = is_same & is_sound
+        if cameras is not None:
+            is_match &= cameras[1] != cameras[0][query]
+        if is_match.any():
+            scored.append((query, *_score_query(row[is_match], row[is_sound & ~is_same])))
+    if not scored:
+        raise InputError(f"No query has a match in the gallery{'' if cameras is None else ' from another camera'}")
+    return RankingResult(*map(np.array, zip(*scored, strict=True)))
+
+
+def _score_query(matches: np.ndarray, others: np.ndarray) -> tuple[float, int]:
+    """The average precision and the first match's rank, from the distances to right and to wrong images."""
+    matches = np.sort(matches)
+    right, wrong = (np.searchsorted(ordered, matches, side="right") for ordered in (matches, np.sort(others)))
+    return float(np.mean(right / (right + wrong))), int(wrong[0]) + 1
+
+
+def _one_for_each(
+    table: np.ndarray, of_queries: ArrayLike | None, of_gallery: ArrayLike | None, name: str
+) -> tuple[np.ndarray, np.ndarray]:
+    first, second = np.asarray(of_queries), np.asarray(of_gallery)
+    if (first.shape, second.shape) != (table.shape[:1], table.shape[1:]):
+        raise InputError(f"Distances of shape {table.shape} do not fit {name} of shapes {first.shape}, {second.shape}")
+    return first, second
