@@ -2,16 +2,18 @@
 
 from mmengine import registry as _root
 
-__all__ = ["DATASETS", "HOOKS", "METRICS", "MODELS", "RUNNERS", "TRANSFORMS"]
+__all__ = ["DATASETS", "DATA_SAMPLERS", "HOOKS", "METRICS", "MODELS", "RUNNERS", "TRANSFORMS"]
 
 
-def _child(parent: _root.Registry, location: str) -> _root.Registry:
-    return _root.Registry(parent.name, parent=parent, scope="mmcanon", locations=[f"mmcanon.mm.{location}"])
+def _child(parent: _root.Registry, *locations: str) -> _root.Registry:
+    modules = [f"mmcanon.mm.{location}" for location in locations]
+    return _root.Registry(parent.name, parent=parent, scope="mmcanon", locations=modules)
 
 
-DATASETS = _child(_root.DATASETS, "datasets")
+DATASETS = _child(_root.DATASETS, "datasets", "reid")
+DATA_SAMPLERS = _child(_root.DATA_SAMPLERS, "reid")
 HOOKS = _child(_root.HOOKS, "engine")
-METRICS = _child(_root.METRICS, "metrics")
-MODELS = _child(_root.MODELS, "models")
+METRICS = _child(_root.METRICS, "metrics", "reid")
+MODELS = _child(_root.MODELS, "models", "reid")
 RUNNERS = _child(_root.RUNNERS, "engine")
 TRANSFORMS = _child(_root.TRANSFORMS, "transforms")

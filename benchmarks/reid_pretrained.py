@@ -1,0 +1,20 @@
+"""Score a re-identification config's pretrained backbone, before any training.
+
+python benchmarks/reid_pretrained.py reid/resnet18_deepsportradar_fast --data-root data/moths-reid/deepsportradar
+"""
+
+import argparse
+import tempfile
+
+from mmcanon.cli._options import add_config_options, config_from
+from mmcanon.mm._launch import build_runner
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("config")
+add_config_options(parser)
+config = config_from(parser.parse_args())
+
+with tempfile.TemporaryDirectory() as config.work_dir:
+    runner = build_runner(config)
+    runner.model.init_weights()
+    runner.test()

@@ -1,0 +1,19 @@
+"""Re-identification: CLIP-ReIdent (Habel, Deuser and Oswald, 2022), its data sets and its scores."""
+
+from ._clip_reident import AverageEmbeddingTTA, ClipReIdent
+from ._datasets import DeepSportradar, Market1501
+from ._open_clip_tower import OpenClipTower
+from ._pair_preprocessor import PairPreprocessor
+from ._pair_sampler import PairBatchSampler
+from ._ranking_metric import RankingMetric
+
+__all__ = [
+    "AverageEmbeddingTTA",
+    "ClipReIdent",
+    "DeepSportradar",
+    "Market1501",
+    "OpenClipTower",
+    "PairBatchSampler",
+    "PairPreprocessor",
+    "RankingMetric",
+]

@@ -1,0 +1,112 @@
+"""Data sets whose file names say who is in the picture."""
+
+import re
+from collections import defaultdict
+from logging import WARNING
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from mmengine.logging import print_log
+
+from mmcanon.errors import InputError
+from mmcanon.evaluation._ranking import JUNK
+from mmcanon.files import image_files
+from mmcanon.mm.datasets._split_dataset import SplitDataset
+from mmcanon.registry import DATASETS
+
+Named = dict[Path, dict[str, int]]  # each image, with the numbers in its name
+
+
+class _ReIDDataset(SplitDataset):
+    """Each sample has its identity as `gt_label`, a `camera` or None, and `is_query`."""
+
+    SPLITS = ("train", "query", "gallery", "test")
+    FOLDERS: ClassVar[dict[str, str]]
+    NAME: ClassVar[re.Pattern[str]]
+    EXAMPLE: ClassVar[str]
+
+    def __init__(self, data_root: str | Path, split: str = "train", **kwargs: Any) -> None:
+        super().__init__(data_root, split, "", **kwargs)
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        parts = ("query", "gallery") if self.split == "test" else (self.split,)
+        return [sample for part in parts for sample in self._samples(part)]
+
+    def _samples(self, part: str) -> list[dict[str, Any]]:
+        folder = self._root / self.FOLDERS[part]
+        if not folder.is_dir():
+            raise self._not_found(folder)
+        names = {path: self.NAME.match(path.name) for path in image_files(folder)}
+        named = {path: {key: int(n) for key, n in name.groupdict().items()} for path, name in names.items() if name}
+        kept = self._select(named, part)
+        if not kept:
+            raise InputError(f"{folder} holds no images of known identities, with names like {self.EXAMPLE}")
+        if strays := [path.name for path in names if path not in named]:
+            problem = f"Leaving out {len(strays)} of the images in {folder}, such as {strays[0]}"
+            print_log(f"{problem}: names must be like {self.EXAMPLE}", "current", WARNING)
+        is_query = part == "query"
+        return [
+            {"img_path": str(path), "gt_label": name["identity"], "camera": name.get("camera"), "is_query": is_query}
+            for path, name in kept.items()
+        ]
+
+    def _select(self, images: Named, part: str) -> Named:
+        raise NotImplementedError
+
+
+@DATASETS.register_module()
+class Market1501(_ReIDDataset):
+    """Pedestrians seen by six cameras (Zheng et al., 2015). Junk (-1) and distractors (0) are in the gallery only.
+
+    Args:
+        data_root: The folder with `bounding_box_train/`, `query/` and `bounding_box_test/`.
+        split: `'train'`, `'query'`, `'gallery'`, or `'test'` for the last two together.
+    """
+
+    FOLDERS: ClassVar = {"train": "bounding_box_train", "query": "query", "gallery": "bounding_box_test"}
+    NAME = re.compile(r"(?P<identity>-1|\d+)_c(?P<camera>\d+)")
+    EXAMPLE = "0746_c3s2_068653_00.jpg"
+    HOW_TO_GET = "Unpack Market-1501 so that bounding_box_train/, query/ and bounding_box_test/ lie in the data root."
+    _NOBODY = (JUNK, 0)
+
+    def _select(self, images: Named, part: str) -> Named:
+        if part == "gallery":
+            return images
+        return {path: name for path, name in images.items() if name["identity"] not in self._NOBODY}
+
+
+@DATASETS.register_module()
+class DeepSportradar(_ReIDDataset):
+    """Basketball players in short sequences (Van Zandycke et al., 2022).
+
+    Args:
+        data_root: The folder with `reid_training/` and `reid_test/`.
+        split: `'train'`, `'query'`, `'gallery'`, or `'test'` for the last two together.
+        max_frames: Train on at most this many images of each identity, spread evenly over its frames.
+    """
+
+    FOLDERS: ClassVar = {"train": "reid_training", "query": "reid_test/query", "gallery": "reid_test/gallery"}
+    NAME = re.compile(r"(?P<identity>\d+)_(?P<sequence>\d+)_(?P<frame>\d+)")
+    EXAMPLE = "12_0_7.jpeg (identity, sequence, frame)"
+    HOW_TO_GET = "Put the reid_training/ and reid_test/ folders of DeepSportradar's re-identification challenge there."
+
+    def __init__(
+        self, data_root: str | Path, split: str = "train", max_frames: int | None = None, **kwargs: Any
+    ) -> None:
+        if max_frames is not None and (not isinstance(max_frames, int) or max_frames < 1):
+            raise InputError(f"DeepSportradar: max_frames must be a positive whole number, not {max_frames!r}")
+        self.max_frames = max_frames
+        super().__init__(data_root, split, **kwargs)
+
+    def _select(self, images: Named, part: str) -> Named:
+        if part != "train" or self.max_frames is None:
+            return images
+        frames = defaultdict(list)
+        for path in sorted(images, key=lambda path: (images[path]["sequence"], images[path]["frame"])):
+            frames[images[path]["identity"]].append(path)
+        kept = set()
+        for paths in frames.values():
+            places = np.linspace(0, len(paths) - 1, min(self.max_frames, len(paths)))
+            kept |= {paths[round(place)] for place in places}
+        return {path: name for path, name in images.items() if path in kept}

@@ -1,0 +1,76 @@
+"""Batches of pairs for a contrastive loss."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from logging import WARNING
+
+import numpy as np
+from mmengine.dataset import DefaultSampler
+from mmengine.logging import print_log
+from torch.utils.data import Sampler
+
+from mmcanon.errors import InputError
+from mmcanon.registry import DATA_SAMPLERS
+
+
+@DATA_SAMPLERS.register_module()
+class PairBatchSampler(Sampler[list[int]]):
+    """Batches in which images 0 and 1 show one identity, 2 and 3 another, and so on, with no identity twice.
+
+    In an epoch each image leads one pair, as far as that fills whole batches. Its partner is another image of its
+    identity, or itself if there is none. Only indices are dealt, so every epoch reaches persistent workers.
+
+    Args:
+        sampler: The loader's `DefaultSampler`, which supplies the dataset, the seed, the epoch and the rank.
+        batch_size: The number of images in each process's batch: twice the pairs.
+    """
+
+    def __init__(self, sampler: DefaultSampler, batch_size: int) -> None:
+        if not isinstance(sampler, DefaultSampler):
+            raise InputError(f"PairBatchSampler needs sampler=DefaultSampler, not {type(sampler).__name__}")
+        if batch_size < 4 or batch_size % 2:
+            raise InputError(f"batch_size counts the images of two or more pairs: 4, 6, 8 and so on, not {batch_size}")
+        images = defaultdict(list)
+        for index in range(len(sampler.dataset)):
+            images[sampler.dataset.get_data_info(index)["gt_label"]].append(index)  # type: ignore[attr-defined]
+        if len(images) < 2:
+            raise InputError(f"Training needs two or more identities, but the data has {len(images)}")
+        self.sampler = sampler
+        self._images = list(images.values())
+        self._pairs = min(batch_size // 2, len(images))
+        self.batch_size = 2 * self._pairs
+        if self.batch_size < batch_size:
+            print_log(f"With {len(images)} identities, batches hold only {self.batch_size} images", "current", WARNING)
+        self._counts = np.array([len(indices) for indices in self._images])
+        self._batches = int(self._counts.sum()) // self._pairs
+        # An identity can lead only one pair a batch, so a few large ones cannot fill the epoch by themselves.
+        while (filled := int(self._counts.clip(max=self._batches).sum()) // self._pairs) < self._batches:
+            self._batches = filled
+
+    def __len__(self) -> int:
+        return math.ceil(self._batches / self.sampler.world_size)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        """Every process deals the same epoch and takes its share. The first batches repeat to even the shares."""
+        random = np.random.default_rng([self.sampler.seed, self.sampler.epoch])
+        pairs = [_pairs_of(indices, random) for indices in self._images]
+        batches = [[index for identity in chosen for index in next(pairs[identity])] for chosen in self._deal(random)]
+        for step in range(len(self)):
+            yield batches[(step * self.sampler.world_size + self.sampler.rank) % len(batches)]
+
+    def _deal(self, random: np.random.Generator) -> Iterator[np.ndarray]:
+        """The identities of each batch."""
+        turns = random.multivariate_hypergeometric(self._counts.clip(max=self._batches), self._batches * self._pairs)
+        for batches_left in range(self._batches, 0, -1):
+            # The more turns are left, the likelier the next. An identity with one for every batch cannot wait.
+            urgency = np.where(turns == batches_left, np.inf, turns / random.exponential(size=len(turns)))
+            chosen = np.argpartition(urgency, -self._pairs)[-self._pairs :]
+            turns[chosen] -= 1
+            yield chosen
+
+
+def _pairs_of(indices: list[int], random: np.random.Generator) -> Iterator[tuple[int, int]]:
+    """Each image with the next, around a shuffled ring."""
+    ring = random.permutation(indices).tolist()
+    return zip(ring, ring[1:] + ring[:1], strict=True)

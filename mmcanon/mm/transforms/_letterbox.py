@@ -1,0 +1,42 @@
+"""Fitting a whole image into a frame of another shape."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from mmcv.transforms import BaseTransform
+
+from mmcanon.errors import InputError
+from mmcanon.geometry import Warp
+from mmcanon.geometry._distortion import Drawn
+from mmcanon.registry import TRANSFORMS
+
+from ._label_keys import warp_label_keys
+
+
+@TRANSFORMS.register_module()
+class Letterbox(BaseTransform):
+    """Resizes `img` to fit `size`, one side or (height, width), and centres it on black. Labels move with it."""
+
+    def __init__(self, size: int | Sequence[int]) -> None:
+        sides = tuple(size) if isinstance(size, Sequence) else (size, size)
+        if len(sides) != 2 or not all(isinstance(side, int) and side >= 1 for side in sides):
+            raise InputError(f"Letterbox: size must be a positive whole number or (height, width), not {size!r}")
+        self.size = sides[0], sides[1]
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        image = results["img"]
+        scale = min(self.size[0] / image.shape[0], self.size[1] / image.shape[1])
+        height, width = (max(round(side * scale), 1) for side in image.shape[:2])
+        top, left = (self.size[0] - height) // 2, (self.size[1] - width) // 2
+        resize = Warp.resize(image.shape[:2], (height, width))
+        framed = np.zeros((*self.size, *image.shape[2:]), image.dtype)
+        # In one warp, the black would bleed into the picture's rim.
+        framed[top : top + height, left : left + width] = resize.warp_image(image, "edge")
+        whole = Warp.crop((height, width), -top, -left, self.size) @ resize
+        warp_label_keys(results, Drawn(whole, "constant", 0, None, whole), seg_fill=255)
+        results["img"], results["img_shape"] = framed, self.size
+        return results
+
+    def __repr__(self) -> str:
+        return f"Letterbox(size={self.size})"
