@@ -26,7 +26,7 @@ class OpenClipTower(BaseModule):
         pretrained: One of that model's tags, such as `'openai'`; a file of OpenCLIP weights; or None.
         projection: Keep the last layer, which leads into the space shared with text. Only a ViT's can be dropped.
         image_size: One side or (height, width), if not the model's own. A ViT's position embedding is resized.
-        grad_checkpointing: Recompute activations, to train in less memory.
+        grad_checkpointing: Recompute a ViT's activations, to train in less memory.
     """
 
     def __init__(
