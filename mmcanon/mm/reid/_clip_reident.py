@@ -95,7 +95,7 @@ class ClipReIdent(BaseModel):
 class AverageEmbeddingTTA(BaseTTAModel):
     """Test-time augmentation: the mean direction of an image's embeddings."""
 
-    def merge_preds(self, data_samples_list: list[list[DataSample]]) -> list[DataSample]:  # type: ignore[override]
+    def merge_preds(self, data_samples_list: list[list[DataSample]]) -> list[DataSample]:
         for views in data_samples_list:
             views[0].embedding = F.normalize(torch.stack([view.embedding for view in views]).mean(0), dim=0)
         return [views[0] for views in data_samples_list]

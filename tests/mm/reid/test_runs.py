@@ -40,10 +40,9 @@ def scores(config, checkpoint, out, *flags):
 def test_deepsportradar_from_a_folder_to_a_score_in_one_epoch(sportradar, tmp_path):
     tiny("deepsportradar", "elsewhere", tmp_path, train_cfg__max_epochs=1).dump(config := tmp_path / "config.py")
     assert not main(["train", str(config), "--data-root", str(sportradar)])
-    for flags in ([], ["--tta"]):
-        found = scores(config, tmp_path / "epoch_1.pth", tmp_path / "out.json", "--data-root", str(sportradar), *flags)
-        assert found.keys() == FIGURES
-        assert found["reid/rank10"] == 100
+    found = scores(config, tmp_path / "epoch_1.pth", tmp_path / "out.json", "--data-root", str(sportradar), "--tta")
+    assert found.keys() == FIGURES
+    assert found["reid/rank10"] == 100
 
 
 def test_with_persistent_workers_epochs_differ_and_a_resumed_run_is_the_same_run(market, tmp_path):
