@@ -1,0 +1,68 @@
+"""Files that earlier versions wrote must open, and mean the same. Never make them anew: see fixtures/make.py."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from mmcanon.align._results import Results, Settings
+from mmcanon.canon import Canonicalizer, PoseTable
+from mmcanon.canon._pose_file import read_poses
+from mmcanon.cli import main
+from mmcanon.evaluation._pd_set import read_manifest
+from mmcanon.files import read_image
+from mmcanon.mm._config import load_config
+from mmcanon.mm._subject import Subject
+from mmcanon.ssl import load_backbone
+from tests.support import ROOT
+
+FIRST = ROOT / "tests/fixtures/0.1.0"
+NAMES = ["species_00/000.png", "species_00/001.png", "species_01/000.png", "species_01/001.png"]
+
+
+@pytest.fixture
+def image():
+    return torch.from_numpy(read_image(FIRST / "specimens/val/species_00/000.png")).permute(2, 0, 1)[None]
+
+
+def test_a_checkpoint_predicts_and_resumes_with_its_own_config_and_pose_table(image, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(FIRST / "specimens", "specimens")
+    (tmp_path / "config.py").write_text(torch.load(FIRST / "epoch_40.pth", weights_only=True)["meta"]["cfg"])
+    prediction = Subject(load_config("config.py"), str(FIRST / "epoch_40.pth")).predict(image.flip(1))
+    assert prediction.scores[0].tolist() == pytest.approx([0.6212, 0.3788], abs=1e-3)
+    assert prediction.pose.degrees.item() == pytest.approx(0.208, abs=0.01)
+
+    resume = ["--resume", str(FIRST / "epoch_40.pth"), "--cfg-options", "train_cfg.max_epochs=41"]
+    assert main(["train", "config.py", *resume]) == 0
+    table = PoseTable.from_state_dict(torch.load("run/epoch_41.pth", weights_only=True)["pose_table"])
+    assert table.keys() == [f"0:{name}" for name in NAMES]
+    assert table[:].degrees.tolist() == pytest.approx([0.4328, 0.5549, 0, -0.6599], abs=1e-4)
+
+
+def test_a_canonicalizer(image):
+    estimate = Canonicalizer.load(FIRST / "canonicalizer.safetensors").estimate((image.rot90(1, (2, 3)) - 128.0) / 64)
+    assert estimate.pose.degrees.item() == pytest.approx(90.208, abs=0.01)
+    assert estimate.confidence.item() == pytest.approx(0.5666, abs=1e-3)
+
+
+def test_the_poses_and_the_record_of_an_alignment():
+    rows = read_poses(FIRST / "poses.csv")
+    assert [row.path for row in rows] == NAMES
+    assert (rows[3].degrees, rows[3].scale, rows[3].confidence) == (-0.59, 1, 0.5861)
+    settings = Settings(Path("/data/specimens/train"), canonicalizer=FIRST / "canonicalizer.safetensors")
+    results = Results(FIRST, settings, overwrite=False)
+    results.require_ours(writes_copies=False)  # the same command would carry on
+    assert results.record["complete"]
+
+
+def test_the_manifest_of_a_perspective_set():
+    manifest = read_manifest(FIRST)
+    assert manifest["settings"]["magnitude"] == [0.2, 0.3]
+    assert manifest["magnitudes"][NAMES[0]]["left"] == pytest.approx(0.270909)
+
+
+def test_a_pretrained_backbone(image):
+    features = load_backbone(FIRST / "last.ckpt")(image[..., 20:44, 20:44] / 255)
+    assert features[0, :3].tolist() == pytest.approx([-0.9728, -0.3266, 2.1275], abs=1e-3)
