@@ -1,0 +1,70 @@
+"""The README's snippets run, and the manual's commands and links are real."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+import torch
+from mmengine.dataset import Compose
+from PIL import Image
+
+from mmcanon.cli import _parser, main
+from mmcanon.mm._config import load_config
+from tests.support import ROOT
+
+README = ROOT / "README.md"
+PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
+SHORT = {
+    "align": "--epochs 1",
+    "train": "--cfg-options train_cfg.max_epochs=1 model.backbone.init_cfg=None",
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def commands(page, program):
+    """The arguments of each line that starts with this program, unless a shell would have to fill them in."""
+    lines = "".join(blocks(page, "bash")).replace("\\\n", " ").replace("tools/train.py", "mmcanon train").splitlines()
+    own = (line.strip() for line in lines if line.strip().startswith(f"{program} ") and "$" not in line)
+    return [shlex.split(line, comments=True)[1:] for line in own]
+
+
+def test_the_readmes_python_runs():
+    snippets, picture = blocks(README, "python"), Image.effect_noise((64, 48), 50).convert("RGB")
+    assert snippets
+    for snippet in snippets:
+        if snippet.startswith("dict("):  # a line for a pipeline
+            pipeline, image = Compose([eval(snippet)]), np.asarray(picture)
+            np.random.seed(0)
+            assert any((pipeline({"img": image.copy()})["img"] != image).any() for _ in range(10))
+        else:
+            exec(snippet, names := {})
+            assert all(map(torch.is_tensor, names["transform"](picture) if "transform" in names else []))
+
+
+def test_the_readmes_commands_for_your_own_folder_run(specimens, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    own = [words for words in commands(README, "mmcanon") if words[0] == "align" or "canon/folder_boot" in words[:2]]
+    assert own
+    for words in (words for words in own if words[0] in SHORT):
+        given = _parser().parse_args(words)
+        folder = tmp_path / (given.source if words[0] == "align" else given.data_root)
+        if not folder.exists():
+            folder.symlink_to(specimens / "val")
+        assert main([*words, *([] if "--canonicalizer" in words else SHORT[words[0]].split())]) == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_and_links_are_real(page):
+    for words in commands(page, "mmcanon"):
+        config = getattr(_parser().parse_args(words), "config", None)
+        if config and re.match(r"(configs/)?(canon|crowd|mobius|reid|ssl)/", config):
+            assert "model" in load_config(config)
+    for words in commands(page, "make"):
+        assert f"\n{words[0]}:" in (ROOT / "Makefile").read_text()
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
+        assert (page.parent / link).exists(), link
