@@ -56,16 +56,16 @@ def write_copies(
 def write_copy(original: Path, pose: Pose, target: Path) -> None:
     """Undo the pose in one resampling. The frame is the original's, on its side if that is nearer to the turn."""
     with opened(original) as photo:
-        mode, pixels = _pixels(photo)
-        size = photo.height, photo.width
-        frame = size[::-1] if 45 < abs(pose.degrees.item()) < 135 else size
-        black = (0, 0, 0, 255) if mode == "CMYK" else 0
-        aligned = pose.inverse().as_warp(size, frame).warp_image(pixels, fill=black)
         # The original's format, whatever its name says. A camera's MPO is a JPEG with previews.
         kind = "JPEG" if photo.format == "MPO" else photo.format if photo.format in _OPTIONS else "TIFF"
+        size, profile = (photo.height, photo.width), photo.info.get("icc_profile")
+        mode, pixels = _pixels(photo)
+        photo.close()  # frees up to 400 MB
+        frame = size[::-1] if 45 < abs(pose.degrees.item()) < 135 else size
+        pixels = pose.inverse().as_warp(size, frame).warp_image(pixels, fill=(0, 0, 0, 255) if mode == "CMYK" else 0)
         with atomic_path(target) as partial:
-            copy = Image.frombytes(mode, frame[::-1], aligned.tobytes())
-            copy.save(partial, kind, icc_profile=photo.info.get("icc_profile"), **_OPTIONS[kind])
+            copy = Image.frombuffer(mode, frame[::-1], np.ascontiguousarray(pixels), "raw", mode, 0, 1)
+            copy.save(partial, kind, icc_profile=profile, **_OPTIONS[kind])
 
 
 def _pixels(photo: Image.Image) -> tuple[str, np.ndarray]:

@@ -44,7 +44,7 @@ def opened(path: Path, least_side: int | None = None) -> Iterator[Image.Image]:
     """The decoded photo. Of the threads with a large one, only one at a time is within this block."""
     if not path.is_file():  # opening a pipe would never return
         raise InputError(f"{path} is missing, or is not a file")
-    with _ONE_LARGE_AT_A_TIME if _pixels(path) > _LARGE_PIXELS else nullcontext():
+    with _ONE_LARGE_AT_A_TIME if _decoded_pixels(path, least_side) > _LARGE_PIXELS else nullcontext():
         yield open_image(path, least_side, MAX_PIXELS)
 
 
@@ -64,9 +64,11 @@ def in_threads(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iter
             yield from pool.map(work, items[start : start + _QUEUED])
 
 
-def _pixels(path: Path) -> int:
+def _decoded_pixels(path: Path, least_side: int | None) -> int:
     try:
         with Image.open(path) as header:
+            if least_side:
+                header.draft(None, (least_side, least_side))
             return header.width * header.height
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return 0  # decoding names the fault

@@ -14,6 +14,11 @@ def _is_stray(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir")
 
 
+def _leads_back(folder: Path) -> bool:
+    """Whether it is a link to a folder that it lies in, which would list the same images over and over."""
+    return folder.is_symlink() and any(map(folder.samefile, Path(os.path.normpath(folder.absolute())).parents))
+
+
 def _require_folder(folder: Path) -> None:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
@@ -24,7 +29,7 @@ def image_files(folder: Path, suffixes: frozenset[str] = IMAGE_SUFFIXES) -> list
     _require_folder(folder)
     found = []
     for parent, children, names in os.walk(folder, followlinks=True):
-        children[:] = [child for child in children if not _is_stray(child)]
+        children[:] = [child for child in children if not _is_stray(child) and not _leads_back(Path(parent, child))]
         paths = (Path(parent, name) for name in names if not _is_stray(name))
         found += [path for path in paths if path.suffix.lower() in suffixes]
     return sorted(found, key=identity)

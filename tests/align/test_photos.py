@@ -6,7 +6,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from mmcanon.align._copies import write_copy
-from mmcanon.align._photos import in_threads, read_view
+from mmcanon.align._photos import in_threads, photo_names, read_view
 from mmcanon.errors import InputError
 from mmcanon.files import read_image
 from mmcanon.geometry import Pose
@@ -62,3 +62,12 @@ def test_an_image_past_the_limit_is_refused_by_its_header(tmp_path, side):
     (tmp_path / "huge.png").write_bytes(stored[:12] + header + struct.pack(">I", zlib.crc32(header)) + stored[33:])
     with pytest.raises(InputError, match="more than 100 million pixels"):
         list(in_threads(lambda path: read_view(path, 32), [tmp_path / "huge.png"]))
+
+
+def test_links_are_followed_but_not_in_circles(tmp_path):
+    for name in ("photos/a/1.JPG", "photos/a/.hidden.jpg", "photos/notes.txt", "elsewhere/2.heic"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "photos/b").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "photos")
+    assert photo_names(tmp_path / "photos") == ["a/1.JPG", "b/2.heic"]
