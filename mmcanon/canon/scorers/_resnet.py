@@ -21,8 +21,6 @@ class RoundResNet18(nn.Module):
     round window.
     """
 
-    _window: Tensor
-
     def __init__(
         self, stem: nn.Module, conv: Conv, norm: Pointwise, activation: Pointwise, width: int, input_size: int
     ) -> None:
@@ -35,18 +33,16 @@ class RoundResNet18(nn.Module):
             wider, size = width * 2**stage, size // 2 + 1
             layers.append(_Halve())
             for _ in range(2):
-                layers += [_Block(fields, wider, conv, norm, activation), _ClearCorners(size)]
+                layers += [Block(fields, wider, conv, norm, activation), _ClearCorners(size)]
                 fields = wider
         self.layers = nn.Sequential(*layers)
         self.out_fields = fields
-        self.register_buffer("_window", _round_window(size), persistent=False)
 
     def forward(self, views: Tensor) -> Tensor:
-        features = self.layers(views.contiguous(memory_format=torch.channels_last))
-        return (features.permute(0, 2, 3, 1) * self._window[..., None]).sum(dim=(1, 2))
+        return round_pool(self.layers(views))
 
 
-class _Block(nn.Module):
+class Block(nn.Module):
     def __init__(self, fields: int, wider: int, conv: Conv, norm: Pointwise, activation: Pointwise) -> None:
         super().__init__()
         self.residual = nn.Sequential(
@@ -83,8 +79,9 @@ class _Halve(nn.Module):
         return F.conv2d(features, self._blur.repeat(channels, 1, 1, 1), stride=2, padding=2, groups=channels)
 
 
-def _round_window(size: int) -> Tensor:
-    """Weights (1 - r^2)^2 that sum to 1."""
-    steps = (torch.arange(size) - (size - 1) / 2) / (size / 2)
+def round_pool(features: Tensor) -> Tensor:
+    """The mean of each square map, weighted by (1 - r^2)^2."""
+    size = features.shape[-1]
+    steps = (torch.arange(size, device=features.device) - (size - 1) / 2) / (size / 2)
     window = (1 - steps.square() - steps[:, None].square()).clamp(min=0).square()
-    return window / window.sum()
+    return (features.permute(0, 2, 3, 1) * (window / window.sum()).to(features.dtype)[..., None]).sum(dim=(1, 2))
