@@ -89,7 +89,7 @@ class Pose:
         with torch.autocast(images.device.type, enabled=False):
             outside = torch.as_tensor(fill, dtype=torch.float32, device=images.device).reshape(-1, 1, 1)
             grid = self.to(images.device)._sampling_grid(*images.shape[-2:]).expand(images.shape[0], -1, -1, -1)
-            warped = F.grid_sample(images.float() - outside, grid, align_corners=False) + outside
+            warped = F.grid_sample(images.float() - outside, grid, align_corners=False).add_(outside)
         return warped.to(images.dtype)
 
     def _sampling_grid(self, height: int, width: int) -> Tensor:
@@ -97,5 +97,6 @@ class Pose:
         x, y = (torch.arange(length, device=self.angle.device) - (length - 1) / 2 for length in (width, height))
         cos, sin = ((part / self.scale).reshape(-1, 1) for part in (self.angle.cos(), self.angle.sin()))
         from_x = torch.stack([cos * x * (2 / width), sin * x * (2 / height)], dim=-1)
-        from_y = torch.stack([-sin * y * (2 / width), cos * y * (2 / height)], dim=-1)
-        return from_x[:, None] + from_y[:, :, None]
+        a_row_down = torch.cat([-sin * (2 / width), cos * (2 / height)], dim=-1).repeat(1, width)
+        # Whole rows at a time: broadcasting over a last axis of 2 is several times slower.
+        return torch.addcmul(from_x.flatten(1)[:, None], y[:, None], a_row_down[:, None]).view(-1, height, width, 2)
