@@ -1,14 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+ESCNN_PYTHON := .venv-escnn/bin/python
+SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
-.PHONY: demo test lint wheel-check install
+# The MM stack asks for OpenCV's desktop build, which cannot load on a server without libGL.
+mend_opencv = $(1) -c 'import cv2' 2>/dev/null || $(1) -m pip install --force-reinstall --no-deps \
+	"opencv-python-headless==$$($(1) -c 'import importlib.metadata as m; print(m.version("opencv-python"))')"
+
+.PHONY: demo test test-escnn lint wheel-check install
 
 demo: install
 	$(BIN)/mmcanon demo --out work_dirs/demo
 
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The import comes first, since these tests are skipped without escnn.
+test-escnn: .venv-escnn/.installed
+	$(ESCNN_PYTHON) -c 'import escnn'
+	$(ESCNN_PYTHON) -m pytest tests/with_escnn
 
 lint: install
 	$(BIN)/ruff check .
@@ -26,7 +37,13 @@ $(INSTALLED): pyproject.toml setup.py constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --upgrade pip
 	$(BIN)/pip install -c constraints.txt -e '.[test,lint]'
-	@# The MM stack asks for OpenCV's desktop build, which cannot load on a server without libGL.
-	@$(BIN)/python -c 'import cv2' 2>/dev/null || $(BIN)/pip install --force-reinstall --no-deps \
-		"opencv-python-headless==$$($(BIN)/python -c 'import importlib.metadata as m; print(m.version("opencv-python"))')"
+	@$(call mend_opencv,$(BIN)/python)
+	@touch $@
+
+# escnn needs NumPy 1, so it gets an environment of its own, which finds all else in the first.
+.venv-escnn/.installed: $(INSTALLED)
+	$(BIN)/python -m venv --clear --without-pip .venv-escnn
+	$(BIN)/python $(SITE_PACKAGES) > "$$($(ESCNN_PYTHON) $(SITE_PACKAGES))/first.pth"
+	$(ESCNN_PYTHON) -m pip install -c constraints.txt -e '.[escnn]'
+	@$(call mend_opencv,$(ESCNN_PYTHON))
 	@touch $@

@@ -5,11 +5,12 @@ from ._canonicalizer import Canonicalizer, Estimate
 from ._matching import match_poses
 from ._posterior import Posterior, Prior
 from ._table import PoseTable
-from .scorers import GroupResNet, OrbitScorer, PolarScorer, Scorer, SteerableResNet
+from .scorers import EscnnScorer, GroupResNet, OrbitScorer, PolarScorer, RotoScaleResNet, Scorer, SteerableResNet
 
 __all__ = [
     "BootstrapRound",
     "Canonicalizer",
+    "EscnnScorer",
     "Estimate",
     "GroupResNet",
     "OrbitScorer",
@@ -17,6 +18,7 @@ __all__ = [
     "PoseTable",
     "Posterior",
     "Prior",
+    "RotoScaleResNet",
     "RoundReport",
     "Scorer",
     "SteerableResNet",

@@ -23,6 +23,8 @@ MMPRETRAIN_TOOLS = Path(mmpretrain.__file__).parent / ".mim" / "tools"
 
 @pytest.mark.parametrize("name", [name for name in shipped_names() if name.startswith("canon/")])
 def test_every_config_builds_and_heeds_our_own_advice(name):
+    if "escnn" in name:
+        pytest.importorskip("escnn")  # tests/with_escnn builds it
     config = load_config(name)
     init_default_scope(config.default_scope)
     config.model.head.num_classes = config.model.head.num_classes or 3

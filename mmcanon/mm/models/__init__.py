@@ -1,9 +1,9 @@
 """Models for MMPretrain."""
 
-from mmcanon.canon import GroupResNet, PolarScorer, SteerableResNet
+from mmcanon.canon import GroupResNet, PolarScorer, RotoScaleResNet, SteerableResNet
 from mmcanon.registry import MODELS
 
-from . import _orbit_scorer  # noqa: F401
+from . import _escnn_scorer, _orbit_scorer  # noqa: F401
 from ._canon_classifier import CanonClassifier
 from ._canonicalizer_neck import CanonicalizerNeck
 from ._invariant_resnet import InvariantResNet
@@ -13,4 +13,5 @@ __all__ = ["CanonClassifier", "CanonicalizerNeck", "InvariantResNet", "MobiusDat
 
 MODELS.register_module(module=GroupResNet)
 MODELS.register_module(module=PolarScorer)
+MODELS.register_module(module=RotoScaleResNet)
 MODELS.register_module(module=SteerableResNet)
