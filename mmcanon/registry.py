@@ -10,10 +10,10 @@ def _child(parent: _root.Registry, *locations: str) -> _root.Registry:
     return _root.Registry(parent.name, parent=parent, scope="mmcanon", locations=modules)
 
 
-DATASETS = _child(_root.DATASETS, "datasets", "reid")
+DATASETS = _child(_root.DATASETS, "datasets", "crowd.datasets", "reid")
 DATA_SAMPLERS = _child(_root.DATA_SAMPLERS, "reid")
-HOOKS = _child(_root.HOOKS, "engine")
-METRICS = _child(_root.METRICS, "metrics", "reid")
-MODELS = _child(_root.MODELS, "models", "reid")
+HOOKS = _child(_root.HOOKS, "engine", "crowd.hooks")
+METRICS = _child(_root.METRICS, "metrics", "crowd.metrics", "reid")
+MODELS = _child(_root.MODELS, "models", "crowd.models", "reid")
 RUNNERS = _child(_root.RUNNERS, "engine")
-TRANSFORMS = _child(_root.TRANSFORMS, "transforms")
+TRANSFORMS = _child(_root.TRANSFORMS, "transforms", "crowd.transforms")

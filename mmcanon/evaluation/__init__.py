@@ -1,5 +1,6 @@
 """Robustness suites for any `predict(images) -> scores`."""
 
+from ._counting import best_threshold, counting_metrics
 from ._distances import squared_distances
 from ._imagenet_e import imagenet_e_suite
 from ._imagenet_x import imagenet_x_suite, read_imagenet_x
@@ -18,6 +19,8 @@ __all__ = [
     "RotationResult",
     "RotoScaleResult",
     "SuiteResult",
+    "best_threshold",
+    "counting_metrics",
     "imagenet_e_suite",
     "imagenet_x_suite",
     "perspective_suite",

@@ -4,6 +4,7 @@ Integer coordinates are pixel centres, x runs right and y down, and sizes are (h
 `a @ b` applies b first.
 """
 
+from ._crowd import crowd_mobius
 from ._distributions import CropDistribution, MobiusDistribution
 from ._frechet import Spread, frechet_spread, scale_spread
 from ._labels import Labels
@@ -20,6 +21,7 @@ __all__ = [
     "Pose",
     "Spread",
     "Warp",
+    "crowd_mobius",
     "disc",
     "frechet_spread",
     "scale_spread",

@@ -1,4 +1,4 @@
-"""The label keys of MMDetection, MMSegmentation and mmcv, under one drawn warp."""
+"""The label keys of MMDetection, MMSegmentation and mmcv, and our `gt_points`, under one drawn warp."""
 
 from typing import Any
 
@@ -22,6 +22,8 @@ def warp_label_keys(results: dict[str, Any], drawn: Drawn, seg_fill: int) -> Non
     for key in {"gt_seg_map", *results.get("seg_fields", ())}:
         if results.get(key) is not None:
             results[key] = drawn.label_map(results[key], seg_fill)
+    if (points := results.get("gt_points")) is not None:  # heads, which are no part of the instances below
+        results["gt_points"] = drawn.warp.warp_labels(points=points, padding_mode=drawn.padding_mode).points
     boxes: Any = results.get("gt_bboxes")
     masks: Any = results.get("gt_masks")
     keypoints = results.get("gt_keypoints")

@@ -20,7 +20,7 @@ from ._label_keys import has_unloaded_labels, warp_label_keys
 
 @TRANSFORMS.register_module()
 class RandomMobius(BaseTransform):
-    """Distorts `img`, and with it any boxes, masks, keypoints and segmentation maps. Put it after loading them.
+    """Distorts `img`, and with it any points, boxes, masks, keypoints and segmentation maps, once they are loaded.
 
     Args:
         prob: The share of samples to distort.

@@ -1,0 +1,62 @@
+"""What all crowd datasets share."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmcanon.errors import InputError
+from mmcanon.files import held_out, image_files
+from mmcanon.mm.datasets._split_dataset import SplitDataset
+
+
+class CrowdDataset(SplitDataset):
+    """Samples with `img_path` and `gt_points`, which holds every annotated head, inside the frame or not.
+
+    Args:
+        data_root: The data set's folder.
+        split: `'train'`, `'val'` or `'test'`.
+        val_share: This share of the training images is taken out of `'train'`, and is `'val'`. Their names decide.
+    """
+
+    SPLITS = ("train", "val", "test")
+    HAS_VAL = False
+
+    def __init__(self, data_root: str | Path, split: str = "train", val_share: float = 0, **kwargs: Any) -> None:
+        if not 0 <= val_share < 1:
+            raise InputError(f"{type(self).__name__}: val_share must be at least 0 and below 1, not {val_share!r}")
+        if split == "val" and not (val_share or self.HAS_VAL):
+            raise InputError(f"{type(self).__name__} has no validation images: give both 'train' and 'val' a val_share")
+        self.val_share = val_share
+        super().__init__(data_root, split, "", **kwargs)
+
+    def _images(self, split: str) -> list[Path]:
+        """The images of one of the data set's own splits."""
+        raise NotImplementedError
+
+    def _points(self, image: Path) -> np.ndarray:
+        raise NotImplementedError
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        images = self._split_images(self.split)
+        if not images:
+            raise InputError(f"{type(self).__name__}: {self._root} has no images for the split {self.split!r}")
+        return [{"img_path": str(image), "gt_points": self._points(image)} for image in images]
+
+    def _split_images(self, split: str) -> list[Path]:
+        if split == "test" or not self.val_share:
+            return self._images(split)
+        images = self._images("train")
+        # By name alone, so that the choice does not depend on where the data is.
+        names = set(held_out([Path(image.name) for image in images], Path(), self.val_share))
+        return [image for image in images if (Path(image.name) in names) == (split == "val")]
+
+    def _folder(self, parent: Path, *names: str) -> Path:
+        """The first that exists, of the names under which the data is passed around."""
+        for name in names:
+            if (parent / name).is_dir():
+                return parent / name
+        raise self._not_found(parent / names[0])
+
+    def _images_in(self, parent: Path, *names: str) -> list[Path]:
+        return image_files(self._folder(parent, *names))

@@ -1,0 +1,49 @@
+"""From two feature maps to a scored point for each anchor."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+STRIDE = 8
+COARSE_STRIDE = 16
+ANCHOR_SPACING = 4  # 2 x 2 anchors a cell, 2 px either side of its centre
+
+
+class Proposals(NamedTuple):
+    """On the grid of anchors, which has a quarter of the image's rows and columns."""
+
+    logits: Tensor  # (batch, rows, columns)
+    points: Tensor  # (batch, rows, columns, 2)
+
+
+class PointHead(nn.Module):
+    """Fuses the stride-8 and stride-16 features, and runs one branch for scores and one for offsets on the result."""
+
+    def __init__(self, in_channels: Sequence[int], channels: int, offset_scale: float, prior: float) -> None:
+        super().__init__()
+        self.offset_scale = offset_scale
+        self.fine, self.coarse = (nn.Conv2d(count, channels, 1) for count in in_channels)
+        self.fuse = nn.Conv2d(channels, channels, 3, padding=1)
+        self.score = _branch(channels, 1, bias=math.log(prior / (1 - prior)))
+        self.offset = _branch(channels, 2, bias=0)
+
+    def forward(self, fine: Tensor, coarse: Tensor) -> Proposals:
+        fused = self.fuse(self.fine(fine) + F.interpolate(self.coarse(coarse), scale_factor=2.0))
+        # Half precision cannot hold pixel coordinates.
+        logits, offsets = self.score(fused).float()[:, 0], self.offset(fused).float().permute(0, 2, 3, 1)
+        ys, xs = ((torch.arange(count, device=fine.device) + 0.5) * ANCHOR_SPACING - 0.5 for count in logits.shape[1:])
+        anchors = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), dim=-1)
+        return Proposals(logits, anchors + self.offset_scale * offsets)
+
+
+def _branch(channels: int, outputs: int, bias: float) -> nn.Sequential:
+    side = STRIDE // ANCHOR_SPACING
+    first, second, last = (nn.Conv2d(channels, count, 3, padding=1) for count in (channels, channels, outputs * side**2))
+    # Training starts with every point on its anchor, and as likely as the prior says.
+    nn.init.normal_(last.weight, std=1e-3)
+    nn.init.constant_(last.bias, bias)  # type: ignore[arg-type]
+    return nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), last, nn.PixelShuffle(side))

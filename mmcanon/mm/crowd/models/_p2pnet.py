@@ -1,0 +1,125 @@
+"""P2PNet (Song et al., 2021), which counts people by pointing at each head."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmengine.model import BaseModel
+from mmengine.registry import MODELS as ANY_MODELS
+from mmengine.structures import BaseDataElement
+from torch import Tensor
+from torch.nn import functional as F
+
+from mmcanon.errors import InputError
+from mmcanon.evaluation._counting import THRESHOLDS
+from mmcanon.mm.crowd._frames import unscaled
+from mmcanon.registry import MODELS
+
+from ._head import ANCHOR_SPACING, COARSE_STRIDE, STRIDE, PointHead, Proposals
+from ._loss import MatchingLoss
+
+
+@MODELS.register_module()
+class P2PNet(BaseModel):
+    """Predicts `pred_points` and `pred_scores`, in the pixels of the image file. The defaults are the paper's.
+
+    Args:
+        backbone: It must give two feature maps, of strides 8 and 16.
+        in_channels: Their numbers of channels.
+        channels: The width of the head.
+        offset_scale: A point is its anchor plus this many pixels times the predicted offset.
+        prior: Every anchor's score before training.
+        distance_cost: What a pixel of distance costs in matching, where a score of 1 earns 1.
+        background_weight: The weight of unmatched anchors in the cross-entropy.
+        point_weight: The weight of the squared distance between matched points.
+        threshold: Scores above it count. None takes the checkpoint's, which is 0.5 until `ThresholdHook` sets it.
+        tile_size: Larger images are predicted in squares of this side.
+        tile_margin: The context around each tile. While it covers the receptive field, tiling changes nothing.
+        channels_last: Use that memory layout, which is faster on CPUs and under AMP.
+    """
+
+    stored_threshold: Tensor
+
+    def __init__(
+        self,
+        backbone: dict[str, Any],
+        in_channels: Sequence[int],
+        channels: int = 256,
+        offset_scale: float = 100,
+        prior: float = 0.01,
+        distance_cost: float = 0.05,
+        background_weight: float = 0.5,
+        point_weight: float = 2e-4,
+        threshold: float | None = None,
+        tile_size: int = 1024,
+        tile_margin: int = 192,
+        channels_last: bool = False,
+        data_preprocessor: dict[str, Any] | None = None,
+        init_cfg: dict[str, Any] | None = None,
+    ) -> None:
+        if len(in_channels) != 2:
+            raise InputError(f"P2PNet: in_channels must be two numbers, for strides 8 and 16, not {in_channels!r}")
+        for name, chance in {"prior": prior, "threshold": threshold}.items():
+            if chance is not None and not 0 < chance < 1:
+                raise InputError(f"P2PNet: {name} must lie between 0 and 1, not {chance}")
+        if tile_size <= 0 or tile_margin < 0 or tile_size % COARSE_STRIDE or tile_margin % COARSE_STRIDE:
+            raise InputError(f"P2PNet: tile_size {tile_size} and tile_margin {tile_margin} must be multiples of 16")
+        super().__init__({"type": "mmcanon.CrowdDataPreprocessor", **(data_preprocessor or {})}, init_cfg)
+        self.backbone = ANY_MODELS.build(backbone)
+        self.head = PointHead(in_channels, channels, offset_scale, prior)
+        self.criterion = MatchingLoss(distance_cost, background_weight, point_weight)
+        self.in_channels, self.threshold = list(in_channels), threshold
+        self.tile_size, self.tile_margin, self.channels_last = tile_size, tile_margin, channels_last
+        self.register_buffer("stored_threshold", torch.tensor(0.5, dtype=torch.float64))
+
+    def forward(self, inputs: Any, data_samples: list[BaseDataElement] | None = None, mode: str = "tensor") -> Any:
+        """`'tensor'` and `'loss'` take a normalised batch, and `'predict'` images as they were loaded."""
+        if mode == "tensor":
+            return self.propose(inputs)
+        if mode == "loss":
+            if not data_samples or any("gt_points" not in sample for sample in data_samples):
+                raise InputError("P2PNet trains on gt_points: use a crowd dataset, and end on mmcanon.PackCrowdInputs")
+            return self.criterion(self.propose(inputs), [sample.gt_points for sample in data_samples])
+        if mode == "predict":
+            samples = data_samples or [BaseDataElement() for _ in inputs]
+            return [self.predict(image, sample) for image, sample in zip(inputs, samples, strict=True)]
+        raise InputError(f"mode must be 'tensor', 'loss' or 'predict', not {mode!r}")
+
+    def propose(self, images: Tensor) -> Proposals:
+        """Images of any size are padded for the backbone, but anchors in the padding are left out."""
+        height, width = images.shape[-2:]
+        images = F.pad(images, (0, -width % COARSE_STRIDE, 0, -height % COARSE_STRIDE))
+        features = self.backbone(images.contiguous(memory_format=torch.channels_last) if self.channels_last else images)
+        found = [(len(maps[0]), images.shape[-1] / maps.shape[-1]) for maps in features]
+        if found != (needed := list(zip(self.in_channels, (STRIDE, COARSE_STRIDE), strict=True))):
+            raise InputError(f"P2PNet needs features with (channels, stride) {needed}, but the backbone gives {found}")
+        return Proposals(*(grid[:, : _anchors(height), : _anchors(width)] for grid in self.head(*features)))
+
+    def predict(self, image: Tensor, sample: BaseDataElement) -> BaseDataElement:
+        """Also sets `candidate_points` and `candidate_scores`: all that any threshold worth trying would count."""
+        threshold = self.stored_threshold.item() if self.threshold is None else self.threshold
+        height, width = image.shape[-2:]
+        corners = itertools.product(range(0, height, self.tile_size), range(0, width, self.tile_size))
+        tiles = [self._predict_tile(image, top, left, min(threshold, THRESHOLDS[0])) for top, left in corners]
+        points, scores = map(torch.cat, zip(*tiles, strict=True))
+        points = unscaled(points, sample.get("scale_factor"))
+        last_pixel = unscaled(points.new_tensor([width, height]) - 0.5, sample.get("scale_factor")) - 0.5
+        points, counted = points.clamp(min=0).minimum(last_pixel), scores.double() > threshold
+        sample.set_data({"candidate_points": points, "candidate_scores": scores})
+        sample.set_data({"pred_points": points[counted], "pred_scores": scores[counted]})
+        return sample
+
+    def _predict_tile(self, image: Tensor, top: int, left: int, least_score: float) -> tuple[Tensor, Tensor]:
+        """Every anchor belongs to one tile, wherever its point lands, so no head is counted twice or lost at a seam."""
+        y, x = max(top - self.tile_margin, 0), max(left - self.tile_margin, 0)
+        reach = self.tile_size + self.tile_margin
+        proposals = self.propose(self.data_preprocessor.normalise(image[None, :, y : top + reach, x : left + reach]))
+        rows, columns = (slice(_anchors(start), _anchors(start + self.tile_size)) for start in (top - y, left - x))
+        scores, points = proposals.logits[0, rows, columns].sigmoid(), proposals.points[0, rows, columns]
+        kept = scores > least_score
+        return points[kept] + points.new_tensor([x, y]), scores[kept]
+
+
+def _anchors(pixels: int) -> int:
+    return -(-pixels // ANCHOR_SPACING)

@@ -1,0 +1,133 @@
+"""Pipeline steps that keep `gt_points`, an (n, 2) array counted from pixel centres, on their heads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from mmcv.transforms import BaseTransform
+from mmengine.structures import BaseDataElement
+
+from mmcanon.errors import InputError
+from mmcanon.geometry import Mobius, Warp
+from mmcanon.geometry._crowd import MAGNITUDE, PROBABILITY, crowd_padding
+from mmcanon.geometry._patches import PatchDistribution, ScaleDistribution
+from mmcanon.geometry._read import Fill
+from mmcanon.mm.transforms import RandomMobius
+from mmcanon.registry import TRANSFORMS
+
+__all__ = ["CrowdCrops", "CrowdFlip", "CrowdMobius", "CrowdScale", "PackCrowdInputs"]
+
+_META_KEYS = ("sample_idx", "img_path", "ori_shape", "scale_factor")
+
+
+@TRANSFORMS.register_module()
+class CrowdMobius(RandomMobius):
+    """MPD-CC: heads move with the picture, and those that leave the frame are dropped.
+
+    With `auto_crowd`, the mirrored crowd fills the background and every mirrored head is labelled.
+    The other options are those of `RandomMobius`.
+    """
+
+    def __init__(
+        self,
+        prob: float = PROBABILITY,
+        magnitude: float | Sequence[float] = MAGNITUDE,
+        auto_crowd: bool = False,
+        d: complex = 1,
+        fill: Fill = 0,
+        views: str | Sequence[str] = Mobius.VIEWS,
+    ) -> None:
+        super().__init__(prob, magnitude, d, crowd_padding(auto_crowd), fill, views)
+
+
+class _PointStep(BaseTransform):
+    def _image(self, results: dict[str, Any]) -> np.ndarray:
+        if not isinstance(results.get("img"), np.ndarray):
+            raise InputError(f"{type(self).__name__} must come after LoadImageFromFile and before CrowdCrops")
+        return results["img"]
+
+    def _apply(self, warp: Warp, results: dict[str, Any]) -> dict[str, Any]:
+        """For warps that cut nothing off, so every point is kept."""
+        results["img"], results["img_shape"] = warp.warp_image(results["img"], "edge"), warp.output_size
+        if results.get("gt_points") is not None:
+            results["gt_points"] = warp.warp_points(results["gt_points"])
+        return results
+
+
+@TRANSFORMS.register_module()
+class CrowdScale(_PointStep):
+    """Resizes by `factor`, one value or a range to draw from, or by less if a side would exceed `max_side`.
+
+    Predictions and metrics undo it, so they speak of the file's own pixels.
+    """
+
+    def __init__(self, factor: float | Sequence[float] = 1.0, max_side: int | None = None) -> None:
+        self._scales = ScaleDistribution(factor, max_side)
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        warp = self._scales.draw(self._image(results).shape[:2], np.random.random)
+        factors = np.divide(warp.output_size, warp.input_size)[::-1]
+        results["scale_factor"] = tuple((factors * results.get("scale_factor", 1)).tolist())
+        return self._apply(warp, results)
+
+
+@TRANSFORMS.register_module()
+class CrowdFlip(_PointStep):
+    """Swaps left and right with probability `prob`."""
+
+    def __init__(self, prob: float = 0.5) -> None:
+        if not 0 <= prob <= 1:
+            raise InputError(f"The probability must be between 0 and 1, not {prob!r}")
+        self.prob = prob
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        size = self._image(results).shape[:2]
+        return self._apply(Warp.flip(size), results) if np.random.random() < self.prob else results
+
+
+@TRANSFORMS.register_module()
+class CrowdCrops(_PointStep):
+    """Cuts `count` random squares of `size` pixels. `img` and `gt_points` become lists, so it comes just before packing.
+
+    Each square has its own `scale`, and is flipped with probability `flip`, all in one resampling.
+    An image that is too small is padded with black.
+    """
+
+    def __init__(self, size: int = 128, count: int = 4, scale: float | Sequence[float] = 1.0, flip: float = 0) -> None:
+        if not isinstance(count, int) or count < 1:
+            raise InputError(f"CrowdCrops: count must be a positive whole number, not {count!r}")
+        self.count = count
+        self._patches = PatchDistribution(size, scale, flip)
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        image = self._image(results)
+        warps = [self._patches.draw(image.shape[:2], np.random.random) for _ in range(self.count)]
+        results["img"], results["img_shape"] = [warp.warp_image(image) for warp in warps], warps[0].output_size
+        if (points := results.get("gt_points")) is not None:
+            results["gt_points"] = [warp.warp_labels(points=points).points for warp in warps]
+        return results
+
+
+@TRANSFORMS.register_module()
+class PackCrowdInputs(BaseTransform):
+    """The last step. It gives `inputs` and `data_samples`, which are lists after `CrowdCrops`."""
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        images, points = results["img"], results.get("gt_points")
+        if isinstance(images, np.ndarray):
+            return {"inputs": _planes(images), "data_samples": _sample(results, points)}
+        samples = [_sample(results, heads) for heads in points or [None] * len(images)]
+        return {"inputs": [_planes(image) for image in images], "data_samples": samples}
+
+
+def _planes(image: np.ndarray) -> torch.Tensor:
+    """(3, h, w), from a greyscale image too."""
+    return torch.from_numpy(np.ascontiguousarray(np.atleast_3d(image))).permute(2, 0, 1).expand(3, -1, -1).contiguous()
+
+
+def _sample(results: dict[str, Any], points: np.ndarray | None) -> BaseDataElement:
+    sample = BaseDataElement(metainfo={key: results[key] for key in _META_KEYS if key in results})
+    if points is not None:
+        sample.gt_points = torch.tensor(np.reshape(points, (-1, 2)), dtype=torch.float32)
+    return sample
