@@ -2,7 +2,7 @@
 
 from mmengine import registry as _root
 
-__all__ = ["DATASETS", "DATA_SAMPLERS", "HOOKS", "METRICS", "MODELS", "RUNNERS", "TRANSFORMS"]
+__all__ = ["DATASETS", "DATA_SAMPLERS", "HOOKS", "METRICS", "MODELS", "RUNNERS", "TRANSFORMS", "VISUALIZERS"]
 
 
 def _child(parent: _root.Registry, *locations: str) -> _root.Registry:
@@ -17,3 +17,4 @@ METRICS = _child(_root.METRICS, "metrics", "crowd.metrics", "reid")
 MODELS = _child(_root.MODELS, "models", "crowd.models", "reid")
 RUNNERS = _child(_root.RUNNERS, "engine")
 TRANSFORMS = _child(_root.TRANSFORMS, "transforms", "crowd.transforms")
+VISUALIZERS = _child(_root.VISUALIZERS, "crowd.visualizers")

@@ -10,4 +10,5 @@ val_cfg = dict()
 test_cfg = dict()
 
 default_hooks = dict(checkpoint=dict(save_best="crowd/mae", rule="less"))
+visualizer = dict(type="mmcanon.CrowdVisualizer")
 custom_hooks = [dict(type="mmcanon.ThresholdHook")]

@@ -57,7 +57,7 @@ def read_json_points(path: Path) -> np.ndarray:
 
 
 def coco_points(content: dict[str, Any], path: Path) -> dict[str, np.ndarray]:
-    """By each listed image's file name: a point for each annotation, its first labelled keypoint or its box's centre."""
+    """By image file name, a point for each annotation: its first labelled keypoint or its box's centre."""
     with _expecting(path, "COCO's images, and annotations of those images with keypoints, a point or a bbox"):
         names = {image["id"]: identity(image["file_name"]) for image in content["images"]}
         found = defaultdict(list)

@@ -4,7 +4,9 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
 from mmpretrain.models import ImageClassifier
@@ -33,3 +35,11 @@ def trained_classifier(config: Config, checkpoint: str) -> tuple[Any, Sequence[s
     if load_weights(model, stored, checkpoint):
         raise InputError(f"{checkpoint} has no canonicalizer: train one, or export with a plain config")
     return model, (stored.get("meta", {}).get("dataset_meta") or {}).get("classes")
+
+
+def usable_device(device: str | None) -> torch.device:
+    """The one named or, by default, the best there is."""
+    try:
+        return torch.empty(0, device=device or get_device()).device
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(f"Cannot use the device {device!r}: {str(error).splitlines()[0]}") from error

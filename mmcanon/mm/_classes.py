@@ -11,7 +11,7 @@ from mmcanon.mm._config import leaf_configs
 
 def count_classes(config: Config) -> None:
     """Fill in `model.head.num_classes=None` from the training data."""
-    if not _lacks_count(config):
+    if not lacks_class_count(config):
         return
     loader = config.get("train_dataloader") or config.test_dataloader
     with DefaultScope.overwrite_default_scope(config.get("default_scope")):
@@ -29,10 +29,10 @@ def use_trained_classes(config: Config, checkpoint: dict[str, Any]) -> None:
     for dataset in leaf_configs(config.test_dataloader.dataset):
         if dataset["type"] == "mmcanon.ClassFolders":
             dataset.setdefault("classes", list(trained["classes"]))
-    if _lacks_count(config):
+    if lacks_class_count(config):
         config.model.head.num_classes = len(trained["classes"])
 
 
-def _lacks_count(config: Config) -> bool:
+def lacks_class_count(config: Config) -> bool:
     head = config.model.get("head") if isinstance(config.model, dict) else None
     return isinstance(head, dict) and head.get("num_classes", 0) is None

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from mmengine.config import Config
 from mmengine.device import get_device
-from mmengine.registry import RUNNERS
+from mmengine.registry import MODELS, RUNNERS, DefaultScope
 from mmengine.runner import Runner
+from mmpretrain.models import BaseClassifier
 
 from mmcanon.errors import InputError
 from mmcanon.mm._classes import count_classes
@@ -33,6 +34,8 @@ def require_accelerator_for_amp() -> None:
 
 def use_test_time_augmentation(config: Config) -> None:
     """The config's `tta_model` and `tta_pipeline` or, failing those, the mean over an image and its mirror."""
+    if "tta_model" not in config and not _is_classifier(config):
+        raise InputError(f"--tta averages class scores, and {config.model.type} is no classifier")
     count_classes(config)  # while the head is still in view
     config.model = {**config.get("tta_model", {"type": "mmpretrain.AverageClsScoreTTA"}), "module": config.model}
     flips = [{"type": "RandomFlip", "prob": chance} for chance in (1.0, 0.0)]
@@ -40,3 +43,9 @@ def use_test_time_augmentation(config: Config) -> None:
         *steps, pack = dataset["pipeline"]
         mirrored = [*steps, {"type": "TestTimeAug", "transforms": [flips, [pack]]}]
         dataset["pipeline"] = copy.deepcopy(config.get("tta_pipeline", mirrored))
+
+
+def _is_classifier(config: Config) -> bool:
+    with DefaultScope.overwrite_default_scope(config.get("default_scope", "mmpretrain")):
+        kind = MODELS.get(config.model.type) if isinstance(config.model.type, str) else config.model.type
+    return not isinstance(kind, type) or issubclass(kind, BaseClassifier)  # an unknown type gets MMEngine's message

@@ -32,6 +32,9 @@ def _panels(packed: dict[str, Any], classes: tuple[str, ...]) -> list[Panel]:
     if "inputs" not in packed:
         raise InputError("The pipeline must end with a step that packs its sample, such as PackInputs")
     sample, inputs = packed["data_samples"], packed["inputs"]
+    if isinstance(sample, list):  # crops, each with its own labels
+        crops = ({"inputs": crop, "data_samples": own} for crop, own in zip(inputs, sample, strict=True))
+        return [panel for crop in crops for panel in _panels(crop, classes)]
     labels = np.ravel(sample.get("gt_label", [])).tolist()
     caption = ", ".join(classes[label] if 0 <= label < len(classes) else str(label) for label in labels)
     points, instances = sample.get("gt_points"), sample.get("gt_instances")

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.dataset import default_collate
-from mmengine.device import get_device
 from mmengine.registry import DATASETS, init_default_scope
 from torch import Tensor
 from torch.utils.data import DataLoader
@@ -17,7 +16,7 @@ from torch.utils.data import DataLoader
 from mmcanon.errors import InputError
 from mmcanon.evaluation import Prediction
 from mmcanon.geometry import Pose
-from mmcanon.mm._building import build_model
+from mmcanon.mm._building import build_model, usable_device
 from mmcanon.mm._classes import use_trained_classes
 from mmcanon.mm._pictures import as_picture
 from mmcanon.mm._weights import load_weights, read_checkpoint
@@ -32,7 +31,7 @@ class Subject:
     def __init__(self, config: Config, checkpoint: str | None, device: str | None = None) -> None:
         if not config.get("test_dataloader"):
             raise InputError(f"{config.filename} has no test_dataloader")
-        target = _usable(device or get_device())
+        target = usable_device(device)
         config, stored = copy.deepcopy(config), {} if checkpoint is None else read_checkpoint(checkpoint)
         use_trained_classes(config, stored)
         init_default_scope(config.get("default_scope", "mmpretrain"))
@@ -86,13 +85,6 @@ class Subject:
             angles.append(pose.angle.item())
             scales.append(pose.scale.item())
         return before, after, Pose(angles, scales)
-
-
-def _usable(device: str) -> torch.device:
-    try:
-        return torch.empty(0, device=device).device
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(f"Cannot use the device {device!r}: {str(error).splitlines()[0]}") from error
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Internal: plots and contact sheets."""
 
 from ._alignment_page import Example, Findings, save_alignment_page
+from ._heads import draw_heads
 from ._panels import Panel, save_panels
 from ._polar_plot import save_polar_plot
 from ._sheet import save_before_after
@@ -10,6 +11,7 @@ __all__ = [
     "Example",
     "Findings",
     "Panel",
+    "draw_heads",
     "save_alignment_page",
     "save_before_after",
     "save_panels",

@@ -88,7 +88,7 @@ class CrowdFlip(_PointStep):
 
 @TRANSFORMS.register_module()
 class CrowdCrops(_PointStep):
-    """Cuts `count` random squares of `size` pixels. `img` and `gt_points` become lists, so it comes just before packing.
+    """Cuts `count` random squares of `size` pixels. `img` and `gt_points` become lists, so only packing may follow.
 
     Each square has its own `scale`, and is flipped with probability `flip`, all in one resampling.
     An image that is too small is padded with black.

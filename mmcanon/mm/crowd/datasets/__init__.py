@@ -1,5 +1,7 @@
 """Images with a point on each head."""
 
+from ._lists import P2PNetLists
+from ._point_folder import PointFolder
 from ._published import UCFCC50, UCFQNRF, JHUCrowd, NWPUCrowd, ShanghaiTech
 
-__all__ = ["UCFCC50", "UCFQNRF", "JHUCrowd", "NWPUCrowd", "ShanghaiTech"]
+__all__ = ["UCFCC50", "UCFQNRF", "JHUCrowd", "NWPUCrowd", "P2PNetLists", "PointFolder", "ShanghaiTech"]

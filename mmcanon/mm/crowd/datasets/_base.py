@@ -16,18 +16,18 @@ class CrowdDataset(SplitDataset):
     Args:
         data_root: The data set's folder.
         split: `'train'`, `'val'` or `'test'`.
-        val_share: This share of the training images is taken out of `'train'`, and is `'val'`. Their names decide.
+        val_fraction: This share of the training images is taken out of `'train'`, and is `'val'`. Their names decide.
     """
 
     SPLITS = ("train", "val", "test")
     HAS_VAL = False
 
-    def __init__(self, data_root: str | Path, split: str = "train", val_share: float = 0, **kwargs: Any) -> None:
-        if not 0 <= val_share < 1:
-            raise InputError(f"{type(self).__name__}: val_share must be at least 0 and below 1, not {val_share!r}")
-        if split == "val" and not (val_share or self.HAS_VAL):
-            raise InputError(f"{type(self).__name__} has no validation images: give both 'train' and 'val' a val_share")
-        self.val_share = val_share
+    def __init__(self, data_root: str | Path, split: str = "train", val_fraction: float = 0, **kwargs: Any) -> None:
+        if not 0 <= val_fraction < 1:
+            raise InputError(f"{type(self).__name__}: val_fraction must lie in [0, 1), not {val_fraction!r}")
+        if split == "val" and not (val_fraction or self.HAS_VAL):
+            raise InputError(f"{type(self).__name__} has no validation images: give 'train' and 'val' a val_fraction")
+        self.val_fraction = val_fraction
         super().__init__(data_root, split, "", **kwargs)
 
     def _images(self, split: str) -> list[Path]:
@@ -44,11 +44,11 @@ class CrowdDataset(SplitDataset):
         return [{"img_path": str(image), "gt_points": self._points(image)} for image in images]
 
     def _split_images(self, split: str) -> list[Path]:
-        if split == "test" or not self.val_share:
+        if split == "test" or not self.val_fraction:
             return self._images(split)
         images = self._images("train")
         # By name alone, so that the choice does not depend on where the data is.
-        names = set(held_out([Path(image.name) for image in images], Path(), self.val_share))
+        names = set(held_out([Path(image.name) for image in images], Path(), self.val_fraction))
         return [image for image in images if (Path(image.name) in names) == (split == "val")]
 
     def _folder(self, parent: Path, *names: str) -> Path:

@@ -31,7 +31,10 @@ class MatchingLoss:
         totals = torch.stack([weights.sum(), targets.sum()])
         all_reduce(totals, "sum")
         weight, count = totals.clamp(min=1) / get_world_size()
-        return {"loss_cls": entropy / weight, "loss_point": self.point_weight * torch.cat(misses).square().sum() / count}
+        return {
+            "loss_cls": entropy / weight,
+            "loss_point": self.point_weight * torch.cat(misses).square().sum() / count,
+        }
 
     @torch.no_grad()
     def match(self, logits: Tensor, points: Tensor, heads: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,80 @@
+"""Count the people in images, or classify them, and write the results as CSV and as pictures."""
+
+import argparse
+import os
+from pathlib import Path
+
+from mmcanon.errors import InputError
+
+from ._options import CONFIG_HELP, add_config_options, config_from
+
+_NAMED = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help=CONFIG_HELP)
+    parser.add_argument("checkpoint")
+    parser.add_argument("images", nargs="+", type=Path, help="image files, or folders to search")
+    parser.add_argument("--out", type=Path, default=Path("predictions"), metavar="DIR", help="default: predictions")
+    parser.add_argument("--no-pictures", action="store_true", help="write the CSV files only")
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    crowds = parser.add_argument_group("for crowds")
+    crowds.add_argument("--threshold", type=float, help="count scores above this (default: the checkpoint's)")
+    crowds.add_argument("--tile-size", type=int, metavar="PIXELS", help="less needs less memory (default: 1024)")
+    add_config_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    out = arguments.out.expanduser()
+    pictures = _picture_paths(arguments.images, out / "pictures")
+    out.mkdir(parents=True, exist_ok=True)
+
+    from rich.console import Console
+    from rich.progress import track
+
+    from mmcanon.mm._predictor import Predictor
+
+    from ._prediction_reports import report_for
+
+    config = config_from(arguments)
+    for option in ("threshold", "tile_size"):
+        if (value := getattr(arguments, option)) is not None:
+            if config.model.get("type") != "mmcanon.P2PNet":
+                raise InputError(f"--{option.replace('_', '-')} is for crowd counting only")
+            config.model[option] = value
+    predictor, report = Predictor(config, arguments.checkpoint, arguments.device), None
+    console = Console(stderr=True)
+    progress = {"total": len(pictures), "console": console, "transient": True, "disable": not console.is_terminal}
+    for path, sample in track(predictor(list(pictures)), "Predicting", **progress):
+        report = report or report_for(sample, predictor.classes)
+        report.add(path, sample)
+        if not arguments.no_pictures:
+            try:
+                report.draw(path, sample, pictures[path])
+            except InputError as error:
+                predictor.faults.append(str(error))
+    if report is not None:
+        print(report.write(out))
+    if faults := predictor.faults:
+        more = f"; and {len(faults) - _NAMED} more" if len(faults) > _NAMED else ""
+        raise InputError(f"{len(faults)} of the images could not be used: {'; '.join(faults[:_NAMED])}{more}")
+
+
+def _picture_paths(given: list[Path], folder: Path) -> dict[Path, Path]:
+    """Each image once, and where its picture goes. Sub-folders are kept, so that equal names do not collide."""
+    from mmcanon.files._folders import IMAGE_SUFFIXES, image_files
+
+    images: dict[Path, Path] = {}
+    for path in (path.expanduser() for path in given):
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+        if path.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"{path} lies where the pictures would be written; choose another --out")
+        for image in image_files(path) if path.is_dir() else [path]:
+            if not image.resolve().is_relative_to(folder.resolve()):  # an earlier run's pictures
+                images.setdefault(image.parent.resolve() / image.name, image)
+    if not images:
+        raise InputError(f"There are no images in {', '.join(map(str, given))}")
+    common = os.path.commonpath([place.parent for place in images])
+    targets = {image: folder / place.relative_to(common) for place, image in images.items()}
+    return {image: to if to.suffix.lower() in IMAGE_SUFFIXES else Path(f"{to}.jpg") for image, to in targets.items()}

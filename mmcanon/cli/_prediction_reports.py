@@ -1,0 +1,74 @@
+"""What `mmcanon predict` writes for each kind of model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmcanon.errors import InputError
+from mmcanon.files import atomic_path, read_image, write_csv
+from mmcanon.reports import Panel, draw_heads, save_panels
+
+
+class CrowdReport:
+    def __init__(self) -> None:
+        self._heads: dict[Path, np.ndarray] = {}
+
+    def add(self, image: Path, sample: Any) -> None:
+        points, scores = (values.cpu().double().numpy() for values in (sample.pred_points, sample.pred_scores))
+        self._heads[image] = np.column_stack([points.round(2), scores.round(4)])
+
+    def draw(self, image: Path, sample: Any, target: Path) -> None:
+        with atomic_path(target) as partial:
+            draw_heads(read_image(image), self._heads[image][:, :2]).save(partial)
+
+    def write(self, out: Path) -> str:
+        counts = {image: len(heads) for image, heads in self._heads.items()}
+        points = ([image, *head] for image, heads in self._heads.items() for head in heads.tolist())
+        write_csv(out / "counts.csv", ["image", "count"], counts.items())
+        write_csv(out / "points.csv", ["image", "x", "y", "score"], points)
+        return f"Counted {sum(counts.values())} people in {len(counts)} images. See {out / 'counts.csv'}"
+
+
+class ClassReport:
+    """One row for each label of an image. The pose columns stay empty without a canonicalizer."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._classes = classes
+        self._rows: dict[Path, list[list[object]]] = {}
+
+    def add(self, image: Path, sample: Any) -> None:
+        pose: list[object] = ["", "", ""]
+        if "pred_pose" in sample:
+            degrees, scale = sample.pred_pose.degrees.item(), sample.pred_pose.scale.item()
+            pose = [round(degrees, 2), round(scale, 4), round(sample.pose_confidence, 4)]
+        labels: Sequence[tuple[object, object]] = self._labels(sample) or [("", "")]
+        self._rows[image] = [[image, name, score, *pose] for name, score in labels]
+
+    def draw(self, image: Path, sample: Any, target: Path) -> None:
+        caption = ", ".join(f"{score:.0%} {name}" for name, score in self._labels(sample))
+        panels = [Panel(read_image(image), caption).fitted()]
+        if (pose := sample.get("pred_pose")) is not None:
+            caption = f"undoing {pose.degrees.item():.0f}°, \N{MULTIPLICATION SIGN}{pose.scale.item():.2f}"
+            panels.append(Panel(pose.inverse().warp_image(panels[0].image), caption))
+        save_panels(target, panels, len(panels))
+
+    def write(self, out: Path) -> str:
+        header = ["image", "label", "score", "angle", "scale", "confidence"]
+        write_csv(out / "labels.csv", header, (row for rows in self._rows.values() for row in rows))
+        return f"Classified {len(self._rows)} images. See {out / 'labels.csv'}"
+
+    def _labels(self, sample: Any) -> list[tuple[str | int, float]]:
+        return [
+            (self._classes[label] if label < len(self._classes) else label, round(sample.pred_score[label].item(), 4))
+            for label in sample.pred_label.tolist()
+        ]
+
+
+def report_for(sample: Any, classes: Sequence[str]) -> CrowdReport | ClassReport:
+    if hasattr(sample, "pred_points"):
+        return CrowdReport()
+    if hasattr(sample, "pred_score") and hasattr(sample, "pred_label"):
+        return ClassReport(classes)
+    raise InputError("This config's model neither counts nor classifies, so there is nothing to predict")

@@ -1,0 +1,78 @@
+"""A user's own images and points."""
+
+from logging import WARNING
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.logging import print_log
+
+from mmcanon.errors import InputError
+from mmcanon.files import image_files, split_folders
+from mmcanon.files._point_labels import PointLabels
+from mmcanon.registry import DATASETS
+
+from ._base import CrowdDataset
+
+_POLICIES = ("error", "empty", "skip")
+
+
+@DATASETS.register_module()
+class PointFolder(CrowdDataset):
+    """Images below `data_root`, or below its `train/`, `val/` and `test/`, with CSV, LabelMe or COCO points.
+
+    Without `val/`, `val_fraction` of the training images are held out. Without `test/`, `'test'` is `'val'`.
+
+    Args:
+        annotations: The file or folder with the points, from `data_root`. By default all of that is searched.
+        unlabelled: What an image without a file of points is: an `'error'`, `'empty'` of people, or one to `'skip'`.
+    """
+
+    HAS_VAL = True
+    HOW_TO_GET = "It should hold images and their points, as CSV, LabelMe or COCO files."
+
+    def __init__(
+        self,
+        data_root: str | Path,
+        split: str = "train",
+        val_fraction: float = 0.2,
+        annotations: str = "",
+        unlabelled: str = "error",
+        **kwargs: Any,
+    ) -> None:
+        if unlabelled not in _POLICIES:
+            raise InputError(f"PointFolder: unlabelled must be one of {', '.join(_POLICIES)}, not {unlabelled!r}")
+        root = Path(data_root).expanduser()
+        if not (root / annotations).exists():
+            raise self._not_found(root / annotations)
+        self.unlabelled = unlabelled
+        self._folders = split_folders(root, allow_flat=True)
+        self._labels = PointLabels(root, root / annotations)
+        super().__init__(root, split, 0 if "val" in self._folders else val_fraction, **kwargs)
+
+    def _split_images(self, split: str) -> list[Path]:
+        if split == "test" and "test" not in self._folders:
+            _warn(f"{self._root} has no test/, so this is the validation split, which chose the threshold")
+            split = "val"
+        return super()._split_images(split)
+
+    def _images(self, split: str) -> list[Path]:
+        images = image_files(self._folders[split]) if split in self._folders else []
+        unlisted = [image for image in images if image not in self._labels]
+        if self.unlabelled == "skip":
+            return [image for image in images if image in self._labels]
+        if unlisted and self.unlabelled == "error":
+            if missing := [image for image in unlisted if not self._labels.is_among_tabled(image)]:
+                raise InputError(
+                    f"{len(missing)} images have no points, such as {missing[0]}. If nobody is in it, add an empty "
+                    f"{missing[0].stem}.txt, or give the datasets unlabelled='empty'; to omit it, unlabelled='skip'"
+                )
+            _warn(f"{len(unlisted)} images have no row in the table and count as empty, such as {unlisted[0]}")
+        return images
+
+    def _points(self, image: Path) -> np.ndarray:
+        return self._labels.read(image) if image in self._labels else np.empty((0, 2))
+
+
+def _warn(message: str) -> None:
+    print_log(message, "current", WARNING)
