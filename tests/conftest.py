@@ -46,3 +46,26 @@ def trained(specimens, tmp_path_factory):
     work_dir = tmp_path_factory.mktemp("trained")
     train(tiny_config(specimens, work_dir))
     return work_dir
+
+
+@pytest.fixture(scope="session")
+def crowds(tmp_path_factory):
+    """Drawn crowds for `PointFolder`: 25 images in `train/` and 5 in `test/`."""
+    from tests.crowds import write_crowds
+
+    root = tmp_path_factory.mktemp("crowds")
+    write_crowds(root / "train", 25, seed=0)
+    write_crowds(root / "test", 5, seed=1)
+    return root
+
+
+@pytest.fixture(scope="session")
+def counter(crowds, tmp_path_factory):
+    """The work folder of a run that learnt to count them: `p2pnet_resnet18_folder.py` and `epoch_20.pth`."""
+    from tests.crowds import tiny_counter
+    from tests.support import train
+
+    work_dir = tmp_path_factory.mktemp("counter")
+    every_ten = {"train_cfg__val_interval": 10, "default_hooks__checkpoint__interval": 10}
+    train(tiny_counter(crowds, work_dir, train_cfg__max_epochs=20, **every_ten))
+    return work_dir

@@ -1,4 +1,4 @@
 # AutoCrowd: a tenth of the images are distorted, amid their mirrored crowd.
 _base_ = ["p2pnet_resnet50_ucf_cc_50.py"]
 
-_base_.train_dataloader.dataset.pipeline[2] = dict(type="mmcanon.CrowdMobius", auto_crowd=True)
+_base_.train_dataloader.dataset.pipeline[2].update(prob=0.1, auto_crowd=True)

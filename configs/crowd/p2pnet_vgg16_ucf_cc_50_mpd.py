@@ -1,4 +1,4 @@
 # MPD-CC: a tenth of the images are distorted, on black.
 _base_ = ["p2pnet_vgg16_ucf_cc_50.py"]
 
-_base_.train_dataloader.dataset.pipeline[2] = dict(type="mmcanon.CrowdMobius")
+_base_.train_dataloader.dataset.pipeline[2].update(prob=0.1)

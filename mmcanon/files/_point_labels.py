@@ -36,12 +36,12 @@ class PointLabels:
         for path in files_below(source, _SUFFIXES) if source.is_dir() else [source]:
             is_json, name = path.suffix.lower() == ".json", identity(path.stem)
             if bare_stem(Path(name)) in self._by_stem:
-                self._add(name, path, partial(read_json_points if is_json else read_points, path))
-                continue
-            for name, points in (_coco_file(path) if is_json else _table(path)).items():
-                image = self._add(name, path, points.copy)
-                if not is_json:
-                    self._tabled_folders.add(image.parent)
+                read = read_json_points if is_json else read_points
+                self._add(self._image_meant(Path(name), path), path, partial(read, path))
+            elif is_json:
+                self._add_many(_coco_file(path), path)
+            else:
+                self._tabled_folders.update(image.parent for image in self._add_many(_table(path), path))
 
     def __contains__(self, image: Path) -> bool:
         return image in self._found
@@ -53,15 +53,21 @@ class PointLabels:
         """Whether a table covers its folder. Such a table has no row for an image with nobody in it."""
         return image.parent in self._tabled_folders
 
-    def _add(self, name: str, source: Path, read: Callable[[], np.ndarray]) -> Path:
-        image = self._image_meant(Path(name), source)
+    def _add_many(self, by_name: dict[str, np.ndarray], source: Path) -> list[Path]:
+        by_image = defaultdict(list)  # one image's path may be spelt in several ways
+        for name, points in by_name.items():
+            by_image[self._image_meant(Path(name), source)].append(points)
+        for image, parts in by_image.items():
+            self._add(image, source, partial(np.concatenate, parts))
+        return list(by_image)
+
+    def _add(self, image: Path, source: Path, read: Callable[[], np.ndarray]) -> None:
         if image in self._found:
             raise InputError(
                 f"Both {self._found[image][0]} and {source} have points for {image}. "
                 "Remove one, or name the file or folder to use with the dataset's annotations option"
             )
         self._found[image] = source, read
-        return image
 
     def _image_meant(self, name: Path, source: Path) -> Path:
         place = source.relative_to(self._root) if source.is_relative_to(self._root) else Path(source.name)

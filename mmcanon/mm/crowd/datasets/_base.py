@@ -28,6 +28,7 @@ class CrowdDataset(SplitDataset):
         if split == "val" and not (val_fraction or self.HAS_VAL):
             raise InputError(f"{type(self).__name__} has no validation images: give 'train' and 'val' a val_fraction")
         self.val_fraction = val_fraction
+        kwargs.setdefault("serialize_data", False)  # it saves workers no memory, as the points are arrays already
         super().__init__(data_root, split, "", **kwargs)
 
     def _images(self, split: str) -> list[Path]:

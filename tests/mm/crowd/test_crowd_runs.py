@@ -1,0 +1,80 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from mmcanon.cli import main
+from mmcanon.mm._launch import build_runner
+from mmcanon.mm._pipeline_samples import pipeline_samples
+from tests.crowds import SIZE, tiny_counter
+from tests.mm.test_distributed import free_port
+from tests.support import ROOT, train
+
+
+def validations(work_dir):
+    (log,) = work_dir.glob("*/vis_data/scalars.json")
+    return [row for row in map(json.loads, log.read_text().splitlines()) if "crowd/mae" in row]
+
+
+def weights(path):
+    return torch.load(path, weights_only=True)["state_dict"]
+
+
+def test_from_a_folder_to_a_score(counter, tmp_path):
+    (best,) = counter.glob("best_crowd_mae_epoch_*.pth")
+    saving = f"--out {tmp_path}/m.json --out-item metrics --show-dir {tmp_path}/shown --work-dir {tmp_path}".split()
+    assert main(["test", str(counter / "p2pnet_resnet18_folder.py"), str(best), *saving]) == 0
+    metrics = json.loads((tmp_path / "m.json").read_text())
+    assert metrics["crowd/mae"] < 2  # of about 10 heads
+    assert metrics["crowd/f1@4"] > 70
+    assert "crowd/threshold" not in metrics
+    assert len(list((tmp_path / "shown").iterdir())) == 5
+
+
+def test_each_checkpoint_holds_the_threshold_of_its_own_validation(counter):
+    chosen = [row["crowd/threshold"] for row in validations(counter)]
+    assert [weights(counter / f"epoch_{epoch}.pth")["stored_threshold"].item() for epoch in (10, 20)] == chosen
+    assert chosen != [0.5, 0.5]
+
+
+def test_a_resumed_run_is_the_unbroken_one(crowds, tmp_path):
+    train(tiny_counter(crowds, tmp_path / "whole"))
+    train(tiny_counter(crowds, tmp_path / "resumed", resume=True, load_from=str(tmp_path / "whole/epoch_1.pth")))
+    torch.testing.assert_close(
+        *(weights(tmp_path / run / "epoch_2.pth") for run in ("whole", "resumed")), rtol=0, atol=0
+    )
+
+
+def test_two_processes_train_and_validate_each_image_once(crowds, counter, tmp_path):
+    """Five validation images, so one process is given a repeat. Frozen statistics keep the two models equal."""
+    config = tiny_counter(crowds, tmp_path / "two", load_from=str(counter / "epoch_20.pth"), train_cfg__max_epochs=1)
+    config.model.backbone.norm_eval = True
+    config.dump(tmp_path / "config.py")
+    done = subprocess.run(
+        ["bash", ROOT / "tools/dist_train.sh", tmp_path / "config.py", "2"],
+        env={**os.environ, "PYTHON": sys.executable, "PORT": str(free_port()), "CUDA_VISIBLE_DEVICES": ""},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr[-4000:]
+    config.work_dir, config.load_from = str(tmp_path / "one"), str(tmp_path / "two/epoch_1.pth")
+    alone, (together,) = build_runner(config).val(), validations(tmp_path / "two")
+    assert alone["crowd/f1@8"] > 50
+    assert alone == pytest.approx({name: together[name] for name in alone})
+
+
+def test_the_preview_shows_each_crop_with_its_own_heads(crowds, tmp_path):
+    config = tiny_counter(crowds, tmp_path)
+    panels = pipeline_samples(config, "train", 3, seed=0)
+    assert len(panels) == 12
+    assert len({len(panel.points) for panel in panels}) > 1
+    assert pipeline_samples(config, "test", 1, seed=0)[0].image.shape == (SIZE[0] // 2, SIZE[1] // 2, 3)
+
+
+def test_averaging_class_scores_is_refused(counter, capsys):
+    assert main(["test", str(counter / "p2pnet_resnet18_folder.py"), str(counter / "epoch_20.pth"), "--tta"]) == 2
+    assert "no classifier" in capsys.readouterr().err
