@@ -15,8 +15,9 @@ model = dict(
     ),
     in_channels=(128, 256),
     channels=64,
-    offset_scale=8,  # the paper's 100 needs the paper's small learning rate
-    point_weight=1e-3,
+    offset_scale=16,  # the paper's 100 needs the paper's small learning rate
+    distance_cost=0.07,
+    point_weight=2e-3,
     channels_last=True,
 )
 
@@ -42,4 +43,4 @@ param_scheduler = [
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
 auto_scale_lr = dict(base_batch_size=2)
-train_cfg = dict(by_epoch=True, max_epochs=36, val_interval=6)
+train_cfg = dict(by_epoch=True, max_epochs=28, val_interval=4)

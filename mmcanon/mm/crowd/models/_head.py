@@ -45,6 +45,8 @@ def _branch(channels: int, outputs: int, bias: float) -> nn.Sequential:
     first, second, last = (
         nn.Conv2d(channels, count, 3, padding=1) for count in (channels, channels, outputs * side**2)
     )
+    for hidden in (first, second):
+        nn.init.kaiming_normal_(hidden.weight, nonlinearity="relu")
     # Training starts with every point on its anchor, and as likely as the prior says.
     nn.init.normal_(last.weight, std=1e-3)
     nn.init.constant_(last.bias, bias)  # type: ignore[arg-type]
