@@ -3,22 +3,22 @@
 import cv2
 import numpy as np
 
-from mmcanon.mm._config import load_config
+from mmcanon.mm._config import LOADERS, load_config
 
-SIZE = 96, 128
+SIZE = 48, 64
 
 
 def write_crowds(folder, count, seed):
     """Light discs on noise, each image with a CSV file. The first has nobody in it, and the second is greyscale."""
     random = np.random.default_rng(seed)
     folder.mkdir(parents=True)
-    grid = np.mgrid[10 : SIZE[1] : 18, 10 : SIZE[0] : 18].reshape(2, -1).T
+    grid = np.mgrid[8 : SIZE[1] : 16, 8 : SIZE[0] : 16].reshape(2, -1).T
     for index in range(count):
-        heads = random.permutation(grid)[: random.integers(4, 20) if index else 0]
+        heads = random.permutation(grid)[: random.integers(3, 11) if index else 0]
         heads = heads + random.integers(-3, 4, heads.shape)
         image = random.integers(0, 60, (*SIZE, 3), np.uint8)
         for head in heads.tolist():
-            cv2.circle(image, head, 3, (255, 255, 255), -1)
+            cv2.circle(image, head, 2, (255, 255, 255), -1)
         cv2.imwrite(str(folder / f"{index}.png"), image[..., 0] if index == 1 else image)
         np.savetxt(folder / f"{index}.csv", heads, "%d", ",", header="x,y", comments="")
 
@@ -35,6 +35,8 @@ def tiny_counter(data_root, work_dir, **overrides):
         **{key.replace("__", "."): value for key, value in overrides.items()},
     }
     config = load_config("crowd/p2pnet_resnet18_folder", str(data_root), options)
+    for loader in LOADERS:
+        config[loader].dataset.pipeline[1].factor = 1.5
     config.train_dataloader.dataset.pipeline[2].update(prob=0.2, auto_crowd=True)
-    config.train_dataloader.dataset.pipeline[3].size = 32
+    config.train_dataloader.dataset.pipeline[3].update(size=48, count=2)
     return config

@@ -28,7 +28,7 @@ def test_from_a_folder_to_a_score(counter, tmp_path):
     saving = f"--out {tmp_path}/m.json --out-item metrics --show-dir {tmp_path}/shown --work-dir {tmp_path}".split()
     assert main(["test", str(counter / "p2pnet_resnet18_folder.py"), str(best), *saving]) == 0
     metrics = json.loads((tmp_path / "m.json").read_text())
-    assert metrics["crowd/mae"] < 2  # of about 10 heads
+    assert metrics["crowd/mae"] < 1.5  # of about 6 heads
     assert metrics["crowd/f1@4"] > 70
     assert "crowd/threshold" not in metrics
     assert len(list((tmp_path / "shown").iterdir())) == 5
@@ -70,9 +70,9 @@ def test_two_processes_train_and_validate_each_image_once(crowds, counter, tmp_p
 def test_the_preview_shows_each_crop_with_its_own_heads(crowds, tmp_path):
     config = tiny_counter(crowds, tmp_path)
     panels = pipeline_samples(config, "train", 3, seed=0)
-    assert len(panels) == 12
+    assert len(panels) == 6
     assert len({len(panel.points) for panel in panels}) > 1
-    assert pipeline_samples(config, "test", 1, seed=0)[0].image.shape == (SIZE[0] // 2, SIZE[1] // 2, 3)
+    assert pipeline_samples(config, "test", 1, seed=0)[0].image.shape == (SIZE[0] * 1.5, SIZE[1] * 1.5, 3)
 
 
 def test_averaging_class_scores_is_refused(counter, capsys):
