@@ -61,11 +61,11 @@ def crowds(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def counter(crowds, tmp_path_factory):
-    """The work folder of a run that learnt to count them: `p2pnet_resnet18_folder.py` and `epoch_20.pth`."""
+    """The work folder of a run that learnt to count them: `p2pnet_resnet18_folder.py` and `epoch_12.pth`."""
     from tests.crowds import tiny_counter
     from tests.support import train
 
     work_dir = tmp_path_factory.mktemp("counter")
-    every_ten = {"train_cfg__val_interval": 10, "default_hooks__checkpoint__interval": 10}
-    train(tiny_counter(crowds, work_dir, train_cfg__max_epochs=20, **every_ten))
+    halfway = {"train_cfg__val_interval": 6, "default_hooks__checkpoint__interval": 6}
+    train(tiny_counter(crowds, work_dir, train_cfg__max_epochs=12, **halfway))
     return work_dir

@@ -43,4 +43,4 @@ param_scheduler = [
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
 auto_scale_lr = dict(base_batch_size=2)
-train_cfg = dict(by_epoch=True, max_epochs=28, val_interval=4)
+train_cfg = dict(by_epoch=True, max_epochs=16, val_interval=4)

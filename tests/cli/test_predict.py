@@ -16,7 +16,7 @@ from mmcanon.mm._subject import Subject
 @pytest.fixture
 def count(counter, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    model = [str(counter / "p2pnet_resnet18_folder.py"), str(counter / "epoch_20.pth")]
+    model = [str(counter / "p2pnet_resnet18_folder.py"), str(counter / "epoch_12.pth")]
     return lambda *arguments: main(["predict", *model, *map(str, arguments), "--data-root", "nowhere"])
 
 

@@ -36,7 +36,7 @@ def test_from_a_folder_to_a_score(counter, tmp_path):
 
 def test_each_checkpoint_holds_the_threshold_of_its_own_validation(counter):
     chosen = [row["crowd/threshold"] for row in validations(counter)]
-    assert [weights(counter / f"epoch_{epoch}.pth")["stored_threshold"].item() for epoch in (10, 20)] == chosen
+    assert [weights(counter / f"epoch_{epoch}.pth")["stored_threshold"].item() for epoch in (6, 12)] == chosen
     assert chosen != [0.5, 0.5]
 
 
@@ -50,7 +50,7 @@ def test_a_resumed_run_is_the_unbroken_one(crowds, tmp_path):
 
 def test_two_processes_train_and_validate_each_image_once(crowds, counter, tmp_path):
     """Five validation images, so one process is given a repeat. Frozen statistics keep the two models equal."""
-    config = tiny_counter(crowds, tmp_path / "two", load_from=str(counter / "epoch_20.pth"), train_cfg__max_epochs=1)
+    config = tiny_counter(crowds, tmp_path / "two", load_from=str(counter / "epoch_12.pth"), train_cfg__max_epochs=1)
     config.model.backbone.norm_eval = True
     config.dump(tmp_path / "config.py")
     done = subprocess.run(
@@ -62,7 +62,8 @@ def test_two_processes_train_and_validate_each_image_once(crowds, counter, tmp_p
     )
     assert done.returncode == 0, done.stderr[-4000:]
     config.work_dir, config.load_from = str(tmp_path / "one"), str(tmp_path / "two/epoch_1.pth")
-    alone, (together,) = build_runner(config).val(), validations(tmp_path / "two")
+    config.test_dataloader.dataset.split = "val"
+    alone, (together,) = build_runner(config).test(), validations(tmp_path / "two")
     assert alone["crowd/f1@8"] > 50
     assert alone == pytest.approx({name: together[name] for name in alone})
 
@@ -76,5 +77,5 @@ def test_the_preview_shows_each_crop_with_its_own_heads(crowds, tmp_path):
 
 
 def test_averaging_class_scores_is_refused(counter, capsys):
-    assert main(["test", str(counter / "p2pnet_resnet18_folder.py"), str(counter / "epoch_20.pth"), "--tta"]) == 2
+    assert main(["test", str(counter / "p2pnet_resnet18_folder.py"), str(counter / "epoch_12.pth"), "--tta"]) == 2
     assert "no classifier" in capsys.readouterr().err
