@@ -1,14 +1,20 @@
 """What `mmcanon predict` writes for each kind of model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mmcanon.errors import InputError
-from mmcanon.files import atomic_path, read_image, write_csv
+from mmcanon.files import atomic_path, read_csv, read_image, write_csv
 from mmcanon.reports import Panel, draw_heads, save_panels
+
+_HEADERS = {
+    "counts.csv": ["image", "count"],
+    "points.csv": ["image", "x", "y", "score"],
+    "labels.csv": ["image", "label", "score", "angle", "scale", "confidence"],
+}
 
 
 class CrowdReport:
@@ -26,8 +32,8 @@ class CrowdReport:
     def write(self, out: Path) -> str:
         counts = {image: len(heads) for image, heads in self._heads.items()}
         points = ([image, *head] for image, heads in self._heads.items() for head in heads.tolist())
-        write_csv(out / "counts.csv", ["image", "count"], counts.items())
-        write_csv(out / "points.csv", ["image", "x", "y", "score"], points)
+        _write(out / "counts.csv", counts.items())
+        _write(out / "points.csv", points)
         return f"Counted {sum(counts.values())} people in {len(counts)} images. See {out / 'counts.csv'}"
 
 
@@ -55,8 +61,7 @@ class ClassReport:
         save_panels(target, panels, len(panels))
 
     def write(self, out: Path) -> str:
-        header = ["image", "label", "score", "angle", "scale", "confidence"]
-        write_csv(out / "labels.csv", header, (row for rows in self._rows.values() for row in rows))
+        _write(out / "labels.csv", (row for rows in self._rows.values() for row in rows))
         return f"Classified {len(self._rows)} images. See {out / 'labels.csv'}"
 
     def _labels(self, sample: Any) -> list[tuple[str | int, float]]:
@@ -72,3 +77,17 @@ def report_for(sample: Any, classes: Sequence[str]) -> CrowdReport | ClassReport
     if hasattr(sample, "pred_score") and hasattr(sample, "pred_label"):
         return ClassReport(classes)
     raise InputError("This config's model neither counts nor classifies, so there is nothing to predict")
+
+
+def require_only_predictions(out: Path) -> None:
+    """A user's own points.csv or labels.csv must not be overwritten."""
+    for name, header in _HEADERS.items():
+        if (out / name).exists():
+            try:
+                read_csv(out / name, header)
+            except InputError:
+                raise InputError(f"{out / name} is not an earlier prediction; choose another --out") from None
+
+
+def _write(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    write_csv(path, _HEADERS[path.name], rows)

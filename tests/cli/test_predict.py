@@ -84,6 +84,13 @@ def test_mistakes_get_one_line(count, capsys, image, message):
     assert message in capsys.readouterr().err
 
 
+def test_a_users_own_table_is_not_overwritten(count, crowds, capsys):
+    Path("points.csv").write_text("image,x,y\na.jpg,1,2")
+    assert count(crowds / "test", "--out", ".") == 2
+    assert "not an earlier prediction" in capsys.readouterr().err
+    assert Path("points.csv").read_text() == "image,x,y\na.jpg,1,2"
+
+
 def test_a_classifier_says_what_it_says_in_testing_without_its_data(trained, specimens, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     config, checkpoint = str(trained / "tiny_specimens_boot.py"), str(trained / "epoch_2.pth")

@@ -163,6 +163,12 @@ def test_a_missing_or_broken_mat_file_is_named(tmp_path, files, message):
         UCFCC50(write(tmp_path, {"1.jpg": "", **files}), "test")
 
 
+def test_a_step_that_would_leave_the_points_behind_is_refused(tmp_path):
+    write(tmp_path, {"a.jpg": "", "a.txt": ""})
+    with pytest.raises(InputError, match="RandomFlip would move"):
+        PointFolder(tmp_path, pipeline=[{"type": "RandomFlip", "prob": 0.5}])
+
+
 def test_real_files(real_data):
     part_a = listed(ShanghaiTech(real_data / "ShanghaiTech", "train", "A"))
     assert len(part_a["IMG_1.jpg"]) == 1546

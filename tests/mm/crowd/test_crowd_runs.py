@@ -36,7 +36,8 @@ def test_from_a_folder_to_a_score(counter, tmp_path):
 
 def test_each_checkpoint_holds_the_threshold_of_its_own_validation(counter):
     chosen = [row["crowd/threshold"] for row in validations(counter)]
-    assert [weights(counter / f"epoch_{epoch}.pth")["stored_threshold"].item() for epoch in (6, 12)] == chosen
+    stored = [weights(counter / f"epoch_{epoch}.pth")["stored_threshold"].item() for epoch in (6, 12)]
+    assert stored == pytest.approx(chosen)
     assert chosen != [0.5, 0.5]
 
 

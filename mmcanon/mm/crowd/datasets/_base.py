@@ -1,5 +1,6 @@
 """What all crowd datasets share."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,9 @@ import numpy as np
 from mmcanon.errors import InputError
 from mmcanon.files import held_out, image_files
 from mmcanon.mm.datasets._split_dataset import SplitDataset
+
+_MOVES_PIXELS = r"Resize|Crop|Flip|Rotat|Shear|Translate|Affine|Perspective"
+_IGNORES_POINTS = ("mmcv.", "mmpretrain.", "torchvision.", "mmcanon.mm.transforms._square_resize")
 
 
 class CrowdDataset(SplitDataset):
@@ -30,6 +34,13 @@ class CrowdDataset(SplitDataset):
         self.val_fraction = val_fraction
         kwargs.setdefault("serialize_data", False)  # it saves workers no memory, as the points are arrays already
         super().__init__(data_root, split, "", **kwargs)
+        for step in self.pipeline.transforms:
+            kind = type(getattr(step, "t", step))  # where MMPretrain keeps a `torchvision/` transform
+            if kind.__module__.startswith(_IGNORES_POINTS) and re.search(_MOVES_PIXELS, kind.__name__):
+                raise InputError(
+                    f"{kind.__name__} would move the pixels and leave the points behind. "
+                    "Use mmcanon.CrowdScale, mmcanon.CrowdCrops or mmcanon.CrowdFlip"
+                )
 
     def _images(self, split: str) -> list[Path]:
         """The images of one of the data set's own splits."""

@@ -71,7 +71,7 @@ class P2PNet(BaseModel):
         self.criterion = MatchingLoss(distance_cost, background_weight, point_weight)
         self.in_channels, self.threshold = list(in_channels), threshold
         self.tile_size, self.tile_margin, self.channels_last = tile_size, tile_margin, channels_last
-        self.register_buffer("stored_threshold", torch.tensor(0.5, dtype=torch.float64))
+        self.register_buffer("stored_threshold", torch.tensor(0.5))
 
     def forward(self, inputs: Any, data_samples: list[BaseDataElement] | None = None, mode: str = "tensor") -> Any:
         """`'tensor'` and `'loss'` take a normalised batch, and `'predict'` images as they were loaded."""
@@ -105,7 +105,7 @@ class P2PNet(BaseModel):
         points, scores = map(torch.cat, zip(*tiles, strict=True))
         points = unscaled(points, sample.get("scale_factor"))
         last_pixel = unscaled(points.new_tensor([width, height]) - 0.5, sample.get("scale_factor")) - 0.5
-        points, counted = points.clamp(min=0).minimum(last_pixel), scores.double() > threshold
+        points, counted = points.clamp(min=0).minimum(last_pixel), scores > threshold
         sample.set_data({"candidate_points": points, "candidate_scores": scores})
         sample.set_data({"pred_points": points[counted], "pred_scores": scores[counted]})
         return sample
