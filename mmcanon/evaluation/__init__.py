@@ -1,4 +1,4 @@
-"""Robustness suites for any `predict(images) -> scores`."""
+"""Robustness suites for any `predict(images) -> scores`, and metrics for counting and ranking."""
 
 from ._counting import best_threshold, counting_metrics
 from ._distances import squared_distances
