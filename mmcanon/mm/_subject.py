@@ -48,6 +48,8 @@ class Subject:
     @torch.no_grad()
     def predict(self, images: Tensor) -> Prediction:
         samples = self.model.test_step({"inputs": images})
+        if "pred_score" not in samples[0]:
+            raise InputError(f"Measuring robustness needs a classifier, which {type(self.model).__name__} is not")
         scores = torch.stack([sample.pred_score for sample in samples]).cpu()
         if "pred_pose" not in samples[0]:
             return Prediction(scores)

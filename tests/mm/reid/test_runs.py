@@ -7,8 +7,10 @@ import pytest
 import torch
 
 from mmcanon.cli import main
+from mmcanon.errors import InputError
 from mmcanon.mm._config import load_config
 from mmcanon.mm._launch import build_runner
+from mmcanon.mm._subject import Subject
 from tests.mm.test_distributed import free_port
 from tests.support import ROOT, log_of, train
 
@@ -43,6 +45,11 @@ def test_deepsportradar_from_a_folder_to_a_score_in_one_epoch(sportradar, tmp_pa
     found = scores(config, tmp_path / "epoch_1.pth", tmp_path / "out.json", "--data-root", str(sportradar), "--tta")
     assert found.keys() == FIGURES
     assert found["reid/rank10"] == 100
+
+
+def test_the_robustness_suites_say_that_they_need_a_classifier(market, tmp_path):
+    with pytest.raises(InputError, match="needs a classifier"):
+        Subject(tiny("market1501", market, tmp_path), None).predict(torch.zeros(1, 3, 32, 16))
 
 
 def test_with_persistent_workers_epochs_differ_and_a_resumed_run_is_the_same_run(market, tmp_path):
