@@ -18,6 +18,7 @@ from mmcanon import __version__
 from mmcanon.errors import InputError
 from mmcanon.mm._building import trained_classifier
 from mmcanon.mm._config import leaf_configs
+from mmcanon.mm.compat._traceable_swin import free_batch_size
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.transforms import CircularMask, SquareResize
 from mmcanon.mm.transforms._pose_step import Step, loading_steps
@@ -93,6 +94,7 @@ def deployed_classifier(config: Config, checkpoint: str, size: Sequence[int] | N
         raise InputError(f"Only a classifier with one head can be exported, and this has a {type(model.head).__name__}")
     if isinstance(model, CanonClassifier):
         model.channels_last = False  # the runtime chooses its own layout
+    free_batch_size(model)
     pipeline = Compose(next(leaf_configs(config.test_dataloader.dataset))["pipeline"])
     return Deployed(model, _input_shape(pipeline, size), pipeline.transforms, classes).requires_grad_(False).eval()
 

@@ -69,9 +69,10 @@ def test_a_torch_export_file_runs_without_mmpretrain(trained, answers, tmp_path)
     assert "shorter side to 64" in about["preprocessing"][1]
 
 
-def untrained(specimens, folder, name="canon/tiny_specimens_boot", **options):
+def untrained(specimens, folder, name="canon/tiny_specimens_boot", backbone=None, **options):
     config = tiny_config(specimens, folder, name, model__head__num_classes=3, **options)
     config.model.backbone |= {"num_stages": 1, "strides": [1], "dilations": [1], "out_indices": [0]}
+    config.model.backbone = backbone or config.model.backbone
     config.model.head.in_channels = 4
     init_default_scope("mmpretrain")
     model = build_model(config)
@@ -100,6 +101,15 @@ def test_a_plain_classifier_has_scores_only_and_a_file_that_differs_is_not_kept(
     with pytest.raises(InputError, match="scores would differ"):
         export_model(classifier, format_of(out), out)
     assert out.read_bytes() == kept
+
+
+def test_swin_takes_any_batch_size_and_still_computes_the_same(specimens, tmp_path):
+    arch = {"embed_dims": 4, "depths": [1], "num_heads": [1]}
+    swin = {"type": "SwinTransformer", "arch": arch, "img_size": 64, "window_size": 4, "out_indices": [0]}
+    classifier = untrained(specimens, tmp_path, "canon/tiny_specimens_vanilla", swin)
+    assert export_model(classifier, format_of(tmp_path / "swin.pt2"), tmp_path / "swin.pt2") < 1e-6
+    attention, windows = classifier.model.backbone.stages[0].blocks[0].attn, torch.rand(12, 4, 4, 5)
+    assert attention.window_reverse(windows, 8, 12, 4).equal(type(attention).window_reverse(windows, 8, 12, 4))
 
 
 def test_mistakes_are_named_and_nothing_is_replaced(trained, tmp_path, capsys):
