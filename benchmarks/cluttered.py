@@ -16,7 +16,7 @@ from mmcanon.files import image_files, read_image
 from mmcanon.geometry import Pose, Warp
 
 SIDE = 160
-TRAINING, TESTING = 2400, 400
+TRAINING, TESTING = 1700, 400
 
 
 def street_crop(scenes: list[np.ndarray], degrees: float, random: np.random.Generator) -> np.ndarray:

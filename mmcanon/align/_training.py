@@ -41,8 +41,8 @@ class _Recipe:
 
 
 _RECIPES = {
-    "polar": _Recipe(epochs=10, rounds_after=(0.4, 0.6, 0.8, 1.0), backbone_rate=0, rate=1e-2),
-    "pretrained": _Recipe(epochs=8, rounds_after=(0.6, 1.0), backbone_rate=1e-3, rate=3e-3),
+    "polar": _Recipe(epochs=8, rounds_after=(0.4, 0.6, 0.8, 1.0), backbone_rate=0, rate=1e-2),
+    "pretrained": _Recipe(epochs=6, rounds_after=(0.6, 1.0), backbone_rate=1e-3, rate=3e-3),
 }
 
 
@@ -150,7 +150,11 @@ def estimate_all(canonicalizer: Canonicalizer, views: np.ndarray) -> Estimate:
 
 def _canonicalizer(scorer: str, scale: bool) -> Canonicalizer:
     is_polar = scorer == "polar"
-    network = PolarScorer(augment=True, scales=11 if scale else 1) if is_polar else OrbitScorer(stage=-2)
+    network = (
+        PolarScorer(augment=True, scales=11 if scale else 1)
+        if is_polar
+        else OrbitScorer(input_size=80, stage=-2, frozen=["conv1", "bn1", "layer1"])
+    )
     prior = Prior(concentration=50, outlier_share=0.05)
     return Canonicalizer(network, prior, turned_copies=1, end_to_end=False, fill=-_MEAN / _STD, mirror=is_polar)
 

@@ -31,8 +31,19 @@ def test_a_frozen_backbone_stays_as_it_is_while_the_head_learns_upright():
     assert arc(canonicalizer.eval()(specimen_batch(truth.degrees, seed=1))[1], truth).max() < 10
 
 
+def test_named_parts_alone_are_frozen():
+    backbone = OrbitScorer("test_resnet", input_size=32, frozen=["conv1", "bn1"], pretrained=False).train().backbone
+    assert (backbone.bn1.weight.requires_grad, backbone.bn1.training) == (False, False)
+    assert (backbone.layer1[0].bn1.weight.requires_grad, backbone.layer1[0].bn1.training) == (True, True)
+
+
 @pytest.mark.parametrize(
-    ("options", "cause"), [({"backbone": "resnet19"}, "no model called resnet19"), ({"turns": 7}, "must divide")]
+    ("options", "cause"),
+    [
+        ({"backbone": "resnet19"}, "no model called resnet19"),
+        ({"turns": 7}, "must divide"),
+        ({"backbone": "test_resnet", "frozen": ["stem"]}, "none called"),
+    ],
 )
 def test_bad_arguments_are_named(options, cause):
     with pytest.raises(InputError, match=cause):

@@ -1,6 +1,7 @@
 """A pretrained backbone that looks at turned copies of a small image."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -25,7 +26,7 @@ class OrbitScorer(Scorer):
     Args:
         backbone: A timm model's name, or a module that gives maps, tokens or vectors, or a tuple that ends in them.
         stage: Which of a timm model's feature maps to read; -1 is the last.
-        frozen: Train only the small head.
+        frozen: Train only the small head or, given names such as `['conv1', 'bn1']`, all but those parts.
         pretrained: Fetch a timm model's weights.
     """
 
@@ -39,7 +40,7 @@ class OrbitScorer(Scorer):
         bins: int = 72,
         input_size: int = 96,
         stage: int = -1,
-        frozen: bool = False,
+        frozen: bool | Sequence[str] = False,
         pretrained: bool = True,
     ) -> None:
         super().__init__(bins, input_size, continuous=True)
@@ -47,12 +48,14 @@ class OrbitScorer(Scorer):
         if bins % turns:
             raise InputError(f"turns must divide bins, and {turns} does not divide {bins}")
         self.turns = turns
-        self.frozen = frozen
         self.backbone = (
             timm_features(backbone, input_size, stage, pretrained) if isinstance(backbone, str) else backbone
         )
-        if frozen:
-            self.backbone.requires_grad_(False)
+        self._frozen = ([""] if frozen else []) if isinstance(frozen, bool) else list(frozen)  # "" names the whole
+        if unknown := set(self._frozen) - dict(self.backbone.named_modules()).keys():
+            raise InputError(f"frozen must list parts of the backbone, and it has none called {min(unknown)!r}")
+        for name in self._frozen:
+            self.backbone.get_submodule(name).requires_grad_(False)
         with torch.no_grad():
             channels = self.eval()._places(torch.zeros(1, 3, input_size, input_size)).shape[-1]
         self.votes = nn.Sequential(nn.LayerNorm(channels), nn.Linear(channels, _HIDDEN), nn.GELU())
@@ -65,8 +68,8 @@ class OrbitScorer(Scorer):
 
     def train(self, mode: bool = True) -> "OrbitScorer":
         super().train(mode)
-        if self.frozen:
-            self.backbone.eval()
+        for name in self._frozen:
+            self.backbone.get_submodule(name).eval()
         return self
 
     def score(self, views: Tensor) -> Tensor:
