@@ -45,8 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
             config.model[option] = value
     predictor, report = Predictor(config, arguments.checkpoint, arguments.device), None
     console = Console(stderr=True)
-    progress = {"total": len(pictures), "console": console, "transient": True, "disable": not console.is_terminal}
-    for path, sample in track(predictor(list(pictures)), "Predicting", **progress):
+    predictions, hidden = predictor(list(pictures)), not console.is_terminal
+    for path, sample in track(predictions, "Predicting", len(pictures), console=console, disable=hidden):
         report = report or report_for(sample, predictor.classes)
         report.add(path, sample)
         if not arguments.no_pictures:
