@@ -163,6 +163,15 @@ def test_a_missing_or_broken_mat_file_is_named(tmp_path, files, message):
         UCFCC50(write(tmp_path, {"1.jpg": "", **files}), "test")
 
 
+def test_the_same_images_are_held_out_wherever_the_data_is(tmp_path, monkeypatch):
+    files = {f"scene{number}/img.{kind}": "" for number in range(10) for kind in ("jpg", "txt")}
+    monkeypatch.chdir(write(tmp_path / "here", files))
+    here, there = (PointFolder(root, "val") for root in (".", write(tmp_path / "there", files)))
+    scenes = [[Path(sample["img_path"]).parent.name for sample in dataset.data_list] for dataset in (here, there)]
+    assert scenes[0] == scenes[1]
+    assert (len(here), len(PointFolder(".", "train"))) == (2, 8)
+
+
 def test_a_step_that_would_leave_the_points_behind_is_refused(tmp_path):
     write(tmp_path, {"a.jpg": "", "a.txt": ""})
     with pytest.raises(InputError, match="RandomFlip would move"):

@@ -1,5 +1,6 @@
 """What all crowd datasets share."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ class CrowdDataset(SplitDataset):
     Args:
         data_root: The data set's folder.
         split: `'train'`, `'val'` or `'test'`.
-        val_fraction: This share of the training images is taken out of `'train'`, and is `'val'`. Their names decide.
+        val_fraction: This share of the training images is taken out of `'train'`, and is `'val'`. Their paths decide.
     """
 
     SPLITS = ("train", "val", "test")
@@ -33,7 +34,7 @@ class CrowdDataset(SplitDataset):
             raise InputError(f"{type(self).__name__} has no validation images: give 'train' and 'val' a val_fraction")
         self.val_fraction = val_fraction
         kwargs.setdefault("serialize_data", False)  # it saves workers no memory, as the points are arrays already
-        super().__init__(data_root, split, "", **kwargs)
+        super().__init__(Path(data_root).expanduser().absolute(), split, "", **kwargs)
         for step in self.pipeline.transforms:
             kind = type(getattr(step, "t", step))  # where MMPretrain keeps a `torchvision/` transform
             if kind.__module__.startswith(_IGNORES_POINTS) and re.search(_MOVES_PIXELS, kind.__name__):
@@ -59,9 +60,9 @@ class CrowdDataset(SplitDataset):
         if split == "test" or not self.val_fraction:
             return self._images(split)
         images = self._images("train")
-        # By name alone, so that the choice does not depend on where the data is.
-        names = set(held_out([Path(image.name) for image in images], Path(), self.val_fraction))
-        return [image for image in images if (Path(image.name) in names) == (split == "val")]
+        folder = Path(os.path.commonpath([image.parent for image in images] or [""]))
+        unseen = set(held_out(images, folder, self.val_fraction))
+        return [image for image in images if (image in unseen) == (split == "val")]
 
     def _folder(self, parent: Path, *names: str) -> Path:
         """The first that exists, of the names under which the data is passed around."""

@@ -42,7 +42,7 @@ class PointFolder(CrowdDataset):
     ) -> None:
         if unlabelled not in _POLICIES:
             raise InputError(f"PointFolder: unlabelled must be one of {', '.join(_POLICIES)}, not {unlabelled!r}")
-        root = Path(data_root).expanduser()
+        root = Path(data_root).expanduser().absolute()
         if not (root / annotations).exists():
             raise self._not_found(root / annotations)
         self.unlabelled = unlabelled
