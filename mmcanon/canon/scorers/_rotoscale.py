@@ -170,6 +170,6 @@ def _steering(angle: float, derivatives: int) -> Tensor:
     for row, (u, v) in enumerate(degrees):
         # With y running down, u = x cos - y sin and v = x sin + y cos.
         shares = polynomial.polymul(polynomial.polypow([cos, -sin], u), polynomial.polypow([sin, cos], v))
-        for y, share in enumerate(shares):
+        for y, share in enumerate(shares.tolist()):
             steering[row, degrees.index((u + v - y, y))] = share
     return steering
