@@ -19,7 +19,8 @@ METHODS = [
 ]
 
 
-def sweep_name(interval: int, fraction: float) -> str:
+def sweep_name(setting: str) -> str:
+    interval, fraction = int(setting.partition(":")[0]), float(setting.partition(":")[2])
     return "paper's bootstrap" if (interval, fraction) == (5, 0.01) else f"bootstrap N={interval} alpha={fraction}"
 
 

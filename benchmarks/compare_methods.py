@@ -7,7 +7,6 @@ import argparse
 import re
 import time
 from functools import lru_cache
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -116,12 +115,11 @@ if __name__ == "__main__":
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--methods", nargs="*", default=METHODS, choices=METHODS)
-    parser.add_argument("--intervals", type=int, nargs="*", default=[5, 2], help="the sweep's N")
-    parser.add_argument("--fractions", type=float, nargs="*", default=[0.01, 0.2], help="the sweep's alpha")
+    parser.add_argument("--sweep", nargs="*", default=["5:0.01", "5:0.2", "2:0.2"], metavar="N:ALPHA")
     parser.add_argument("--tune", action="store_true", help="test on fold 1 at C17 only, and leave fold 0 out")
     arguments = parser.parse_args()
     everything = C17 if arguments.tune else C17 + ZOOMED + RANDOM
     if arguments.methods:
         print_table({method: figures_of(method, everything) for method in arguments.methods}, OURS)
-    if swept := [sweep_name(*setting) for setting in product(arguments.intervals, arguments.fractions)]:
+    if swept := list(map(sweep_name, arguments.sweep)):
         print_table({method: figures_of(method, C17) for method in ["prior only", *swept]}, "prior only")

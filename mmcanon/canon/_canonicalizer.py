@@ -1,7 +1,6 @@
 """Turning a batch of images upright."""
 
 from dataclasses import asdict
-from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,7 +63,7 @@ class Canonicalizer(nn.Module):
             raise InputError(f"scorer must be a Scorer, such as PolarScorer, not {type(scorer).__name__}")
         if not isinstance(turned_copies, int) or turned_copies < 0:
             raise InputError(f"turned_copies must be a whole number, 0 or more, not {turned_copies}")
-        if not isinstance(min_confidence, Real) or not 0 <= float(min_confidence) <= 1:
+        if not isinstance(min_confidence, int | float) or not 0 <= min_confidence <= 1:
             raise InputError(f"min_confidence must lie in [0, 1], not {min_confidence!r}")
         require_positive(passes=passes)
         self.scorer = scorer
@@ -78,7 +77,7 @@ class Canonicalizer(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Pose]:
         """The aligned (n, channels, h, w) images, and the poses that they were found in."""
-        pose = self.estimate(images).pose
+        pose = self.estimate(images).pose if self.training else self.candidates(images, 1)[0][0]
         return self.undo(images, pose), pose
 
     def posterior(self, images: Tensor) -> Posterior:
@@ -113,7 +112,7 @@ class Canonicalizer(nn.Module):
     def load(path: str | Path, scorer: Scorer | None = None) -> "Canonicalizer":
         """What `save` wrote, in evaluation mode. A scorer that holds your own network has to be built and passed."""
         scorer, options = read_canonicalizer(Path(path), scorer)
-        return Canonicalizer(scorer, **options | {"prior": Prior(**options["prior"])}).eval()
+        return Canonicalizer(scorer, Prior(**options.pop("prior")), **options).eval()
 
     def _posterior(self, images: Tensor, origin: Pose | None = None) -> Posterior:
         logits = self.scorer(images)
@@ -138,5 +137,7 @@ class Canonicalizer(nn.Module):
             shift = Pose(pose.angle)  # the scale is read afresh: a zoom would draw the mask's edge into view
             posterior = self._posterior(shift.inverse().warp_batch(images, self.fill), origin=shift)
         peaks = posterior.peaks(count)
+        if not self.min_confidence:
+            return peaks
         is_sure = peaks[0][1] >= self.min_confidence
         return [(Pose(pose.angle.where(is_sure, 0), pose.scale.where(is_sure, 1)), mass) for pose, mass in peaks]

@@ -69,9 +69,12 @@ class Posterior:
         else:
             pull = (probabilities * offsets.sin()).sum(dim=1)
             shift = pull - pull.detach()
+        confidence = near.sum(dim=1).clamp(max=1)
+        if self._joint.shape[1] == 1:
+            return Pose(best + shift), confidence
         # Squaring keeps the mean near the peak, where a plain one would lean towards the middle of the range.
         weights = (2 * (self._joint + window.log()[:, None]).logsumexp(dim=2)).softmax(dim=1)
-        return Pose(best + shift, (weights * self._log_scales).sum(dim=1).exp()), near.sum(dim=1).clamp(max=1)
+        return Pose(best + shift, (weights * self._log_scales).sum(dim=1).exp()), confidence
 
 
 @dataclass(frozen=True)

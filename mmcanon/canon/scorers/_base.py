@@ -3,7 +3,6 @@
 import inspect
 import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import torch
@@ -77,7 +76,7 @@ def round_view(images: Tensor, mask: Tensor) -> Tensor:
 def scale_steps(count: int, ratio: float) -> tuple[float, ...]:
     """`count` scales around 1, each `ratio` times the last. An even count has one more below 1 than above."""
     require_positive(scales=count)
-    if not isinstance(ratio, Real) or not 1 < float(ratio) < math.inf:
+    if not isinstance(ratio, int | float) or not 1 < ratio < math.inf:
         raise InputError(f"The ratio between scales must be above 1, not {ratio!r}")
     return tuple(ratio ** (step - count // 2) for step in range(count))
 

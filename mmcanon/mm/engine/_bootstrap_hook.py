@@ -105,8 +105,8 @@ class BootstrapHook(Hook):
         if self._samples is not None:
             return
         leaves = leaf_datasets(runner.train_dataloader.dataset)
-        if not isinstance(bare_model(runner), CanonClassifier):
-            kind = type(bare_model(runner)).__name__
+        if not isinstance(model := bare_model(runner), CanonClassifier):
+            kind = type(model).__name__
             raise InputError(f"BootstrapHook needs a canonicalizer, and {kind} has none. Write: {RIGHT_FORM}")
         if not isinstance(runner.train_loop, EpochBasedTrainLoop):
             kind = type(runner.train_loop).__name__
@@ -122,7 +122,7 @@ class BootstrapHook(Hook):
         elif self._poses is not None:
             runner.logger.info(seed_table(self.table, leaves, Path(self._poses).expanduser()))
         elif runner.epoch == 0 and self._match_first:
-            matched = match_all(bare_model(runner), self._samples, runner.train_dataloader)
+            matched = match_all(model, self._samples, runner.train_dataloader)
             self.table.compose(torch.arange(len(matched)), matched)
             runner.logger.info(
                 f"Matched by likeness: the poses had variance {frechet_spread(matched).variance:.0f} deg^2"

@@ -29,6 +29,8 @@ class OpenClipTower(BaseModule):
         grad_checkpointing: Recompute a ViT's activations, to train in less memory.
     """
 
+    _is_init: bool
+
     def __init__(
         self,
         model_name: str,

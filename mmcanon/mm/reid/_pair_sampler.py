@@ -33,7 +33,7 @@ class PairBatchSampler(Sampler[list[int]]):
             raise InputError(f"batch_size counts the images of two or more pairs: 4, 6, 8 and so on, not {batch_size}")
         images = defaultdict(list)
         for index in range(len(sampler.dataset)):
-            images[sampler.dataset.get_data_info(index)["gt_label"]].append(index)  # type: ignore[attr-defined]
+            images[sampler.dataset.get_data_info(index)["gt_label"]].append(index)
         if len(images) < 2:
             raise InputError(f"Training needs two or more identities, but the data has {len(images)}")
         self.sampler = sampler
