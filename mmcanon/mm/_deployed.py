@@ -15,6 +15,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from mmcanon import __version__
+from mmcanon.canon import EscnnScorer
 from mmcanon.errors import InputError
 from mmcanon.mm._building import trained_classifier
 from mmcanon.mm._config import leaf_configs
@@ -96,7 +97,10 @@ def deployed_classifier(config: Config, checkpoint: str, size: Sequence[int] | N
         model.channels_last = False  # the runtime chooses its own layout
     free_batch_size(model)
     pipeline = Compose(next(leaf_configs(config.test_dataloader.dataset))["pipeline"])
-    return Deployed(model, _input_shape(pipeline, size), pipeline.transforms, classes).requires_grad_(False).eval()
+    deployed = Deployed(model, _input_shape(pipeline, size), pipeline.transforms, classes).requires_grad_(False).eval()
+    if isinstance(model, CanonClassifier) and isinstance(model.canonicalizer.scorer, EscnnScorer):
+        model.canonicalizer.scorer._freeze_for_export()
+    return deployed
 
 
 def _input_shape(pipeline: Compose, size: Sequence[int] | None) -> tuple[int, ...]:

@@ -169,3 +169,12 @@ def relu_on(space, field):
 def test_bad_arguments_are_named(build, cause):
     with pytest.raises(InputError, match=cause):
         build()
+
+
+@pytest.mark.parametrize("name", ["c4", "own so2"])
+def test_it_exports_with_any_batch_size(name, images):
+    scorer = SCORERS[name]().requires_grad_(False).eval()
+    expected = scorer(images)
+    scorer._freeze_for_export()
+    program = torch.export.export(scorer, (images[:2].clone(),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    torch.testing.assert_close(program.module()(images), expected)

@@ -65,6 +65,17 @@ class EscnnScorer(Scorer):
                 module.train()
         return self
 
+    def _freeze_for_export(self) -> None:
+        """Make it traceable, for good: store the expanded filters, drop their bases, and make indices plain."""
+        for module in [module for module in self.modules() if hasattr(module, "expand_parameters")]:
+            module.train(False)
+            del module._basisexpansion
+        for module in self.modules():
+            for name in [name for name in module._buffers if name.startswith("indices_")]:  # of InnerBatchNorm
+                indices = getattr(module, name).tolist()
+                delattr(module, name)
+                setattr(module, name, indices)
+
     def __getstate__(self) -> dict[str, Any]:
         from ._escnn_pickling import pack
 

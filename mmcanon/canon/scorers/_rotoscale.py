@@ -75,7 +75,8 @@ class RotoScaleResNet(Scorer):
         features = self.layers(views.permute(2, 3, 0, 1)[None, None].contiguous())
         # A mean would grow with the subject in every stream, and so not shift under zoom.
         peaks = self.window(features).flatten(2, 3).max(dim=2).values
-        return self.head(peaks)[..., 0].permute(2, 1, 0).squeeze(1)
+        logits = self.head(peaks)[..., 0].permute(2, 1, 0)
+        return logits if len(self.scales) > 1 else logits[:, 0]
 
 
 class _Window(nn.Module):
