@@ -38,7 +38,7 @@ def folder_of(method: str, seed: int) -> Path:
 def trained(method: str, seed: int) -> tuple[Config, Path]:
     config, folder = config_of(method, arguments.data_root, arguments.size, arguments.depth), folder_of(method, seed)
     config.update(work_dir=str(folder), log_level="WARNING", resume=True, randomness={"seed": seed})
-    config.train_cfg.max_epochs = config.default_hooks.checkpoint.interval = arguments.epochs
+    config.train_cfg.max_epochs = arguments.epochs
     config.train_cfg.val_begin = config.train_cfg.val_interval = arguments.epochs + 1
     config.test_dataloader.batch_size = 138
     for loader in LOADERS if arguments.tune else ():

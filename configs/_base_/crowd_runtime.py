@@ -11,4 +11,5 @@ test_cfg = dict()
 
 default_hooks = dict(checkpoint=dict(save_best="crowd/mae", rule="less"))
 visualizer = dict(type="mmcanon.CrowdVisualizer")
-custom_hooks = [dict(type="mmcanon.ThresholdHook")]
+# Each process has its own batch-norm statistics, and validation must see those that are saved.
+custom_hooks = [dict(type="mmcanon.ThresholdHook"), dict(type="SyncBuffersHook")]

@@ -34,9 +34,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     from mmcanon.mm._predictor import Predictor
 
-    from ._prediction_reports import report_for, require_only_predictions
+    from ._prediction_reports import claim_for_predictions, report_for
 
-    require_only_predictions(out)
+    claim_for_predictions(out)
     config = config_from(arguments)
     for option in ("threshold", "tile_size"):
         if (value := getattr(arguments, option)) is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mmcanon.errors import InputError
 from mmcanon.files import atomic_path, read_csv, read_image, write_csv
+from mmcanon.files._point_labels import PREDICTIONS_MARK
 from mmcanon.reports import Panel, draw_heads, save_panels
 
 _HEADERS = {
@@ -79,14 +80,18 @@ def report_for(sample: Any, classes: Sequence[str]) -> CrowdReport | ClassReport
     raise InputError("This config's model neither counts nor classifies, so there is nothing to predict")
 
 
-def require_only_predictions(out: Path) -> None:
-    """A user's own points.csv or labels.csv must not be overwritten."""
+def claim_for_predictions(out: Path) -> None:
+    """A user's own tables and pictures must not be overwritten."""
+    own = [path for path in (*(out / name for name in _HEADERS), *out.glob("pictures/*")) if path.exists()]
+    if own and not (out / PREDICTIONS_MARK).exists():
+        raise InputError(f"{own[0]} is not an earlier prediction; choose another --out")
     for name, header in _HEADERS.items():
         if (out / name).exists():
             try:
                 read_csv(out / name, header)
             except InputError:
                 raise InputError(f"{out / name} is not an earlier prediction; choose another --out") from None
+    (out / PREDICTIONS_MARK).touch()
 
 
 def _write(path: Path, rows: Iterable[Iterable[object]]) -> None:

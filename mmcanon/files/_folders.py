@@ -26,7 +26,7 @@ def _require_folder(folder: Path) -> None:
 
 def image_files(folder: Path, suffixes: frozenset[str] = IMAGE_SUFFIXES) -> list[Path]:
     """All images below `folder`, in the same order on every system. Hidden files and folders are left out."""
-    return files_below(folder, IMAGE_SUFFIXES)
+    return files_below(folder, suffixes)
 
 
 def files_below(folder: Path, suffixes: frozenset[str]) -> list[Path]:

@@ -24,6 +24,8 @@ def image_fault(path: str | Path) -> str | None:
         return "is missing"
     except UnidentifiedImageError:
         return "is not an image"
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:
+        return f"cannot be read (it has more than {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels)"
+    except (OSError, SyntaxError, ValueError) as error:
         return f"cannot be read ({error})"
     return None

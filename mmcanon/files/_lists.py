@@ -37,8 +37,8 @@ class Line:
             raise self.error(f"the {name} must be a whole number, found {field!r}") from None
 
 
-def read_lines(path: str | Path) -> list[Line]:
-    """The stripped, non-blank lines of a UTF-8 or UTF-16 file with any line ends."""
+def read_lines(path: str | Path, keep_tabs: bool = False) -> list[Line]:
+    """The stripped, non-blank lines of a UTF-8 or UTF-16 file with any line ends. Leading tabs can be kept."""
     path = Path(path)
     try:
         content = path.read_bytes()
@@ -49,5 +49,5 @@ def read_lines(path: str | Path) -> list[Line]:
     except UnicodeDecodeError as error:
         number = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {number}: this is not UTF-8 text; save the file as UTF-8") from None
-    stripped = (line.strip() for line in text.splitlines())
+    stripped = (line.rstrip().lstrip(" " if keep_tabs else None) for line in text.splitlines())
     return [Line(path, number, line) for number, line in enumerate(stripped, start=1) if line]

@@ -16,6 +16,7 @@ from ._point_formats import bare_stem, coco_points, read_json, read_json_points
 from ._points import read_points
 
 _SUFFIXES = frozenset({".csv", ".json", ".tsv", ".txt"})
+PREDICTIONS_MARK = ".mmcanon-predictions"  # in each folder that `mmcanon predict` has written to
 _NAME_COLUMNS = ("image", "file", "filename", "file_name", "path")
 
 
@@ -34,6 +35,8 @@ class PointLabels:
         for image in image_files(root):
             self._by_stem[identity(bare_stem(image))].append(image)
         for path in files_below(source, _SUFFIXES) if source.is_dir() else [source]:
+            if path != source and path.name == "points.csv" and path.with_name(PREDICTIONS_MARK).exists():
+                continue  # a model's guesses are labels only if they are asked for by name
             is_json, name = path.suffix.lower() == ".json", identity(path.stem)
             if bare_stem(Path(name)) in self._by_stem:
                 read = read_json_points if is_json else read_points

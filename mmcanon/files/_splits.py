@@ -16,12 +16,25 @@ def split_folders(root: Path, *, allow_flat: bool = False) -> dict[str, Path]:
     A folder named "train" that holds only images is a class, perhaps beside "bus". With `allow_flat` it is a split
     without labels, unless a folder beside it that is no split holds images too.
     """
-    present = {child.name.lower(): child for child in sub_folders(root)}
-    found = {split: present[name] for split, names in _FOLDER_NAMES.items() for name in names if name in present}
-    others = (child for child in present.values() if child not in found.values())
+    found = _named_splits(root)
+    others = (child for child in sub_folders(root) if child not in found.values())
     if "train" in found and (sub_folders(found["train"]) or (allow_flat and not any(map(image_files, others)))):
         return found
     return {"train": root}
+
+
+def nested_split_folders(root: Path) -> dict[str, Path]:
+    """As `split_folders` without classes: the splits may also lie in `images/`, and other folders beside them."""
+    for parent in (root, *(child for child in sub_folders(root) if child.name.lower() == "images")):
+        found = {split: folder for split, folder in _named_splits(parent).items() if image_files(folder)}
+        if "train" in found and len(found) > 1:
+            return found
+    return split_folders(root, allow_flat=True)
+
+
+def _named_splits(root: Path) -> dict[str, Path]:
+    present = {child.name.lower(): child for child in sub_folders(root)}
+    return {split: present[name] for split, names in _FOLDER_NAMES.items() for name in names if name in present}
 
 
 def held_out(paths: Sequence[Path], folder: Path, fraction: float = 0.2, seed: int = 0) -> list[Path]:

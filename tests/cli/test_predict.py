@@ -91,6 +91,14 @@ def test_a_users_own_table_is_not_overwritten(count, crowds, capsys):
     assert Path("points.csv").read_text() == "image,x,y\na.jpg,1,2"
 
 
+@pytest.mark.parametrize("name", ["counts.csv", "pictures/0.png"])
+def test_nor_are_files_that_look_like_predictions(count, crowds, name):
+    Path("pictures").mkdir()
+    Path(name).write_text("image,count")
+    assert count(crowds / "test", "--out", ".") == 2
+    assert Path(name).read_text() == "image,count"
+
+
 def test_a_classifier_says_what_it_says_in_testing_without_its_data(trained, specimens, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     config, checkpoint = str(trained / "tiny_specimens_boot.py"), str(trained / "epoch_2.pth")

@@ -12,6 +12,9 @@ from mmcanon.files import read_points
         "column\trow\n1.5\t2\n30\t4",
         "X;Y\n1,5;2\n30;4",
         'Heads\nname,y,x\n"a, b","2","1.5"\nc,4,30',
+        "\tx\ty\n0\t1.5\t2\n1\t30\t4",
+        " \tArea\tX\tY\n1\t0\t1.5\t2\n2\t0\t30\t4",
+        "\t1.5 2\n\t30 4",
         "# x y w h\n1.5 2 9 9\n30 4 9 9",
     ],
 )
@@ -28,7 +31,19 @@ def test_a_file_without_points(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "line"),
-    [("1,2\n3", 2), ("x,y\n\n3,nan", 3), ("1,two", 1), ("nan,nan\n1,2", 1), ("x,y\n#REF!,2", 2), ('"1,021",2', 1)],
+    [
+        ("1,2\n3", 2),
+        ("x,y\n\n3,nan", 3),
+        ("1,two", 1),
+        ("nan,nan\n1,2", 1),
+        ("x,y\n#REF!,2", 2),
+        ('"1,021",2', 1),
+        ("id,x_px,y_px\n0,1,2", 1),
+        ("0 0.5 0.4 0.02 0.03", 1),
+        ("1,2\n12,5,30,5", 2),
+        ("NA,NA\n1,2", 1),
+        ("1\t2\t9\n\t4\t9", 2),
+    ],
 )
 def test_a_malformed_row_is_reported_with_its_line(tmp_path, text, line):
     (tmp_path / "points.csv").write_text(text)

@@ -21,7 +21,10 @@ class ThresholdHook(Hook):
     _key: str | None = None
 
     def before_train(self, runner: Runner) -> None:
-        if runner.val_loop is None or bare_model(runner).threshold is not None:
+        model: Any = bare_model(runner)
+        if model.threshold is not None:
+            model.stored_threshold.fill_(model.threshold)
+        if runner.val_loop is None or model.threshold is not None:
             return
         metric = next((metric for metric in runner.val_evaluator.metrics if isinstance(metric, CrowdMetric)), None)
         if metric is None:

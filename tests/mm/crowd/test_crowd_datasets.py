@@ -178,6 +178,28 @@ def test_a_step_that_would_leave_the_points_behind_is_refused(tmp_path):
         PointFolder(tmp_path, pipeline=[{"type": "RandomFlip", "prob": 0.5}])
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"type": "RandomApply", "transforms": [{"type": "RandomFlip", "prob": 1.0}]},
+        {"type": "mmpretrain.AutoAugment", "policies": "imagenet"},
+    ],
+)
+def test_so_is_one_within_another(tmp_path, step):
+    write(tmp_path, {"a.jpg": "", "a.txt": ""})
+    with pytest.raises(InputError, match="would move"):
+        PointFolder(tmp_path, pipeline=[step])
+
+
+@pytest.mark.parametrize(("images", "labels"), [("", ""), ("images/", "labels/")])
+def test_test_images_and_predictions_stay_out_of_training(tmp_path, images, labels):
+    files = {"new/c.jpg": "", "out/.mmcanon-predictions": "", "out/points.csv": "image,x,y,score\na.jpg,5,5,0.9"}
+    for name in ("train/a", "test/b"):
+        files |= {f"{images}{name}.jpg": "", f"{labels}{name}.txt": "1 2"}
+    write(tmp_path, files)
+    assert {name: np.asarray(xy).tolist() for name, xy in listed(PointFolder(tmp_path)).items()} == {"a.jpg": [[1, 2]]}
+
+
 def test_real_files(real_data):
     part_a = listed(ShanghaiTech(real_data / "ShanghaiTech", "train", "A"))
     assert len(part_a["IMG_1.jpg"]) == 1546

@@ -50,9 +50,8 @@ def test_a_resumed_run_is_the_unbroken_one(crowds, tmp_path):
 
 
 def test_two_processes_train_and_validate_each_image_once(crowds, counter, tmp_path):
-    """Five validation images, so one process is given a repeat. Frozen statistics keep the two models equal."""
+    """Five validation images, so one process is given a repeat."""
     config = tiny_counter(crowds, tmp_path / "two", load_from=str(counter / "epoch_12.pth"), train_cfg__max_epochs=1)
-    config.model.backbone.norm_eval = True
     config.dump(tmp_path / "config.py")
     done = subprocess.run(
         ["bash", ROOT / "tools/dist_train.sh", tmp_path / "config.py", "2"],

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from mmcanon.errors import InputError
 from mmcanon.files import held_out, image_files
 from mmcanon.mm.datasets._split_dataset import SplitDataset
 
-_MOVES_PIXELS = r"Resize|Crop|Flip|Rotat|Shear|Translate|Affine|Perspective"
+_MOVES_PIXELS = r"Resize|Crop|Flip|Rotat|Shear|Translate|Affine|Perspective|Augment"
 _IGNORES_POINTS = ("mmcv.", "mmpretrain.", "torchvision.", "mmcanon.mm.transforms._square_resize")
 
 
@@ -35,8 +36,7 @@ class CrowdDataset(SplitDataset):
         self.val_fraction = val_fraction
         kwargs.setdefault("serialize_data", False)  # it saves workers no memory, as the points are arrays already
         super().__init__(Path(data_root).expanduser().absolute(), split, "", **kwargs)
-        for step in self.pipeline.transforms:
-            kind = type(getattr(step, "t", step))  # where MMPretrain keeps a `torchvision/` transform
+        for kind in _kinds_within(self.pipeline.transforms):
             if kind.__module__.startswith(_IGNORES_POINTS) and re.search(_MOVES_PIXELS, kind.__name__):
                 raise InputError(
                     f"{kind.__name__} would move the pixels and leave the points behind. "
@@ -60,7 +60,7 @@ class CrowdDataset(SplitDataset):
         if split == "test" or not self.val_fraction:
             return self._images(split)
         images = self._images("train")
-        folder = Path(os.path.commonpath([image.parent for image in images] or [""]))
+        folder = Path(os.path.commonpath([image.parent for image in images] or [self._root]))
         unseen = set(held_out(images, folder, self.val_fraction))
         return [image for image in images if (image in unseen) == (split == "val")]
 
@@ -73,3 +73,12 @@ class CrowdDataset(SplitDataset):
 
     def _images_in(self, parent: Path, *names: str) -> list[Path]:
         return image_files(self._folder(parent, *names))
+
+
+def _kinds_within(steps: Iterable[Any]) -> Iterator[type]:
+    """Of the steps, and of those that they wrap or choose between."""
+    for step in steps:
+        inner = getattr(step, "t", step)  # where MMPretrain keeps a `torchvision/` transform
+        yield type(inner)
+        nested = getattr(inner, "transforms", ())
+        yield from _kinds_within(nested if isinstance(nested, list | tuple) else [nested])

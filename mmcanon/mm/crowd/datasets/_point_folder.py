@@ -8,8 +8,9 @@ import numpy as np
 from mmengine.logging import print_log
 
 from mmcanon.errors import InputError
-from mmcanon.files import image_files, split_folders
+from mmcanon.files import image_files
 from mmcanon.files._point_labels import PointLabels
+from mmcanon.files._splits import nested_split_folders
 from mmcanon.registry import DATASETS
 
 from ._base import CrowdDataset
@@ -46,7 +47,7 @@ class PointFolder(CrowdDataset):
         if not (root / annotations).exists():
             raise self._not_found(root / annotations)
         self.unlabelled = unlabelled
-        self._folders = split_folders(root, allow_flat=True)
+        self._folders = nested_split_folders(root)
         self._labels = PointLabels(root, root / annotations)
         super().__init__(root, split, 0 if "val" in self._folders else val_fraction, **kwargs)
 
