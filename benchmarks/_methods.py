@@ -25,7 +25,7 @@ def sweep_name(setting: str) -> str:
 
 
 def config_of(method: str, data_root: str, size: int, depth: int) -> Config:
-    """All share the backbone, its input size, the optimiser, the mask and the other augmentation."""
+    """All share the input size, the optimiser, the mask and the other augmentation, and all but one the backbone."""
     config = load_config("canon/resnet18_eumoths_stable_boot", data_root)
     model, augment = config.model, config.train_dataloader.dataset.pipeline[1]
     model.backbone.depth, model.backbone.init_cfg.checkpoint = depth, f"hf://timm/resnet{depth}.a1_in1k"

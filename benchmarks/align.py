@@ -87,7 +87,10 @@ def main() -> None:
         }
         if arguments.times:
             folders["repeated"] = write_repeated(photos, arguments.times, work / "large")
-        costs = {name: align(folder, work / name, options) for name, folder in folders.items()}
+        costs = {
+            name: align(folder, work / name, ["--seed", str(seed), *options])
+            for seed, (name, folder) in enumerate(folders.items())
+        }
         for name, (wall, cpu, peak) in costs.items():
             figures = f"{wall:.0f}", f"{cpu:.0f}", f"{peak:.2f}", f"{wall / costs['as it is'][0]:.2f}x"
             table.add_row(name, f"{len(read_poses(work / name / 'poses.csv')):,}", *figures)

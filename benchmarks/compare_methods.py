@@ -69,9 +69,10 @@ def pass_of(method: str, seed: int, degrees: float, scale: float) -> dict[str, n
     stored = folder_of(method, seed) / "passes" / f"{round(degrees, 2) % 360:.2f}_{scale:.3f}.npz"
     if not stored.exists():
         subject, key = subject_of(method, seed), (method == OURS, degrees, scale)
-        if key not in test_sets:
-            test_sets[key] = list(subject.turned(Pose.from_degrees(degrees, scale)))
-        images, labels = zip(*test_sets[key], strict=True)
+        batches = test_sets.get(key) or list(subject.turned(Pose.from_degrees(degrees, scale)))
+        if arguments.size <= 64 and method != OURS:  # the other methods share these, and small ones fit in memory
+            test_sets[key] = batches
+        images, labels = zip(*batches, strict=True)
         start = clock()
         scores = torch.cat([subject.predict(batch).scores for batch in images])
         with atomic_path(stored) as partial:

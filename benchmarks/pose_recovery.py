@@ -7,6 +7,7 @@ import numpy as np
 from _views import moths, share_within, trained, views_of
 
 from mmcanon.align._training import estimate_all
+from mmcanon.canon import Canonicalizer
 from mmcanon.geometry import Pose
 
 
@@ -19,12 +20,18 @@ def original_poses(images: list[np.ndarray], turned_share: float, seed: int, out
     return Pose.from_degrees(-degrees) @ estimate_all(canonicalizer, views).pose
 
 
-def report_turns(images: list[np.ndarray], out: Path) -> None:
-    reference = original_poses(images, 0, 0, out)
-    print("Turned at random | Within 20 degrees of a run on unturned images | Up to one common angle")
+def report_turns(images: list[np.ndarray], out: Path, unmatched: Path | None) -> None:
+    """Runs that start from the same matches could agree on anything, so they are also held against outside views."""
+    references = {"the run on unturned images": original_poses(images, 0, 0, out), "the photographers' upright": Pose()}
+    if unmatched is not None:
+        references[unmatched.name] = estimate_all(Canonicalizer.load(unmatched), views_of(images)).pose
+    print("Within 20 degrees of each reference; in brackets, up to one common angle")
+    print("Turned at random", *references, sep=" | ")
     for seed, share in enumerate((0, 0.6, 1), start=1):
-        gaps = original_poses(images, share, seed, out) @ reference.inverse()
-        print(f"{share:.0%} | {share_within(20, gaps):.1f}% | {share_within(20, gaps, True):.1f}%", flush=True)
+        found = original_poses(images, share, seed, out)
+        gaps = [found @ reference.inverse() for reference in references.values()]
+        cells = [f"{share_within(20, gap):.1f}% ({share_within(20, gap, True):.1f}%)" for gap in gaps]
+        print(f"{share:.0%}", *cells, sep=" | ", flush=True)
 
 
 def report_zoom(training: list[np.ndarray], test: list[np.ndarray], out: Path) -> None:
@@ -40,7 +47,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-root", type=Path, default=Path("data/eu-moths"))
     parser.add_argument("--out", type=Path, default=Path("work_dirs/pose_recovery"))
+    parser.add_argument("--unmatched", type=Path, metavar="FILE", help="a canonicalizer trained without matching")
     arguments = parser.parse_args()
     training_images = moths(arguments.data_root, {1, 2, 3})
-    report_turns(training_images, arguments.out)
+    report_turns(training_images, arguments.out, arguments.unmatched)
     report_zoom(training_images, moths(arguments.data_root, {0}), arguments.out)

@@ -52,9 +52,14 @@ def align_folder(
     results.require_ours(write_images)
     with open_cache(results.cache) as (shelf, written):
         photos = make_thumbnails(source, names, shelf, results.cache, progress)
+        # Built ahead of `begin`, so that old results outlive bad options and a failed download.
+        ready = _training(settings, photos.views) if overwrite and settings.canonicalizer is None else None
         results.begin(photos.digest, written)
-        if not results.canonicalizer.exists():
-            _provide_canonicalizer(settings, photos.views, results, progress)
+        if settings.canonicalizer is not None and not results.canonicalizer.exists():
+            with atomic_path(results.canonicalizer) as partial:
+                shutil.copyfile(settings.canonicalizer, partial)
+        elif not results.canonicalizer.exists():
+            _train(ready or _training(settings, photos.views), results, progress)
         canonicalizer = Canonicalizer.load(results.canonicalizer).eval()
 
         task = progress.add_task("Finding poses", total=None)
@@ -75,12 +80,11 @@ def align_folder(
     return Outcome(results, len(rows), unreadable, findings.doubts, kept_poses)
 
 
-def _provide_canonicalizer(settings: Settings, views: np.ndarray, results: Results, progress: Progress) -> None:
-    if settings.canonicalizer is not None:
-        with atomic_path(results.canonicalizer) as partial:
-            shutil.copyfile(settings.canonicalizer, partial)
-        return
-    training = Training(views, settings.scorer, settings.seed, settings.epochs, settings.scale)
+def _training(settings: Settings, views: np.ndarray) -> Training:
+    return Training(views, settings.scorer, settings.seed, settings.epochs, settings.scale)
+
+
+def _train(training: Training, results: Results, progress: Progress) -> None:
     if results.training.exists():
         try:
             training.load_state_dict(torch.load(results.training, map_location="cpu", weights_only=True))

@@ -59,7 +59,9 @@ class Training:
         self, views: np.ndarray, scorer: str = "polar", seed: int = 0, epochs: int | None = None, scale: bool = False
     ) -> None:
         if scorer not in _RECIPES or (scale and scorer != "polar"):
-            raise InputError(f"The scorer must be polar{'' if scale else ' or pretrained'}, not {scorer!r}")
+            raise InputError(
+                f"The scorer must be {'polar to learn scale' if scale else 'polar or pretrained'}, not {scorer!r}"
+            )
         self._recipe, self._seed = _RECIPES[scorer], seed
         self.epochs, self.epoch = self._recipe.epochs if epochs is None else epochs, 0
         if self.epochs < 1:

@@ -29,7 +29,8 @@ def against_its_rim(images: Tensor) -> tuple[Tensor, Tensor]:
     Warp the first and add the second, and no edge of the frame or the mask comes into view.
     """
     radius = torch.hypot(*_coordinates(images))
-    rim = images[..., (radius > 0.8) & (radius < 0.95)].median(dim=-1).values[..., None, None]
+    ring = images[..., (radius > 0.8) & (radius < 0.95)].sort(dim=-1).values  # CUDA has no deterministic median
+    rim = ring[..., (ring.shape[-1] - 1) // 2, None, None]
     return (images - rim) * ((0.98 - radius) / 0.06).clamp(0, 1), rim
 
 

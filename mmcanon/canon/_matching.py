@@ -29,7 +29,7 @@ def match_poses(batches: Iterable[Tensor]) -> Pose:
     """A pose for each image of these (n, channels, h, w) batches, such that similar subjects point the same way.
 
     Upright is where most images point or, if they point everywhere, along the subjects' axis of symmetry.
-    The subjects must be near the middle.
+    The subjects must be near the middle. If the matches are too few or disagree, no image is turned.
     """
     spectra = torch.cat([_spectra(batch).cpu() for batch in batches])
     count = len(spectra)
@@ -37,6 +37,8 @@ def match_poses(batches: Iterable[Tensor]) -> Pose:
         return Pose(torch.zeros(count))
     turns = _turns_between_neighbours(spectra)
     phases = _leading_phases(turns)
+    if not _is_trusted(phases, turns):
+        return Pose(torch.zeros(count))
     resultant = phases.mean()
     if abs(resultant) > min(3 / math.sqrt(count), 0.5):  # more than chance gives
         phases = _leaning_upright(phases * resultant.conj() / abs(resultant), turns, pull=abs(resultant) / 2)
@@ -70,7 +72,7 @@ def _turns_between_neighbours(spectra: Tensor) -> sparse.csr_matrix:
     anchors = torch.randperm(count, generator=torch.Generator().manual_seed(0))[:_MAX_ANCHORS]
     references = spectra[anchors].permute(2, 1, 0).conj().contiguous()
     waves = torch.view_as_real(_waves(-torch.arange(_FREQUENCIES), _TURNS)).permute(0, 2, 1).flatten(0, 1)
-    neighbours = min(_NEIGHBOURS, max(count // 4, 2))
+    neighbours = _neighbours(count)
     columns, turns = [], []
     for rows in torch.arange(count).split(64):
         products = (spectra[rows].permute(2, 0, 1) @ references).permute(1, 2, 0).contiguous()
@@ -93,6 +95,19 @@ def _leading_phases(turns: sparse.csr_matrix) -> np.ndarray:
         vector = normalised @ vector + vector
         vector /= np.linalg.norm(vector)
     return np.exp(1j * np.angle(vector))
+
+
+def _is_trusted(phases: np.ndarray, turns: sparse.csr_matrix) -> bool:
+    """Whether the turns agree well enough with these poses. Noise reaches 0.46, and 1,653 moths 0.95."""
+    count = len(phases)
+    links = 2 * count * _neighbours(count)
+    agreement = (phases.conj() @ (turns @ phases)).real / links
+    has_usual_pose = turns.sum().real / links > 0.3  # then the prior can do without matching, so more is asked of it
+    return agreement > (0.95 if count < 50 else 0.9 if has_usual_pose else 0.55)
+
+
+def _neighbours(count: int) -> int:
+    return min(_NEIGHBOURS, max(count // 4, 2))
 
 
 def _leaning_upright(phases: np.ndarray, turns: sparse.csr_matrix, pull: float) -> np.ndarray:

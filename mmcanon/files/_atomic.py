@@ -1,5 +1,6 @@
 """Writes that leave either the old file or the whole new one."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -13,7 +14,9 @@ def atomic_path(target: str | Path) -> Iterator[Path]:
     target = Path(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     # A fixed name, so that the next attempt replaces what a killed one left.
-    partial = target.with_name(f".{target.stem}.partial{target.suffix}")
+    stem = os.fsencode(target.stem)
+    short = target.stem if len(stem) < 200 else hashlib.sha256(stem).hexdigest()  # names end at 255 bytes
+    partial = target.with_name(f".{short}.partial{target.suffix}")
     try:
         yield partial
         with partial.open("rb+") as written:

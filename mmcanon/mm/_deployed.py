@@ -44,11 +44,12 @@ class Deployed(nn.Module):
         self.shape = tuple(shape)
         self.outputs = list(_OUTPUTS) if isinstance(model, CanonClassifier) else ["scores"]
         self._preprocessing = [_in_words(step) for step in steps[loading_steps(steps) : -1]]
+        self._carries_bgr = loading_steps(steps) > 0  # files load as BGR, but datasets that hold pixels hold RGB
         self._classes = None if classes is None else list(classes)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         model = self.model
-        inputs = model.data_preprocessor({"inputs": images.flip(1)})["inputs"]  # pipelines carry BGR
+        inputs = model.data_preprocessor(self._as_packed(images))["inputs"]
         if not isinstance(model, CanonClassifier):
             return (self._scores(model.extract_feat(inputs)),)
         candidates = model.canonicalizer.candidates(inputs, model.top_poses)
@@ -59,7 +60,7 @@ class Deployed(nn.Module):
 
     def reference(self, images: Tensor) -> list[Tensor]:
         """The same outputs, by MMPretrain's own route."""
-        samples = self.model.test_step({"inputs": images.flip(1)})
+        samples = self.model.test_step(self._as_packed(images))
         rows = [
             (sample.pred_score, sample.pred_pose.degrees, sample.pred_pose.scale, torch.tensor(sample.pose_confidence))
             if "pred_pose" in sample
@@ -80,6 +81,9 @@ class Deployed(nn.Module):
             "outputs": {name: _OUTPUTS[name] for name in self.outputs},
             "classes": self._classes,
         }
+
+    def _as_packed(self, images: Tensor) -> dict[str, Tensor]:
+        return {"inputs": images.flip(1) if self._carries_bgr else images}
 
     def _scores(self, features: Any) -> Tensor:
         logits = self.model.head(features)

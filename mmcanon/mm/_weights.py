@@ -49,7 +49,7 @@ def load_weights(model: nn.Module, checkpoint: dict[str, Any], filename: str) ->
         raise InputError(f"{filename} does not fit this config's model: {str(error).splitlines()[1]}") from error
     untrained = [name for name, _ in model.named_parameters() if name in missing]
     is_stock = not any(name.startswith("canonicalizer.") for name in state)
-    if is_stock and getattr(getattr(model, "canonicalizer", None), "is_pretrained", False):
+    if is_stock and getattr(getattr(model, "canonicalizer", None), "pretrained", None):
         untrained = [name for name in untrained if not name.startswith("canonicalizer.")]
     if untrained and is_stock and all(name.startswith("canonicalizer.") for name in untrained):
         print_log(f"{filename} has no canonicalizer: poses are random until one is trained", "current", WARNING)

@@ -118,6 +118,11 @@ def test_a_canonicalizer_serves_another_folder_and_angles_are_counter_clockwise(
     assert list(contents(out / "aligned")) == ["mine.txt"]  # the copies of the replaced run are gone
 
 
+def test_bad_options_cost_no_results_even_with_overwrite(photos, finished, out):
+    assert align(photos, out, "--scorer", "pretrained", "--scale", "--overwrite") == 2
+    assert contents(out) == contents(finished)
+
+
 def test_other_results_are_not_replaced_unasked(photos, finished, out, tmp_path, capsys):
     def refusal(*arguments):
         assert align(*arguments) == 2

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from mmcanon.canon import _matching, match_poses
+from mmcanon.files import image_files, read_image
 from mmcanon.geometry import Pose
 from tests.support import arc, random_turns, specimen_batch
 
@@ -33,3 +34,16 @@ def test_blank_pictures_get_finite_poses(count):
     found = match_poses([torch.zeros(count, 3, 30, 40)])
     assert len(found) == count
     assert found.angle.isfinite().all()
+
+
+@pytest.mark.parametrize("count", [12, 200])
+def test_pictures_that_are_not_alike_are_left_as_they_are(count):
+    assert not match_poses([torch.randn(count, 3, 48, 48)]).angle.any()
+
+
+@pytest.mark.parametrize("count", [20, 40, 80])
+def test_a_few_varied_moths_are_left_to_the_prior(real_data, count):
+    paths = image_files(real_data / "eu-moths/images")
+    for start in range(4):
+        images = (torch.tensor(read_image(path)).permute(2, 0, 1)[None] for path in paths[start * 6 :: 27][:count])
+        assert (match_poses(images).degrees.abs() > 20).float().mean() < 0.25

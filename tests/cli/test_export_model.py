@@ -123,3 +123,16 @@ def test_mistakes_are_named_and_nothing_is_replaced(trained, tmp_path, capsys):
         assert export(trained, out, *options) == 2
         assert cause in capsys.readouterr().err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("loads_files", [True, False])
+def test_red_reaches_the_model_where_its_pipeline_puts_it(specimens, tmp_path, loads_files):
+    config = tiny_config(specimens, tmp_path, "canon/tiny_specimens_vanilla", model__head__num_classes=3)
+    config.data_preprocessor = {"mean": [0, 0, 0], "std": [1, 1, 1], "to_rgb": loads_files}
+    del config.test_dataloader.dataset.pipeline[: 0 if loads_files else 1]
+    init_default_scope("mmpretrain")
+    torch.save({"state_dict": build_model(config).state_dict()}, tmp_path / "weights.pth")
+    deployed, seen = deployed_classifier(config, str(tmp_path / "weights.pth"), (64, 64)), []
+    deployed.model.backbone.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0, :, 0, 0].tolist()))
+    deployed(torch.tensor([255.0, 0, 0]).view(1, 3, 1, 1).expand(1, 3, 64, 64))
+    assert seen == [[255, 0, 0]]

@@ -24,3 +24,9 @@ def test_json_holds_file_names_that_are_not_utf8(tmp_path):
     names = ["grün.jpg", b"gr\xfcn.jpg".decode(errors="surrogateescape")]
     write_json(tmp_path / "names.json", names)
     assert json.loads((tmp_path / "names.json").read_text(encoding="utf-8")) == names
+
+
+def test_the_longest_legal_name_can_be_written(tmp_path):
+    with atomic_path(target := tmp_path / f"{'蛾' * 83}.png") as partial:
+        partial.write_text("moth")
+    assert target.read_text() == "moth"

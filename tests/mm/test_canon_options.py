@@ -58,7 +58,10 @@ def test_a_canonicalizer_trains_without_labels_before_a_frozen_classifier_and_mo
     run = [str(tmp_path / "tiny_specimens_boot.py"), str(tmp_path / "epoch_2.pth")]
     assert main(["export", "canonicalizer", *run]) == 0
     path, images = tmp_path / "canonicalizer.safetensors", specimen_batch([0, 70])
-    other = canon(canonicalizer={"type": "mmcanon.CanonicalizerNeck", "pretrained": str(path)})
+    other = canon(
+        canonicalizer={"type": "mmcanon.CanonicalizerNeck", "pretrained": str(path)},
+        init_cfg={"type": "Kaiming", "layer": "Conv2d"},
+    )
     other.init_weights()
     for copy in (Canonicalizer.load(path), other.canonicalizer.eval()):
         assert arc(copy(images)[1], model.eval().canonicalizer(images)[1]).max() < 1e-3

@@ -51,11 +51,13 @@ class CanonicalizerNeck(Canonicalizer):
             built = Canonicalizer.load(pretrained, built).scorer.train()
         super().__init__(built, Prior(**(prior or {})), turned_copies, end_to_end, 0.0, passes, min_confidence, mirror)
         self.prior_weight = prior_weight
-        self.is_pretrained = pretrained is not None
+        self.pretrained = pretrained
 
     def init_weights(self) -> None:
-        if not self.is_pretrained:
+        if self.pretrained is None:
             getattr(self.scorer, "init_weights", lambda: None)()
+        else:  # again, since the classifier's own init_cfg reaches into the scorer
+            Canonicalizer.load(self.pretrained, self.scorer).train(self.training)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Pose]:
         if not isinstance(images, Tensor):  # a backbone's tuple of feature maps
