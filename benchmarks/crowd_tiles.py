@@ -7,8 +7,9 @@ import multiprocessing
 import resource
 
 import torch
-from mmengine.registry import MODELS, init_default_scope
+from mmengine.registry import init_default_scope
 
+from mmcanon.mm._building import build_model
 from mmcanon.mm._config import load_config
 
 
@@ -18,7 +19,7 @@ def peak() -> float:
 
 def added_megabytes(side: int, tile_size: int) -> float:
     init_default_scope("mmpretrain")
-    model = MODELS.build({**load_config("crowd/p2pnet_resnet18_shtech_b_fast").model, "tile_size": tile_size}).eval()
+    model = build_model(load_config("crowd/p2pnet_resnet18_shtech_b_fast", None, {"model.tile_size": tile_size})).eval()
     image = torch.randint(0, 256, (3, side, side), dtype=torch.uint8)
     before = peak()
     with torch.no_grad():
@@ -28,8 +29,8 @@ def added_megabytes(side: int, tile_size: int) -> float:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    print("Peak memory beyond the model and the decoded image")
+    print("Peak memory beyond the model and the decoded image, with tiles of 512 px", flush=True)
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
-        for side in (2560, 3584):
-            whole, tiled = (pool.apply(added_megabytes, (side, tile_size)) for tile_size in (side, 1024))
-            print(f"  {side} x {side}: whole {whole:6.0f} MB, in tiles {tiled:6.0f} MB, {tiled / whole:.2f}x")
+        for side in (1280, 1792):
+            whole, tiled = (pool.apply(added_megabytes, (side, tile_size)) for tile_size in (side, 512))
+            print(f"  {side} x {side}: whole {whole:6.0f} MB, tiled {tiled:6.0f} MB, {tiled / whole:.2f}x", flush=True)
