@@ -51,8 +51,10 @@ def pasted(images: list, scenes: list, count: int, upright: Canonicalizer, rando
     return pictures
 
 
-def report(name: str, training: list, test: list, scorer: str, out: Path) -> None:
-    canonicalizer = trained(out / f"{name}_{scorer}.safetensors", views_of(training), scorer=scorer)
+def report(name: str, training: list, test: list, scorer: str, arguments: argparse.Namespace) -> None:
+    path = arguments.out / f"{name}_{scorer}{arguments.epochs or ''}.safetensors"
+    canonicalizer = trained(path, views_of(training), scorer=scorer, epochs=arguments.epochs)
+    canonicalizer.mirror |= arguments.mirror
     degrees = np.random.default_rng(0).integers(1, 17, len(test)) * 360 / 17
     plain = estimate_all(canonicalizer, views_of(test)).pose
     found = Pose.from_degrees(-degrees) @ estimate_all(canonicalizer, views_of(test, degrees)).pose
@@ -65,6 +67,9 @@ if __name__ == "__main__":
     parser.add_argument("--streets", type=Path, default=Path("data/ShanghaiTech/part_B"))
     parser.add_argument("--upright", default="work_dirs/pose_recovery/turned_0_seed0.safetensors")
     parser.add_argument("--scorers", nargs="+", default=["pretrained"], choices=["pretrained", "polar"])
+    parser.add_argument("--sets", nargs="+", default=["moths", "streets"], choices=["moths", "streets"])
+    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--mirror", action="store_true", help="also score each test picture's mirror image")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/cluttered"))
     arguments = parser.parse_args()
     sets: dict[str, list] = {"moths": [], "streets": []}
@@ -75,6 +80,6 @@ if __name__ == "__main__":
         sets["moths"].append(pasted(moths(arguments.moths, folds), scenes, count, upright, random))
         sets["streets"].append([street_crop(scenes, 0, random) for _ in range(count)])
     print("Pictures | Scorer | Follows a C17 turn to within 10 degrees | Finds upright to within 20, once turned")
-    for name, (training_pictures, test_pictures) in sets.items():
+    for name in arguments.sets:
         for scorer_name in arguments.scorers:
-            report(name, training_pictures, test_pictures, scorer_name, arguments.out)
+            report(name, *sets[name], scorer_name, arguments)
