@@ -54,7 +54,7 @@ def pasted(images: list, scenes: list, count: int, upright: Canonicalizer, rando
 def report(name: str, training: list, test: list, scorer: str, arguments: argparse.Namespace) -> None:
     path = arguments.out / f"{name}_{scorer}{arguments.epochs or ''}.safetensors"
     canonicalizer = trained(path, views_of(training), scorer=scorer, epochs=arguments.epochs)
-    canonicalizer.mirror |= arguments.mirror
+    canonicalizer.mirror = not arguments.no_mirror
     degrees = np.random.default_rng(0).integers(1, 17, len(test)) * 360 / 17
     plain = estimate_all(canonicalizer, views_of(test)).pose
     found = Pose.from_degrees(-degrees) @ estimate_all(canonicalizer, views_of(test, degrees)).pose
@@ -69,7 +69,7 @@ if __name__ == "__main__":
     parser.add_argument("--scorers", nargs="+", default=["pretrained"], choices=["pretrained", "polar"])
     parser.add_argument("--sets", nargs="+", default=["moths", "streets"], choices=["moths", "streets"])
     parser.add_argument("--epochs", type=int)
-    parser.add_argument("--mirror", action="store_true", help="also score each test picture's mirror image")
+    parser.add_argument("--no-mirror", action="store_true", help="do not score each test picture's mirror image too")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/cluttered"))
     arguments = parser.parse_args()
     sets: dict[str, list] = {"moths": [], "streets": []}

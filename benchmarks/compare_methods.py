@@ -6,6 +6,7 @@ What is done is kept in --out, so a second run only does what is missing.
 import argparse
 import re
 import time
+import timeit
 from functools import lru_cache
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def trained(method: str, seed: int) -> tuple[Config, Path]:
     checkpoint = folder / f"epoch_{arguments.epochs}.pth"
     if not checkpoint.exists():
         runner = build_runner(config)
-        runner.model.backbone.to(memory_format=torch.channels_last)
+        if config.model.backbone.type == "ResNet":
+            runner.model.backbone.to(memory_format=torch.channels_last)
         runner.train()
     return config, checkpoint
 
@@ -61,11 +63,11 @@ def subject_of(method: str, seed: int) -> Subject:
 
 
 def pass_of(method: str, seed: int, degrees: float, scale: float) -> dict[str, np.ndarray]:
-    """The test set's scores and labels in one pose, and the seconds that the model took."""
+    """The test set's scores and labels in one pose."""
     if method == TEST_TIME:
         # Its turns enter the same single resampling as the test's, so most of these passes are already stored.
         views = [pass_of("rotation augmentation", seed, (degrees + turn) % 360, scale) for turn in TEST_TIME_TURNS]
-        return views[0] | {name: sum(view[name] for view in views) for name in ("scores", "seconds")}
+        return views[0] | {"scores": sum(view["scores"] for view in views)}
     stored = folder_of(method, seed) / "passes" / f"{round(degrees, 2) % 360:.2f}_{scale:.3f}.npz"
     if not stored.exists():
         subject, key = subject_of(method, seed), (method == OURS, degrees, scale)
@@ -73,11 +75,19 @@ def pass_of(method: str, seed: int, degrees: float, scale: float) -> dict[str, n
         if arguments.size <= 64 and method != OURS:  # the other methods share these, and small ones fit in memory
             test_sets[key] = batches
         images, labels = zip(*batches, strict=True)
-        start = clock()
         scores = torch.cat([subject.predict(batch).scores for batch in images])
         with atomic_path(stored) as partial:
-            np.savez(partial, scores=scores, labels=torch.cat(labels), seconds=clock() - start)
+            np.savez(partial, scores=scores, labels=torch.cat(labels))
     return dict(np.load(stored))
+
+
+def seconds_of(method: str) -> float:
+    """For one batch. It is never stored, so that a table's times are from one run."""
+    if method == TEST_TIME:
+        return len(TEST_TIME_TURNS) * seconds_of("rotation augmentation")
+    subject = subject_of(method, arguments.seeds[0])
+    images, _ = next(subject.turned(Pose()))
+    return min(timeit.repeat(lambda: subject.predict(images), timer=clock, repeat=3, number=1))
 
 
 def figures_of(method: str, poses: list[tuple[float, float]]) -> dict[str, np.ndarray]:
@@ -86,24 +96,25 @@ def figures_of(method: str, poses: list[tuple[float, float]]) -> dict[str, np.nd
     for seed in arguments.seeds:
         passes = [pass_of(method, seed, *pose) for pose in poses]
         answers = np.stack([one["scores"].argmax(axis=1) for one in passes])
-        right, seconds = answers == passes[0]["labels"], np.median([one["seconds"] for one in passes])
+        right = answers == passes[0]["labels"]
         columns = {"Upright": right[0], "C17": right[:17].mean(0), "Stable, C17": (answers[:17] == answers[0]).all(0)}
         if len(poses) > 17:
             columns |= {"Stable, random": (answers[-17:] == answers[-1]).all(0), "Rotoscale": right[:-17].mean(0)}
-        by_seed.append({name: 100.0 * values for name, values in columns.items()} | {"seconds": seconds})
+        by_seed.append({name: 100.0 * values for name, values in columns.items()})
     return {name: np.mean([columns[name] for columns in by_seed], axis=0) for name in by_seed[0]}
 
 
 def print_table(rows: dict[str, dict[str, np.ndarray]], reference: str) -> None:
     """Markdown. In brackets: the difference from `reference`, with its 95% interval over the same images."""
-    names = [name for name in next(iter(rows.values())) if name != "seconds"]
+    names = list(next(iter(rows.values())))
+    seconds = {method: seconds_of(method) for method in rows}
     print("", f"| Method | {' | '.join(names)} | Time an image |", "|---" * (len(names) + 2) + "|", sep="\n")
     for method, columns in rows.items():
         cells = [f"{columns[name].mean():.1f}" for name in names]
         for index, name in enumerate(names if reference in rows and method != reference else ()):
             gap = columns[name] - rows[reference][name]
             cells[index] += f" ({gap.mean():+.1f} ± {1.96 * gap.std(ddof=1) / len(gap) ** 0.5:.1f})"
-        cost = columns["seconds"] / next(iter(rows.values()))["seconds"]
+        cost = seconds[method] / next(iter(seconds.values()))
         print(f"| {method[0].upper()}{method[1:]} | {' | '.join(cells)} | {cost:.1f}x |", flush=True)
 
 

@@ -42,7 +42,7 @@ class _Recipe:
 
 _RECIPES = {
     "polar": _Recipe(epochs=8, rounds_after=(0.4, 0.6, 0.8, 1.0), backbone_rate=0, rate=1e-2),
-    "pretrained": _Recipe(epochs=6, rounds_after=(0.6, 1.0), backbone_rate=1e-3, rate=3e-3),
+    "pretrained": _Recipe(epochs=14, rounds_after=(0.6, 1.0), backbone_rate=1e-3, rate=3e-3),
 }
 
 
@@ -63,7 +63,7 @@ class Training:
                 f"The scorer must be {'polar to learn scale' if scale else 'polar or pretrained'}, not {scorer!r}"
             )
         self._recipe, self._seed = _RECIPES[scorer], seed
-        self.epochs, self.epoch = self._recipe.epochs if epochs is None else epochs, 0
+        self.epochs, self.epoch = self._recipe.epochs * (2 if scale else 1) if epochs is None else epochs, 0
         if self.epochs < 1:
             raise InputError(f"epochs must be 1 or more, not {epochs}")
         # Few images are turned, but nearly all differ a little in size.
@@ -158,7 +158,7 @@ def _canonicalizer(scorer: str, scale: bool) -> Canonicalizer:
         else OrbitScorer(input_size=80, stage=-2, frozen=["conv1", "bn1", "layer1"])
     )
     prior = Prior(concentration=50, outlier_share=0.05)
-    return Canonicalizer(network, prior, turned_copies=1, end_to_end=False, fill=-_MEAN / _STD, mirror=is_polar)
+    return Canonicalizer(network, prior, turned_copies=1, end_to_end=False, fill=-_MEAN / _STD, mirror=True)
 
 
 def _batches(views: np.ndarray) -> Iterator[Tensor]:
