@@ -1,5 +1,7 @@
 """Small runs and data that many tests share."""
 
+import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -29,6 +31,17 @@ def random_turns(count):
     return Pose.from_degrees(torch.rand(count) * 360)
 
 
+def fit_to_upright_specimens(canonicalizer, steps=80, batches=8):
+    optimizer = torch.optim.Adam(canonicalizer.parameters(), 1e-2)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    upright = specimen_batch([0] * 64)
+    for step in range(steps):
+        optimizer.zero_grad()
+        canonicalizer.estimate(upright[step % batches :: batches]).prior_loss.mean().backward()
+        optimizer.step()
+        schedule.step()
+
+
 def tiny_config(data_root, work_dir, name="canon/tiny_specimens_boot", **overrides):
     """A demo config made smaller still. Write `a__b` for the option `a.b`."""
     from mmcanon.mm._config import load_config
@@ -51,6 +64,21 @@ def train(config):
     runner = build_runner(config)
     runner.train()
     return runner
+
+
+def train_in_two_processes(config, folder):
+    config.dump(folder / "config.py")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    done = subprocess.run(
+        ["bash", ROOT / "tools/dist_train.sh", folder / "config.py", "2"],
+        env={**os.environ, "PYTHON": sys.executable, "PORT": str(port), "CUDA_VISIBLE_DEVICES": ""},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr[-4000:]
 
 
 def bootstrap_hook(runner):

@@ -9,7 +9,7 @@ from mmcanon.canon import BootstrapRound, Canonicalizer, PolarScorer, PoseTable,
 from mmcanon.canon._copies import random_copies
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, disc, scale_spread
-from tests.support import arc, specimen_batch
+from tests.support import arc, fit_to_upright_specimens, specimen_batch
 
 SCALES = [1.12**step for step in range(-5, 6)]
 
@@ -60,14 +60,7 @@ def test_the_polar_scorer_cannot_see_the_border_of_an_image_zoomed_out_by_a_quar
 
 def test_a_trained_polar_scorer_follows_a_zoom():
     canonicalizer = Canonicalizer(PolarScorer(width=4, bins=24, scales=9), Prior(20), turned_copies=1)
-    optimizer = torch.optim.Adam(canonicalizer.parameters(), 1e-2)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 200)
-    upright = specimen_batch([0] * 64)
-    for step in range(200):
-        optimizer.zero_grad()
-        canonicalizer.estimate(upright[step % 4 :: 4]).prior_loss.mean().backward()
-        optimizer.step()
-        schedule.step()
+    fit_to_upright_specimens(canonicalizer, steps=200, batches=4)
     unseen = specimen_batch([70] * 24, seed=1)
     with torch.no_grad():
         plain, near = (canonicalizer.eval()(Pose(0, zoom).warp_batch(unseen))[1] for zoom in (1, 1.2))

@@ -10,7 +10,7 @@ from mmcanon.canon.scorers._harmonics import waves as _waves
 from mmcanon.canon.scorers._steerable import _SteerableConv
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
-from tests.support import arc, random_turns, specimen_batch
+from tests.support import arc, fit_to_upright_specimens, random_turns, specimen_batch
 
 NARROW = {
     "polar": lambda: PolarScorer(width=4),
@@ -26,14 +26,7 @@ each_scorer = pytest.mark.parametrize("name", NARROW)
 def trained(name):
     torch.manual_seed(0)
     canonicalizer = Canonicalizer(NARROW[name](), Prior(concentration=100), turned_copies=1)
-    optimizer = torch.optim.Adam(canonicalizer.parameters(), 1e-2)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 80)
-    upright = specimen_batch([0] * 64)
-    for step in range(80):
-        optimizer.zero_grad()
-        canonicalizer.estimate(upright[step % 8 :: 8]).prior_loss.mean().backward()
-        optimizer.step()
-        schedule.step()
+    fit_to_upright_specimens(canonicalizer)
     return canonicalizer.eval()
 
 

@@ -1,35 +1,16 @@
-import os
-import socket
-import subprocess
-import sys
-
 import torch
 
 from mmcanon.canon import BootstrapRound
 from mmcanon.mm._launch import build_runner
 from mmcanon.mm.engine._scoring import score_all
-from tests.support import ROOT, bootstrap_hook, log_of, tiny_config
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from tests.support import bootstrap_hook, log_of, tiny_config, train_in_two_processes
 
 
 def test_two_processes_make_the_same_table_as_one(specimens, tmp_path):
     """21 samples in batches of 4. One process repeats both rounds with the weights that two had trained."""
     config = tiny_config(specimens, tmp_path / "two", train_cfg__val_interval=1)
     config.custom_hooks = [{"type": "mmcanon.BootstrapHook", "interval": 1, "fraction": 0.4}]
-    config.dump(tmp_path / "config.py")
-    done = subprocess.run(
-        ["bash", ROOT / "tools/dist_train.sh", tmp_path / "config.py", "2"],
-        env={**os.environ, "PYTHON": sys.executable, "PORT": str(free_port()), "CUDA_VISIBLE_DEVICES": ""},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
+    train_in_two_processes(config, tmp_path)
     assert "Epoch(train) [2][3/3]" in log_of(tmp_path / "two")
     assert "bypassed/accuracy/top1" in log_of(tmp_path / "two")
 

@@ -12,7 +12,15 @@ from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from mmcanon.mm._config import load_config
-from tests.support import arc, assert_same_checkpoints, random_turns, specimen_batch, tiny_config, train
+from tests.support import (
+    arc,
+    assert_same_checkpoints,
+    fit_to_upright_specimens,
+    random_turns,
+    specimen_batch,
+    tiny_config,
+    train,
+)
 
 gspaces = pytest.importorskip("escnn.gspaces")
 enn = pytest.importorskip("escnn.nn")
@@ -59,14 +67,7 @@ def test_quarter_turns_shift_the_scores(name, images):
 @pytest.mark.parametrize("name", ["c8", "so2"])
 def test_a_predicted_pose_undoes_a_known_one(name):
     canonicalizer = Canonicalizer(SCORERS[name](), Prior(concentration=100), turned_copies=1)
-    optimizer = torch.optim.Adam(canonicalizer.parameters(), 1e-2)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 80)
-    upright = specimen_batch([0] * 64)
-    for step in range(80):
-        optimizer.zero_grad()
-        canonicalizer.estimate(upright[step % 8 :: 8]).prior_loss.mean().backward()
-        optimizer.step()
-        schedule.step()
+    fit_to_upright_specimens(canonicalizer)
     known = random_turns(16) if name == "so2" else Pose.from_degrees(torch.arange(16) * 45)
     assert arc(canonicalizer.eval()(specimen_batch(known.degrees, seed=1))[1], known).max() < 10
 

@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -10,8 +7,7 @@ from mmcanon.cli import main
 from mmcanon.mm._launch import build_runner
 from mmcanon.mm._pipeline_samples import pipeline_samples
 from tests.crowds import SIZE, tiny_counter
-from tests.mm.test_distributed import free_port
-from tests.support import ROOT, train
+from tests.support import train, train_in_two_processes
 
 
 def validations(work_dir):
@@ -52,15 +48,7 @@ def test_a_resumed_run_is_the_unbroken_one(crowds, tmp_path):
 def test_two_processes_train_and_validate_each_image_once(crowds, counter, tmp_path):
     """Five validation images, so one process is given a repeat."""
     config = tiny_counter(crowds, tmp_path / "two", load_from=str(counter / "epoch_12.pth"), train_cfg__max_epochs=1)
-    config.dump(tmp_path / "config.py")
-    done = subprocess.run(
-        ["bash", ROOT / "tools/dist_train.sh", tmp_path / "config.py", "2"],
-        env={**os.environ, "PYTHON": sys.executable, "PORT": str(free_port()), "CUDA_VISIBLE_DEVICES": ""},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
+    train_in_two_processes(config, tmp_path)
     config.work_dir, config.load_from = str(tmp_path / "one"), str(tmp_path / "two/epoch_1.pth")
     config.test_dataloader.dataset.split = "val"
     alone, (together,) = build_runner(config).test(), validations(tmp_path / "two")

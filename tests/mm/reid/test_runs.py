@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -11,8 +8,7 @@ from mmcanon.errors import InputError
 from mmcanon.mm._config import load_config
 from mmcanon.mm._launch import build_runner
 from mmcanon.mm._subject import Subject
-from tests.mm.test_distributed import free_port
-from tests.support import ROOT, log_of, train
+from tests.support import log_of, train, train_in_two_processes
 
 FIGURES = {f"reid/{way}{name}" for way in ("", "reranked/") for name in ("mAP", "rank1", "rank5", "rank10")}
 
@@ -75,15 +71,7 @@ def test_two_processes_train_and_score_as_one_scores_their_checkpoint(market, tm
     """5 batches, so one repeats. 13 test images, so one of those does too."""
     config = tiny("market1501", market, tmp_path, val_dataloader__dataset__indices=13)
     config.test_dataloader = config.val_dataloader
-    config.dump(tmp_path / "config.py")
-    done = subprocess.run(
-        ["bash", ROOT / "tools/dist_train.sh", tmp_path / "config.py", "2"],
-        env={**os.environ, "PYTHON": sys.executable, "PORT": str(free_port()), "CUDA_VISIBLE_DEVICES": ""},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
+    train_in_two_processes(config, tmp_path)
     log = log_of(tmp_path)
     assert "Epoch(train) [2][3/3]" in log
     for name, value in scores(tmp_path / "config.py", tmp_path / "epoch_2.pth", tmp_path / "out.json").items():
