@@ -33,12 +33,12 @@ def write_copies(
     source: Path, rows: Mapping[str, PoseRow], folder: Path, written: Shelf, progress: Progress
 ) -> dict[str, str]:
     """Write the copies that are missing, or whose photo or pose has changed. Returns why any cannot be read."""
-    stamps = {name: file_stamp(source / name, row.degrees, row.scale) for name, row in rows.items()}
+    stamps = {name: file_stamp(source / name, *_stamped(row)) for name, row in rows.items()}
     due = [name for name in rows if written.get(name, stamps[name]) is None or not (folder / name).exists()]
 
     def write(name: str) -> str | None:
         try:
-            write_copy(source / name, Pose.from_degrees(rows[name].degrees, rows[name].scale), folder / name)
+            write_copy(source / name, Pose.from_degrees(*rows[name].parts), folder / name)
         except InputError as error:
             return str(error).removeprefix(f"{source / name} ")
         return None
@@ -66,6 +66,11 @@ def write_copy(original: Path, pose: Pose, target: Path) -> None:
         with atomic_path(target) as partial:
             copy = Image.frombuffer(mode, frame[::-1], np.ascontiguousarray(pixels), "raw", mode, 0, 1)
             copy.save(partial, kind, icc_profile=profile, **_OPTIONS[kind])
+
+
+def _stamped(row: PoseRow) -> tuple[object, ...]:
+    """Shift and mirror count only if they are used, so that the copies of version 0.1 stay valid."""
+    return row.parts if any(row.shift) or row.mirror else row.parts[:2]
 
 
 def _pixels(photo: Image.Image) -> tuple[str, np.ndarray]:

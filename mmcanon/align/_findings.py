@@ -6,24 +6,21 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mmcanon.canon import Canonicalizer
+from mmcanon.canon import Canonicalizer, FeatureScorer, Verdict
 from mmcanon.canon._pose_file import PoseRow, poses_of
 from mmcanon.geometry import Pose
 from mmcanon.reports import Example, Findings
 
 from ._photos import in_threads, read_view
 from ._thumbnails import Thumbnails
-from ._training import estimate_all
+from ._verdict import doubts, with_doubts
+from ._views import estimate_all
 
 _EXAMPLES = 24
 _EXAMPLE_SIZE = 128
 _SAMPLE = 2500  # how many images the means and the second look take in, which bounds their time and memory
+_COSTLY_SAMPLE = 100  # for the second look of a pretrained backbone
 _BATCH = 128
-
-_CLOSE_DEGREES = 20
-_LEAST_CLOSE_SHARE = 0.8
-_LEAST_MEDIAN_CONFIDENCE = 0.5
-_MOST_LAST_VARIANCE = 45.0**2
 
 
 def gather_findings(
@@ -32,13 +29,15 @@ def gather_findings(
     rows: Mapping[str, PoseRow],
     canonicalizer: Canonicalizer,
     variances: Sequence[float],
+    verdict: Verdict,
 ) -> Findings:
     names, poses = list(rows), poses_of(list(rows.values()))
     places = {name: place for place, name in enumerate(photos.names)}
-    picks = np.sort(np.random.default_rng(0).permutation(len(names))[:_SAMPLE]).tolist()
+    picks = np.random.default_rng(0).permutation(len(names))[:_SAMPLE].tolist()
     before = photos.views[[places[names[pick]] for pick in picks]]
     after = _aligned(before, poses[picks])
-    second_look = estimate_all(canonicalizer, after).pose
+    has_features = isinstance(canonicalizer.scorer, FeatureScorer)
+    second_look = estimate_all(canonicalizer, after[: _COSTLY_SAMPLE if has_features else None]).pose
     confidence = {index: row.confidence for index, row in enumerate(rows.values()) if row.confidence is not None}
 
     def example(index: int) -> Example:
@@ -46,6 +45,8 @@ def gather_findings(
         pictures = (read_view(source / name, _EXAMPLE_SIZE, undone) for undone in (None, pose))
         return Example(name, pose.degrees.item(), confidence.get(index), *pictures)
 
+    if not has_features:  # which leaves unsure photos alone, and so does not need to settle on them
+        verdict = with_doubts(verdict, doubts(second_look, list(confidence.values()), variances))
     most_turned = poses.degrees.abs().argsort(descending=True, stable=True)[:_EXAMPLES].tolist()
     least_certain = sorted(confidence, key=confidence.__getitem__)[:_EXAMPLES]
     return Findings(
@@ -58,20 +59,9 @@ def gather_findings(
         most_turned=list(in_threads(example, most_turned)),
         least_certain=list(in_threads(example, least_certain)),
         unreadable=photos.unreadable,
-        doubts=doubts(second_look, list(confidence.values()), variances),
+        verdict=verdict,
+        at_random=list(in_threads(example, picks[:_EXAMPLES])),
     )
-
-
-def doubts(second_look: Pose, confidence: Sequence[float], variances: Sequence[float]) -> list[str]:
-    """The signs that the poses did not settle. `second_look` is what the canonicalizer finds in aligned images."""
-    found = []
-    if variances and variances[-1] > _MOST_LAST_VARIANCE:
-        found.append(f"in the last round the poses still lay {variances[-1] ** 0.5:.0f}° from their mean")
-    if confidence and (median := float(np.median(confidence))) < _LEAST_MEDIAN_CONFIDENCE:
-        found.append(f"half of the images have a confidence of {median:.2f} or less")
-    if (close := (second_look.degrees.abs() <= _CLOSE_DEGREES).float().mean().item()) < _LEAST_CLOSE_SHARE:
-        found.append(f"only {close:.0%} of the aligned images are found within {_CLOSE_DEGREES}° of upright")
-    return found
 
 
 def _aligned(views: np.ndarray, poses: Pose) -> np.ndarray:

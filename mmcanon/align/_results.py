@@ -14,7 +14,8 @@ from ._cache import Shelf
 
 CANONICALIZER = "canonicalizer.safetensors"
 
-_FORMAT_VERSION = 1
+_RECORD = "align.json"
+_FORMAT_VERSION = 2
 _WAY_OUT = "choose another --out, or add --overwrite to start again"
 
 
@@ -28,10 +29,17 @@ class Settings:
     epochs: int | None = None
     scale: bool = False
     canonicalizer: Path | None = None
+    upright: str = "auto"
+    anchors: Path | None = None
+    centre: bool = False
+    turns: int | None = None
+    min_confidence: float | None = None
+    backbone: str | None = None
 
     def as_dict(self) -> dict[str, Any]:
-        digest = self.canonicalizer and hashlib.sha256(self.canonicalizer.read_bytes()).hexdigest()[:12]
-        return {**vars(self), "source": str(self.source.resolve()), "canonicalizer": digest}
+        files = {"canonicalizer": self.canonicalizer, "anchors": self.anchors}
+        digests = {name: file and hashlib.sha256(file.read_bytes()).hexdigest()[:12] for name, file in files.items()}
+        return {**vars(self), "source": str(self.source.resolve()), **digests}
 
 
 class Results:
@@ -50,11 +58,11 @@ class Results:
         self.copies = folder / "aligned"
         self.cache = folder / ".align-cache"
         self.training = self.cache / "training.pt"
-        self._file = folder / "align.json"
+        self._file = folder / _RECORD
         self._given_canonicalizer = settings.canonicalizer
         self._settings = settings.as_dict()
         self._overwrite = overwrite
-        self.record = self._read_record()
+        self.record = read_record(folder, overwrite)
 
     def require_apart(self, source: Path, names: Sequence[str]) -> None:
         """Links are followed on both sides."""
@@ -115,13 +123,17 @@ class Results:
         given = self._given_canonicalizer
         return given is not None and self.canonicalizer.exists() and given.samefile(self.canonicalizer)
 
-    def _read_record(self) -> dict[str, Any]:
-        """Empty if there is none, or if the file is something else."""
-        try:
-            record = json.loads(self._file.read_bytes())
-            version = record["version"]
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            return {}
-        if version != _FORMAT_VERSION and not self._overwrite:
-            raise InputError(f"{self._file} has format version {version}, but this mmcanon reads {_FORMAT_VERSION}")
-        return record if version == _FORMAT_VERSION and {"settings", "complete", "variances"} <= record.keys() else {}
+
+def read_record(folder: Path, overwrite: bool) -> dict[str, Any]:
+    """Empty if there is none, or if the file is something else. Settings that an older version lacked are filled in."""
+    try:
+        record = json.loads((folder / _RECORD).read_bytes())
+        version = record["version"]
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return {}
+    is_known = version in range(1, _FORMAT_VERSION + 1)
+    if not is_known and not overwrite:
+        raise InputError(f"{folder / _RECORD} has format {version}, but this mmcanon reads up to {_FORMAT_VERSION}")
+    if not is_known or not {"settings", "complete", "variances"} <= record.keys():
+        return {}
+    return record | {"version": _FORMAT_VERSION, "settings": Settings(folder).as_dict() | record["settings"]}

@@ -14,7 +14,6 @@ from mmcanon.errors import InputError
 
 from ._cache import Shelf, file_stamp
 from ._photos import in_threads, read_view
-from ._training import VIEW_SIZE
 
 
 @dataclass(frozen=True)
@@ -27,12 +26,14 @@ class Thumbnails:
     unreadable: dict[str, str]
 
 
-def make_thumbnails(source: Path, names: Sequence[str], shelf: Shelf, scratch: Path, progress: Progress) -> Thumbnails:
+def make_thumbnails(
+    source: Path, names: Sequence[str], shelf: Shelf, scratch: Path, progress: Progress, size: int
+) -> Thumbnails:
     """Decode the photos that are not on the shelf yet. Unreadable ones are tried anew on every run."""
-    stamps = {name: file_stamp(source / name, VIEW_SIZE) for name in names}
+    stamps = {name: file_stamp(source / name, size) for name in names}
     due = [name for name in names if shelf.get(name, stamps[name]) is None]
     unreadable = {}
-    results = in_threads(lambda name: _view_or_fault(source / name), due)
+    results = in_threads(lambda name: _view_or_fault(source / name, size), due)
     for name, result in zip(due, progress.track(results, len(due), description="Reading"), strict=True):
         if isinstance(result, str):
             unreadable[name] = result
@@ -50,12 +51,12 @@ def make_thumbnails(source: Path, names: Sequence[str], shelf: Shelf, scratch: P
             file.write(view)
             digest.update(os.fsencode(name) + b"\0" + view)
         file.flush()
-        views = np.memmap(file, np.uint8, "r+", shape=(len(readable), VIEW_SIZE, VIEW_SIZE, 3))
+        views = np.memmap(file, np.uint8, "r+", shape=(len(readable), size, size, 3))
     return Thumbnails(readable, views, digest.hexdigest(), unreadable)
 
 
-def _view_or_fault(path: Path) -> bytes | str:
+def _view_or_fault(path: Path, size: int) -> bytes | str:
     try:
-        return read_view(path, VIEW_SIZE).tobytes()
+        return read_view(path, size).tobytes()
     except InputError as error:
         return str(error).removeprefix(f"{path} ")

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,6 @@ from torch import Tensor
 from mmcanon.canon import (
     BootstrapRound,
     Canonicalizer,
-    Estimate,
     OrbitScorer,
     PolarScorer,
     PoseTable,
@@ -24,10 +22,8 @@ from mmcanon.canon._copies import against_its_rim
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, Spread, frechet_spread
 
-VIEW_SIZE = 96
+from ._views import BLACK, batches, estimate_all, normalised
 
-_MEAN = torch.tensor([123.675, 116.28, 103.53])  # ImageNet's, as in the shipped configs
-_STD = torch.tensor([58.395, 57.12, 57.375])
 _BATCH = 32
 _MAX_SAMPLES = 2400  # a larger folder lends this many, so training time has a ceiling
 
@@ -50,13 +46,19 @@ class Training:
     """One run, an epoch at a time. Stopped and restored, it ends as it would have.
 
     Args:
-        views: (n, VIEW_SIZE, VIEW_SIZE, 3) RGB bytes.
+        views: (n, size, size, 3) RGB bytes.
         scorer: `'polar'` for centred subjects in any poses, or `'pretrained'` for mostly upright, cluttered photos.
         scale: Learn the subjects' size too. Only the polar scorer can.
     """
 
     def __init__(
-        self, views: np.ndarray, scorer: str = "polar", seed: int = 0, epochs: int | None = None, scale: bool = False
+        self,
+        views: np.ndarray,
+        scorer: str = "polar",
+        seed: int = 0,
+        epochs: int | None = None,
+        scale: bool = False,
+        device: torch.device | str = "cpu",
     ) -> None:
         if scorer not in _RECIPES or (scale and scorer != "polar"):
             raise InputError(
@@ -69,18 +71,18 @@ class Training:
         # Few images are turned, but nearly all differ a little in size.
         self._round = BootstrapRound(fraction=1.0 if scale else 0.3, min_confidence=0.7)
         self.spreads: list[Spread] = []
-        self._views = views[np.sort(np.random.default_rng(seed).permutation(len(views))[:_MAX_SAMPLES])]
+        self._views = views[training_rows(len(views), seed)]
         self._table = PoseTable([str(row) for row in range(len(self._views))])
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self.canonicalizer = _canonicalizer(scorer, scale).eval()
+            self.canonicalizer = _canonicalizer(scorer, scale).to(device).eval()
         named = list(self.canonicalizer.scorer.named_parameters())
         groups = [[value for name, value in named if name.startswith("backbone.") == side] for side in (False, True)]
         self._optimizer = torch.optim.AdamW([{"params": group} for group in groups], weight_decay=0.05, fused=True)
 
     def run_epoch(self) -> None:
         if self.epoch == 0 and isinstance(self.canonicalizer.scorer, PolarScorer):
-            matched = match_poses(_batches(self._views))
+            matched = match_poses(batches(self._views))
             self._table.compose(torch.arange(len(self._table)), matched)
             self.spreads.append(frechet_spread(matched))
         with torch.random.fork_rng(devices=[]):
@@ -108,22 +110,22 @@ class Training:
     def _learn(self) -> None:
         count = len(self._views)
         repeats = min(max(1000 // count, 1), 8)  # a small folder would otherwise get too few steps
-        batches = (torch.randperm(count * repeats) % count).tensor_split(math.ceil(count * repeats / _BATCH))
+        steps = (torch.randperm(count * repeats) % count).tensor_split(math.ceil(count * repeats / _BATCH))
         self.canonicalizer.train()
-        for step, rows in enumerate(batches):
-            progress = (self.epoch + (step + 0.5) / len(batches)) / self.epochs
+        for step, rows in enumerate(steps):
+            progress = (self.epoch + (step + 0.5) / len(steps)) / self.epochs
             share = min(progress / 0.08, (1 + math.cos(math.pi * progress)) / 2)
             rates = self._recipe.rate, self._recipe.backbone_rate
             for group, rate in zip(self._optimizer.param_groups, rates, strict=True):
                 group["lr"] = share * rate
             self._optimizer.zero_grad()
-            self.canonicalizer.estimate(self._augmented(rows)).prior_loss.mean().backward()
+            self.canonicalizer.estimate(self._augmented(rows).to(self.canonicalizer.fill)).prior_loss.mean().backward()
             self._optimizer.step()
         self.canonicalizer.eval()
 
     def _augmented(self, rows: Tensor) -> Tensor:
         """Aligned as the table says, then zoomed, shifted and mirrored at random."""
-        subjects, ground = against_its_rim(_normalised(self._views[rows.numpy()]))
+        subjects, ground = against_its_rim(normalised(self._views[rows.numpy()]))
         learns_scale = len(self.canonicalizer.scorer.scales) > 1
         zoom = torch.ones(len(rows)) if learns_scale else torch.empty(len(rows)).uniform_(0.9, 1.25)
         aligned = (Pose(0, zoom) @ self._table[rows].inverse()).warp_batch(subjects)
@@ -142,12 +144,8 @@ class Training:
         self.spreads.append(self._round.apply(self._table, left, confidence, distance).spread)
 
 
-@torch.no_grad()
-def estimate_all(canonicalizer: Canonicalizer, views: np.ndarray) -> Estimate:
-    """The pose, confidence and prior loss of each of these (n, size, size, 3) RGB views."""
-    poses, confidences, losses = zip(*map(canonicalizer.eval().estimate, _batches(views)), strict=True)
-    pose = Pose(torch.cat([part.angle for part in poses]), torch.cat([part.scale for part in poses]))
-    return Estimate(pose, torch.cat(confidences), torch.cat(losses))
+def training_rows(count: int, seed: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).permutation(count)[:_MAX_SAMPLES])
 
 
 def _canonicalizer(scorer: str, scale: bool) -> Canonicalizer:
@@ -158,12 +156,4 @@ def _canonicalizer(scorer: str, scale: bool) -> Canonicalizer:
         else OrbitScorer(input_size=80, stage=-2, frozen=["conv1", "bn1", "layer1"])
     )
     prior = Prior(concentration=50, outlier_share=0.05)
-    return Canonicalizer(network, prior, turned_copies=1, end_to_end=False, fill=-_MEAN / _STD, mirror=True)
-
-
-def _batches(views: np.ndarray) -> Iterator[Tensor]:
-    return (_normalised(views[start : start + _BATCH]) for start in range(0, len(views), _BATCH))
-
-
-def _normalised(views: np.ndarray) -> Tensor:
-    return ((torch.tensor(np.asarray(views)) - _MEAN) / _STD).permute(0, 3, 1, 2).contiguous()
+    return Canonicalizer(network, prior, turned_copies=1, end_to_end=False, fill=BLACK, mirror=True)

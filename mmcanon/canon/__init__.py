@@ -5,22 +5,40 @@ from ._canonicalizer import Canonicalizer, Estimate
 from ._matching import match_poses
 from ._posterior import Posterior, Prior
 from ._table import PoseTable
-from .scorers import EscnnScorer, GroupResNet, OrbitScorer, PolarScorer, RotoScaleResNet, Scorer, SteerableResNet
+from ._verdict import Verdict, judge
+from .fitting import Fit, fit_scorer
+from .scorers import (
+    EscnnScorer,
+    FeatureScorer,
+    GroupResNet,
+    OrbitScorer,
+    PolarScorer,
+    Reading,
+    RotoScaleResNet,
+    Scorer,
+    SteerableResNet,
+)
 
 __all__ = [
     "BootstrapRound",
     "Canonicalizer",
     "EscnnScorer",
     "Estimate",
+    "FeatureScorer",
+    "Fit",
     "GroupResNet",
     "OrbitScorer",
     "PolarScorer",
     "PoseTable",
     "Posterior",
     "Prior",
+    "Reading",
     "RotoScaleResNet",
     "RoundReport",
     "Scorer",
     "SteerableResNet",
+    "Verdict",
+    "fit_scorer",
+    "judge",
     "match_poses",
 ]

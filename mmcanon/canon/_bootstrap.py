@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Pose, Spread, frechet_spread, scale_spread
+from mmcanon.geometry import Pose, Spread, frechet_spread, scale_spread, shift_spread
 
 from ._table import PoseTable
 
-_NOTICEABLE_DEGREES = 1.0
-_NOTICEABLE_ZOOM = math.log(1.02)
+_NOTICEABLE = {"degrees": 0.9999, "zoom": 1.0199, "shift": 0.00999}
 
 
 @dataclass(frozen=True)
@@ -25,18 +24,21 @@ class RoundReport:
         rows: The picked samples, the highest loss first.
         corrections: The pose that was undone for each pick.
         scale_spread: Of the predicted scales.
+        shift_spread: Of the predicted shifts.
+        mirrored: The share of samples that were found mirrored.
     """
 
     spread: Spread
     rows: Tensor
     corrections: Pose
     scale_spread: Spread = Spread(1.0, 0.0)  # noqa: RUF009
+    shift_spread: Spread = Spread(0.0, 0.0)  # noqa: RUF009
+    mirrored: float = 0.0
 
     @property
     def moved(self) -> int:
-        """How many picks were turned by a degree or more, or zoomed by 2% or more."""
-        is_turned = self.corrections.degrees.abs() >= _NOTICEABLE_DEGREES
-        return int((is_turned | (self.corrections.scale.log().abs() >= _NOTICEABLE_ZOOM)).sum())
+        """How many picks were mirrored, or changed by at least a degree, 2% in size or 1% of the side in place."""
+        return int(self.corrections.differs(**_NOTICEABLE).sum())
 
     @property
     def unchanged(self) -> int:
@@ -78,7 +80,7 @@ class BootstrapRound:
         """
         if not len(table) == len(pose) == len(confidence) == len(loss):
             raise ValueError(f"A round needs a pose, a confidence and a loss for each of {len(table)} samples")
-        diverged = int((~(loss.isfinite() & pose.angle.isfinite() & pose.scale.isfinite())).sum())
+        diverged = int((~(loss.isfinite() & pose.as_tensor().isfinite().all(dim=1))).sum())
         if diverged:
             raise InputError(f"Training has diverged: {diverged} samples have no finite loss. Lower the learning rate")
         ranked = loss.argsort(descending=True, stable=True)
@@ -90,15 +92,16 @@ class BootstrapRound:
         so_far = table[rows].scale
         # A table that was seeded beyond the bound may stay there, but go no further.
         low, high = (1 / (self.max_scale * so_far)).clamp(max=1), (self.max_scale / so_far).clamp(min=1)
-        corrections = Pose(corrections.angle, corrections.scale.clamp(low, high))
+        corrections = corrections.replace(scale=corrections.scale.clamp(low, high))
         table.compose(rows, corrections)
-        return RoundReport(frechet_spread(pose), rows, corrections, scale_spread(pose))
+        mirrored = pose.mirror.float().mean().item()
+        return RoundReport(frechet_spread(pose), rows, corrections, scale_spread(pose), shift_spread(pose), mirrored)
 
 
 def common_pose(poses: Pose, order: int | None = None) -> Pose:
-    """Where most of the poses point, and their median scale."""
+    """Where most of the poses point, and their median scale and shift."""
     # Not the Fréchet mean: a few upside-down images drag that, while they leave the resultant's direction alone.
     angle = torch.atan2(poses.angle.sin().sum(), poses.angle.cos().sum())
     if order is not None:
         angle = (angle * order / math.tau).round() * math.tau / order
-    return Pose(angle, poses.scale.median())
+    return Pose(angle, poses.scale.median(), poses.shift.median(dim=0).values)

@@ -1,5 +1,6 @@
 """Turning a batch of images upright."""
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from mmcanon.geometry import Pose, disc
 from ._copies import random_copies
 from ._file import read_canonicalizer, write_canonicalizer
 from ._posterior import Posterior, Prior
-from .scorers import Scorer
+from .scorers import Reading, Scorer
 from .scorers._base import require_positive
 
 
@@ -26,7 +27,7 @@ class Estimate(NamedTuple):
 
 
 class Canonicalizer(nn.Module):
-    """Finds how each image is turned, and enlarged if the scorer has scales, and undoes it with one resampling.
+    """Finds how each image is turned and, if the scorer can tell, enlarged or shifted. One resampling undoes it.
 
     >>> from mmcanon.canon import PolarScorer
     >>> aligned, pose = Canonicalizer(PolarScorer())(torch.rand(2, 3, 96, 96))
@@ -43,6 +44,8 @@ class Canonicalizer(nn.Module):
         passes: In evaluation, predict this many times, each time on the image as aligned so far.
         min_confidence: In evaluation, leave an image as it is if its pose is less certain than this.
         mirror: In evaluation, also score each image's mirror image. For subjects whose mirror image is upright too.
+        turns: In evaluation, answer only with multiples of 360 / `turns` degrees. 4 gives quarter turns.
+        leave_alone: In evaluation, turn an image only if its best angle is this many times as likely as no turn.
     """
 
     fill: Tensor
@@ -57,6 +60,8 @@ class Canonicalizer(nn.Module):
         passes: int = 1,
         min_confidence: float = 0.0,
         mirror: bool = False,
+        turns: int | None = None,
+        leave_alone: float = 1.0,
     ) -> None:
         super().__init__()
         if not isinstance(scorer, Scorer):
@@ -65,7 +70,9 @@ class Canonicalizer(nn.Module):
             raise InputError(f"turned_copies must be a whole number, 0 or more, not {turned_copies}")
         if not isinstance(min_confidence, int | float) or not 0 <= min_confidence <= 1:
             raise InputError(f"min_confidence must lie in [0, 1], not {min_confidence!r}")
-        require_positive(passes=passes)
+        if not isinstance(leave_alone, int | float) or not 1 <= leave_alone < math.inf:
+            raise InputError(f"leave_alone must be 1 or more, not {leave_alone!r}")
+        require_positive(passes=passes, turns=1 if turns is None else turns)
         self.scorer = scorer
         self.prior = prior or Prior()
         self.turned_copies = turned_copies
@@ -73,6 +80,8 @@ class Canonicalizer(nn.Module):
         self.passes = passes
         self.min_confidence = min_confidence
         self.mirror = mirror
+        self.turns = turns
+        self.leave_alone = leave_alone
         self.register_buffer("fill", torch.as_tensor(fill, dtype=torch.float32), persistent=False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Pose]:
@@ -94,31 +103,43 @@ class Canonicalizer(nn.Module):
         """The `count` likeliest poses that are at least 45 degrees apart, each with its confidence."""
         return self._candidates(images, self.posterior(images), count)
 
+    def decide(self, reading: Reading) -> Estimate:
+        """The estimate for images that the scorer has already read."""
+        posterior = self._belief(reading)
+        return Estimate(*self._chosen(posterior, 1)[0], self.prior.loss(posterior))
+
     def undo(self, images: Tensor, pose: Pose) -> Tensor:
-        """With scales, the result is masked to its disc, since a zoom has moved the edge of any earlier mask."""
+        """After a zoom or a shift, which moves the edge of any earlier mask, the result is masked to its disc."""
         aligned = (pose if self.end_to_end else pose.detach()).inverse().warp_batch(images, self.fill)
-        if len(self.scorer.scales) == 1:
+        if len(self.scorer.scales) == 1 and not self.scorer.locates:
             return aligned
         fill = self.fill.reshape(-1, 1, 1).to(aligned)
         return (aligned - fill) * aligned.new_tensor(disc((images.shape[-2], images.shape[-1]))) + fill
 
     def save(self, path: str | Path) -> None:
         """Write the weights and settings into one `.safetensors` file."""
-        names = ("turned_copies", "end_to_end", "passes", "min_confidence", "mirror")
+        names = ("turned_copies", "end_to_end", "passes", "min_confidence", "mirror", "turns", "leave_alone")
         options = {"prior": asdict(self.prior), "fill": self.fill.tolist()}
         write_canonicalizer(Path(path), self.scorer, options | {name: getattr(self, name) for name in names})
 
     @staticmethod
-    def load(path: str | Path, scorer: Scorer | None = None) -> "Canonicalizer":
-        """What `save` wrote, in evaluation mode. A scorer that holds your own network has to be built and passed."""
-        scorer, options = read_canonicalizer(Path(path), scorer)
+    def load(path: str | Path, scorer: Scorer | None = None, backbone: str | None = None) -> "Canonicalizer":
+        """What `save` wrote, in evaluation mode. A scorer that holds your own network has to be built and passed.
+
+        `backbone` is a folder with the weights that a `FeatureScorer`'s file names, if they are not to be fetched.
+        """
+        scorer, options = read_canonicalizer(Path(path), scorer, backbone)
         return Canonicalizer(scorer, Prior(**options.pop("prior")), **options).eval()
 
     def _posterior(self, images: Tensor, origin: Pose | None = None) -> Posterior:
-        logits = self.scorer(images)
+        logits, place = self.scorer.read(images)
         if self.mirror and not self.training:
             logits = (logits + self.scorer(images.flip(-1)).flip(-1).roll(1, dims=-1)) / 2
-        return Posterior(logits, self.scorer.continuous, origin, self.scorer.scales)
+        return self._belief(Reading(logits, place), origin)
+
+    def _belief(self, reading: Reading, origin: Pose | None = None) -> Posterior:
+        place = reading.place if origin is None or reading.place is None else Pose(origin.angle) @ reading.place
+        return Posterior(reading.logits, self.scorer.continuous, origin, self.scorer.scales, place)
 
     def _training_estimate(self, images: Tensor) -> Estimate:
         if self.turned_copies:
@@ -136,8 +157,14 @@ class Canonicalizer(nn.Module):
             pose = posterior.peak()[0]
             shift = Pose(pose.angle)  # the scale is read afresh: a zoom would draw the mask's edge into view
             posterior = self._posterior(shift.inverse().warp_batch(images, self.fill), origin=shift)
+        return self._chosen(posterior, count)
+
+    def _chosen(self, posterior: Posterior, count: int) -> list[tuple[Pose, Tensor]]:
+        if self.turns is not None:
+            posterior = posterior.in_turns(self.turns)
         peaks = posterior.peaks(count)
-        if not self.min_confidence:
-            return peaks
         is_sure = peaks[0][1] >= self.min_confidence
-        return [(Pose(pose.angle.where(is_sure, 0), pose.scale.where(is_sure, 1)), mass) for pose, mass in peaks]
+        if self.leave_alone > 1:
+            is_turned = posterior.odds_of_a_turn() > math.log(self.leave_alone)
+            peaks = [(pose.replace(angle=pose.angle.where(is_turned, 0)), mass) for pose, mass in peaks]
+        return [(pose.where(is_sure, Pose()), mass) for pose, mass in peaks] if self.min_confidence else peaks

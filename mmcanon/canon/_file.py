@@ -13,7 +13,7 @@ from mmcanon.files import atomic_path
 from . import scorers
 from .scorers import Scorer
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2  # version 1 lacks some options, whose defaults keep its meaning
 _HEADER_KEY = "mmcanon.canonicalizer"
 
 
@@ -24,12 +24,12 @@ def write_canonicalizer(path: Path, scorer: Scorer, options: dict[str, Any]) -> 
     except TypeError:  # it was handed a network
         arguments = None
     header = {"version": _FORMAT_VERSION, "scorer": name, "arguments": arguments, "options": options}
-    weights = {key: value.detach().cpu().clone().contiguous() for key, value in scorer.state_dict().items()}
+    weights = {key: value.detach().cpu().clone().contiguous() for key, value in scorer._stored_weights().items()}
     with atomic_path(path) as partial:
         partial.write_bytes(save(weights, {_HEADER_KEY: json.dumps(header)}))  # save_file would ignore the umask
 
 
-def read_canonicalizer(path: Path, scorer: Scorer | None) -> tuple[Scorer, dict[str, Any]]:
+def read_canonicalizer(path: Path, scorer: Scorer | None, backbone: str | None) -> tuple[Scorer, dict[str, Any]]:
     """The scorer with its weights, and the canonicalizer's other arguments."""
     if not path.is_file():
         raise InputError(f"There is no canonicalizer file {path}")
@@ -39,9 +39,9 @@ def read_canonicalizer(path: Path, scorer: Scorer | None) -> tuple[Scorer, dict[
             weights = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, ValueError) as error:
         raise InputError(f"{path} is not a saved canonicalizer, or is damaged") from error
-    if header.get("version") != _FORMAT_VERSION:
+    if header.get("version") not in range(1, _FORMAT_VERSION + 1):
         raise InputError(
-            f"{path} has format {header.get('version')}, but this mmcanon reads format {_FORMAT_VERSION}: "
+            f"{path} has format {header.get('version')}, but this mmcanon reads formats up to {_FORMAT_VERSION}: "
             "upgrade mmcanon"
         )
     if scorer is None:
@@ -50,13 +50,16 @@ def read_canonicalizer(path: Path, scorer: Scorer | None) -> tuple[Scorer, dict[
             raise InputError(
                 f"{path} holds only the weights of its {header['scorer']}: build one, and pass it as scorer"
             )
-        scorer = kind(**header["arguments"])
+        if backbone is not None and kind is not scorers.FeatureScorer:
+            raise InputError(f"{path} holds all the weights of its {header['scorer']}, and takes no backbone")
+        scorer = kind(**header["arguments"] | ({} if backbone is None else {"backbone": backbone}))
     try:
-        scorer.load_state_dict(weights)
+        scorer._load_stored_weights(weights)
     except RuntimeError as error:
         raise InputError(f"{path} does not fit this scorer: {str(error).splitlines()[1].strip()[:200]}") from error
     return scorer, header["options"]
 
 
 def _shipped(name: str) -> type[Scorer] | None:
-    return getattr(scorers, name) if name in scorers.__all__ else None
+    kind = getattr(scorers, name) if name in scorers.__all__ else object
+    return kind if issubclass(kind, Scorer) else None

@@ -47,6 +47,33 @@ def match_poses(batches: Iterable[Tensor]) -> Pose:
     return _axis_of_symmetry(spectra, found) @ found
 
 
+class LookAlikes:
+    """How the subjects of similar pictures are turned against each other, as a witness for poses found otherwise."""
+
+    def __init__(self) -> None:
+        self._spectra: list[Tensor] = []
+
+    def add(self, images: Tensor) -> None:
+        # The middle alone, since further out the background would outvote the subject.
+        square = middle_square(images)
+        margin = round(0.15 * square.shape[-1])
+        self._spectra.append(_spectra(square[..., margin : -margin or None, margin : -margin or None]).cpu())
+
+    def agreement(self, poses: Pose, step: float = 0) -> tuple[float, float]:
+        """The share of look-alike pairs that these poses bring together, and the share that the best poses would.
+
+        `step` is the distance between the poses' possible angles in degrees, if they are not continuous.
+        """
+        turns = _turns_between_neighbours(torch.cat(self._spectra))
+        pairs = turns.tocoo()
+
+        def share(phases: np.ndarray, degrees: float) -> float:
+            gaps = np.angle(pairs.data * phases[pairs.row].conj() * phases[pairs.col], deg=True)
+            return float((abs(gaps) <= degrees).mean())
+
+        return share(np.exp(1j * poses.angle.numpy()), 20 + step * 0.75), share(_leading_phases(turns), 20)
+
+
 def _spectra(images: Tensor) -> Tensor:
     """(n, 2 * radii, frequencies): how edges run against each ring, as Fourier series of unit norm.
 

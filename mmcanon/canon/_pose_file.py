@@ -1,12 +1,15 @@
-"""`poses.csv`: how each image of a folder is turned, in a form that people can correct."""
+"""`poses.csv`: how each image of a folder is posed, in a form that people can correct."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mmcanon.errors import InputError
-from mmcanon.files import Line, read_csv, write_csv
+from mmcanon.files import Line, Row, read_csv, write_csv
 from mmcanon.geometry import Pose
+
+_DECIMALS = {"angle": 2, "scale": 4, "shift_x": 4, "shift_y": 4}
+_MIRROR_WORDS = {"": False, "0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,23 @@ class PoseRow:
     scale: float
     confidence: float | None
     dataset: int | None
+    shift: tuple[float, float] = (0.0, 0.0)
+    mirror: bool = False
+
+    @property
+    def parts(self) -> tuple[float, float, tuple[float, float], bool]:
+        """The arguments of `Pose.from_degrees`."""
+        return self.degrees, self.scale, self.shift, self.mirror
+
+
+def pose_cells(poses: Pose, confidence: Sequence[float] | None) -> dict[str, Sequence[object]]:
+    """Rounded columns for a table. Shift and mirror follow the confidence, and only if a pose uses them."""
+    cells: dict[str, Sequence[object]] = {
+        name: [round(value, _DECIMALS.get(name, 0)) + 0 for value in column.tolist()]  # adding 0 turns -0.0 into 0.0
+        for name, column in poses.columns().items()
+    }
+    certainty = [""] * len(poses) if confidence is None else [round(value, 4) for value in confidence]
+    return {"angle": cells["angle"], "scale": cells["scale"], "confidence": certainty} | cells
 
 
 def write_poses(
@@ -28,12 +48,7 @@ def write_poses(
     confidence: Sequence[float] | None = None,
     datasets: Sequence[int] | None = None,
 ) -> None:
-    columns: dict[str, Sequence[object]] = {
-        "path": paths,
-        "angle": [round(degrees, 2) + 0.0 for degrees in poses.degrees.tolist()],  # adding 0.0 turns -0.0 into 0.0
-        "scale": [round(scale, 4) for scale in poses.scale.tolist()],
-        "confidence": [""] * len(paths) if confidence is None else [round(value, 4) for value in confidence],
-    }
+    columns = {"path": paths, **pose_cells(poses, confidence)}
     if datasets is not None:
         columns["dataset"] = datasets
     write_csv(file, list(columns), zip(*columns.values(), strict=True))
@@ -50,14 +65,18 @@ def read_poses(file: Path) -> list[PoseRow]:
             row.number("scale", default=1.0),
             row.number("confidence") if row.text("confidence").strip() else None,
             int(row.text("dataset")) if row.text("dataset").strip().isdecimal() else None,
+            (row.number("shift_x", default=0.0), row.number("shift_y", default=0.0)),
+            _is_mirrored(row),
         )
         # These are what a spreadsheet makes of "-12.34" and "1.0625" where the point separates thousands.
         if abs(pose.degrees) > 360:
             raise row.line.error(f"the angle must lie between -360 and 360 degrees, found {pose.degrees:g}")
         if not 0.01 <= pose.scale <= 100:
             raise row.line.error(f"the scale must lie between 0.01 and 100, found {pose.scale:g}")
+        if abs(far := max(pose.shift, key=abs)) > 10:
+            raise row.line.error(f"a shift is a share of the image's shorter side, such as 0.25, found {far:g}")
         first = found.setdefault((pose.dataset, pose.path), pose)
-        if (first.degrees, first.scale) != (pose.degrees, pose.scale):
+        if first.parts != pose.parts:
             raise row.line.error(f"{pose.path} has another pose in line {first.line.number}")
     if not found:
         raise InputError(f"{file} lists no images")
@@ -65,4 +84,13 @@ def read_poses(file: Path) -> list[PoseRow]:
 
 
 def poses_of(rows: Sequence[PoseRow]) -> Pose:
-    return Pose.from_degrees([row.degrees for row in rows], [row.scale for row in rows])
+    return Pose.from_degrees(*zip(*(row.parts for row in rows), strict=True))
+
+
+def _is_mirrored(row: Row) -> bool:
+    word = row.text("mirror").strip().lower()
+    if word in _MIRROR_WORDS:
+        return _MIRROR_WORDS[word]
+    if (number := row.number("mirror")) not in (0, 1):
+        raise row.line.error(f"the mirror must be 0 or 1, found {number:g}")
+    return bool(number)

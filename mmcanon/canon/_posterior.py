@@ -18,12 +18,18 @@ class Posterior:
 
     Bin k of `logits`, (n, bins) or (n, scales, bins), stands for the angle `origin + k * 360 / bins` degrees. If
     `continuous`, the bins sample a density over all angles; otherwise they are the only angles there are.
-    `log_probabilities` are those of the angles, whatever the scale.
+    `log_probabilities` are those of the angles, whatever the scale. `place` gives each pose its shift, size and mirror.
     """
 
     def __init__(
-        self, logits: Tensor, continuous: bool = True, origin: Pose | None = None, scales: Sequence[float] = (1.0,)
+        self,
+        logits: Tensor,
+        continuous: bool = True,
+        origin: Pose | None = None,
+        scales: Sequence[float] = (1.0,),
+        place: Pose | None = None,
     ) -> None:
+        self._scales, self._place = scales, place
         bins = logits.shape[-1]
         by_scale = logits.float().reshape(-1, len(scales), bins)
         self._joint = by_scale.flatten(1).log_softmax(dim=1).view_as(by_scale)
@@ -52,9 +58,23 @@ class Posterior:
             best = self.angles.gather(1, best_bin)
             offsets = Pose(self.angles - best).angle
             pose, mass = self._around(best[:, 0], offsets)
+            if self._place is not None:
+                pose = self._place.replace(angle=pose.angle, scale=pose.scale * self._place.scale)
             found.append((pose, mass * is_free.gather(1, best_bin)[:, 0]))
             is_free = is_free & (offsets.abs() > 2 * _WINDOW - 1e-4)
         return found
+
+    def in_turns(self, count: int) -> "Posterior":
+        """The belief about which multiple of 360 / `count` degrees is nearest."""
+        offsets = self.angles[:, None, None] - (torch.arange(count).to(self.angles) * math.tau / count)[:, None]
+        # A soft window: wide enough for a tilted subject, and narrow enough to use that most photos are level.
+        logits = (self._joint[:, :, None] + count**2 * (offsets.cos() - 1)).logsumexp(dim=3)
+        return Posterior(logits, False, None, self._scales, self._place)
+
+    def odds_of_a_turn(self) -> Tensor:
+        """The logarithm of how much likelier each image's best angle is than no turn at all."""
+        upright = (_nearest_to_zero(self.angles, self.step) * self.log_probabilities).sum(dim=1)
+        return self.log_probabilities.amax(dim=1) - upright
 
     def _around(self, best: Tensor, offsets: Tensor) -> tuple[Pose, Tensor]:
         if self.continuous:

@@ -12,7 +12,8 @@ from torch import Tensor
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
+_STORED_PARTS = ("angle", "scale", "shift", "mirror")  # version 1 has the first two
 
 
 class PoseTable:
@@ -26,34 +27,33 @@ class PoseTable:
             raise ValueError("The keys of a pose table must be distinct")
         # One compressed string: a million of them would be slow to send to workers and to save.
         self._packed_keys = zlib.compress(json.dumps(list(keys)).encode(), level=1)
-        self._angle = torch.zeros(len(keys)).share_memory_()
-        self._scale = torch.ones(len(keys)).share_memory_()
+        self._poses = Pose(torch.zeros(len(keys))).as_tensor().share_memory_()
 
     def __len__(self) -> int:
-        return len(self._angle)
+        return len(self._poses)
 
     def __getitem__(self, rows: Any) -> Pose:
         """A copy of the poses in these rows; `table[:]` gives all."""
-        return Pose(self._angle[rows], self._scale[rows].clone())
+        return Pose.from_tensor(self._poses[rows].clone())
 
     def keys(self) -> list[str]:
         return _unpack(self._packed_keys)
 
     def compose(self, rows: Tensor, found: Pose) -> None:
         """Record that these samples, as the table now aligns them, were found in these poses."""
-        total = self[rows] @ found
-        self._angle[rows], self._scale[rows] = total.angle, total.scale
+        self._poses[rows] = (self[rows] @ found.to("cpu")).as_tensor()
 
     def state_dict(self) -> dict[str, Any]:
         """Plain tensors and numbers, which load with `weights_only=True`."""
         keys = torch.from_numpy(np.frombuffer(self._packed_keys, dtype=np.uint8).copy())
-        return {"version": _FORMAT_VERSION, "keys": keys, "angle": self._angle.clone(), "scale": self._scale.clone()}
+        poses = self[:]
+        parts = {name: getattr(poses, name).clone(memory_format=torch.contiguous_format) for name in _STORED_PARTS}
+        return {"version": _FORMAT_VERSION, "keys": keys, **parts}
 
     @classmethod
     def from_state_dict(cls, state: Mapping[str, Any]) -> "PoseTable":
         table = cls(_stored_keys(state))
-        table._angle.copy_(state["angle"])
-        table._scale.copy_(state["scale"])
+        table._poses.copy_(_stored_poses(state))
         return table
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -66,15 +66,18 @@ class PoseTable:
                 f"and {len(gone)} of its samples are not here (such as {(new + gone)[0]})"
             )
         rows = torch.tensor([stored_rows[key] for key in keys])
-        self._angle.copy_(state["angle"].cpu()[rows])
-        self._scale.copy_(state["scale"].cpu()[rows])
+        self._poses.copy_(_stored_poses(state)[rows])
+
+
+def _stored_poses(state: Mapping[str, Any]) -> Tensor:
+    return Pose(**{name: state[name].cpu() for name in _STORED_PARTS if name in state}).as_tensor()
 
 
 def _stored_keys(state: Mapping[str, Any]) -> list[str]:
-    if state.get("version") != _FORMAT_VERSION:
+    if state.get("version") not in range(1, _FORMAT_VERSION + 1):
         raise InputError(
-            f"This pose table has format {state.get('version')}, but this mmcanon reads format {_FORMAT_VERSION}: "
-            "upgrade mmcanon"
+            f"This pose table has format {state.get('version')}, but this mmcanon reads formats up to "
+            f"{_FORMAT_VERSION}: upgrade mmcanon"
         )
     return _unpack(state["keys"].cpu().numpy().tobytes())
 

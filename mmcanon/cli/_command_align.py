@@ -13,7 +13,11 @@ if TYPE_CHECKING:
     from mmcanon.align import Outcome, Settings
 
 _NAMED = 20
-_TRAINING_OPTIONS = ("scorer", "scale", "epochs", "seed")
+_TRAINING_OPTIONS = ("scorer", "scale", "epochs", "seed", "upright", "anchors")
+_UPRIGHTS = {
+    "photo": "Upright is the way up that most photos have. To turn the subjects to one pose, add --upright subject.",
+    "subject": "Upright is a common pose of the subjects. To keep the photos' own way up, add --upright photo.",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,10 +28,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--canonicalizer", type=Path, metavar="FILE", help="apply an earlier run's (or give its DIR); trains nothing"
     )
     parser.add_argument(
-        "--scorer", choices=["polar", "pretrained"], help="pretrained is for cluttered photos (default: polar)"
+        "--scorer",
+        choices=["auto", "features", "polar", "pretrained"],
+        help="auto, the default, is features, or polar if the backbone's weights cannot be fetched",
     )
-    parser.add_argument("--scale", action="store_true", default=None, help="also bring subjects to one size")
-    parser.add_argument("--epochs", type=int, metavar="N", help="train for more or fewer epochs")
+    parser.add_argument(
+        "--upright",
+        choices=["auto", "photo", "subject"],
+        help="keep the way up that most photos have, or bring the subjects to a common pose (default: auto)",
+    )
+    parser.add_argument("--anchors", type=Path, metavar="CSV", help="a few known angles, in columns path and angle")
+    parser.add_argument("--centre", action="store_true", help="also move each subject to the middle and enlarge it")
+    parser.add_argument("--turns", type=int, metavar="N", help="turn only by multiples of 360 / N degrees, such as 4")
+    parser.add_argument("--min-confidence", type=float, metavar="P", help="leave less certain photos as they are")
+    parser.add_argument(
+        "--backbone", metavar="NAME", help="a timm model or a folder of weights (default: DINOv2-small)"
+    )
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    parser.add_argument("--scale", action="store_true", default=None, help="find sizes too, with the polar scorer")
+    parser.add_argument("--epochs", type=int, metavar="N", help="train for more or fewer epochs, or rounds of features")
     parser.add_argument("--seed", type=int, metavar="N", help="default: 0")
     parser.add_argument("--overwrite", action="store_true", help="replace the results that DIR holds")
 
@@ -41,7 +60,12 @@ def run(arguments: argparse.Namespace) -> None:
     settings, console = _settings(arguments), Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         outcome = align_folder(
-            settings, arguments.out.expanduser(), arguments.write_images, arguments.overwrite, progress
+            settings,
+            arguments.out.expanduser(),
+            arguments.write_images,
+            arguments.overwrite,
+            progress,
+            arguments.device,
         )
     _tell(outcome, arguments.write_images)
 
@@ -55,12 +79,20 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         raise InputError(f"--epochs must be 1 or more, not {arguments.epochs}")
     if not 0 <= training.get("seed", 0) < 2**32:
         raise InputError(f"--seed must lie between 0 and {2**32 - 1}, not {arguments.seed}")
+    if arguments.turns is not None and not 2 <= arguments.turns <= 72:
+        raise InputError(f"--turns must lie between 2 and 72, not {arguments.turns}")
+    if arguments.min_confidence is not None and not 0 <= arguments.min_confidence <= 1:
+        raise InputError(f"--min-confidence must lie between 0 and 1, not {arguments.min_confidence}")
+    options = {name: getattr(arguments, name) for name in ("centre", "turns", "min_confidence", "backbone")}
     if arguments.canonicalizer is None:
-        return Settings(arguments.source.expanduser(), **training)
+        anchors = {"anchors": arguments.anchors and arguments.anchors.expanduser()}
+        return Settings(arguments.source.expanduser(), **{"scorer": "auto"} | training | anchors | options)
     if training:
         raise InputError(f"--{next(iter(training))} is for training, and with --canonicalizer nothing is trained")
     given = arguments.canonicalizer.expanduser()
-    return Settings(arguments.source.expanduser(), canonicalizer=given / CANONICALIZER if given.is_dir() else given)
+    return Settings(
+        arguments.source.expanduser(), canonicalizer=given / CANONICALIZER if given.is_dir() else given, **options
+    )
 
 
 def _tell(outcome: Outcome, wrote_images: bool) -> None:
@@ -69,8 +101,9 @@ def _tell(outcome: Outcome, wrote_images: bool) -> None:
         print(f"Left out: {name if name.isprintable() else ascii(name)} {fault}", file=sys.stderr)
     if len(outcome.unreadable) > _NAMED:
         print(f"Left out: {len(outcome.unreadable) - _NAMED} more, which the report lists", file=sys.stderr)
-    if outcome.doubts:
-        print(f"The poses did not settle: {'; '.join(outcome.doubts)}.", file=sys.stderr)
+    print(f"{outcome.verdict} {outcome.advice}".strip(), file=sys.stdout if outcome.verdict.found else sys.stderr)
+    if outcome.upright is not None and outcome.verdict.found is not False:
+        print(_UPRIGHTS[outcome.upright])
     print(f"Poses of {outcome.count} images: {results.poses}{' (kept as it was)' if outcome.kept_poses else ''}")
     print(f"Report: {results.report}")
     print(f"Canonicalizer: {results.canonicalizer}")

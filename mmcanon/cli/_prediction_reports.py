@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from mmcanon.canon._pose_file import pose_cells
 from mmcanon.errors import InputError
 from mmcanon.files import atomic_path, read_csv, read_image, write_csv
 from mmcanon.files._point_labels import PREDICTIONS_MARK
+from mmcanon.geometry import Pose
 from mmcanon.reports import Panel, draw_heads, save_panels
 
 _HEADERS = {
@@ -43,15 +45,13 @@ class ClassReport:
 
     def __init__(self, classes: Sequence[str]) -> None:
         self._classes = classes
-        self._rows: dict[Path, list[list[object]]] = {}
+        self._answers: dict[Path, Sequence[tuple[object, object]]] = {}
+        self._poses: dict[Path, tuple[Pose, float]] = {}
 
     def add(self, image: Path, sample: Any) -> None:
-        pose: list[object] = ["", "", ""]
+        self._answers[image] = self._labels(sample) or [("", "")]
         if "pred_pose" in sample:
-            degrees, scale = sample.pred_pose.degrees.item(), sample.pred_pose.scale.item()
-            pose = [round(degrees, 2), round(scale, 4), round(sample.pose_confidence, 4)]
-        labels: Sequence[tuple[object, object]] = self._labels(sample) or [("", "")]
-        self._rows[image] = [[image, name, score, *pose] for name, score in labels]
+            self._poses[image] = sample.pred_pose, sample.pose_confidence
 
     def draw(self, image: Path, sample: Any, target: Path) -> None:
         caption = ", ".join(f"{score:.0%} {name}" for name, score in self._labels(sample))
@@ -62,8 +62,14 @@ class ClassReport:
         save_panels(target, panels, len(panels))
 
     def write(self, out: Path) -> str:
-        _write(out / "labels.csv", (row for rows in self._rows.values() for row in rows))
-        return f"Classified {len(self._rows)} images. See {out / 'labels.csv'}"
+        cells: dict[str, Sequence[object]] = dict.fromkeys(_HEADERS["labels.csv"][3:], [""] * len(self._answers))
+        if self._poses:
+            poses, confidence = zip(*self._poses.values(), strict=True)
+            cells = pose_cells(Pose.cat(poses), confidence)
+        images = zip(self._answers.items(), *cells.values(), strict=True)
+        rows = ([image, *answer, *pose] for (image, answers), *pose in images for answer in answers)
+        write_csv(out / "labels.csv", [*_HEADERS["labels.csv"][:3], *cells], rows)
+        return f"Classified {len(self._answers)} images. See {out / 'labels.csv'}"
 
     def _labels(self, sample: Any) -> list[tuple[str | int, float]]:
         return [

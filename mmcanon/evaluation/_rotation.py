@@ -101,19 +101,17 @@ def summarise(degrees: list[float], passes: list[Pass]) -> RotationResult:
 def one_pass(predict: Callable[[Any], Tensor | Prediction], batches: Iterable[tuple[Any, Tensor]]) -> Pass:
     answers: list[int] = []
     labels: list[int] = []
-    angles: list[float] = []
-    scales: list[float] = []
+    poses = [Pose([])]
     for images, batch_labels in batches:
         output = predict(images)
         scores, pose = output if isinstance(output, Prediction) else Prediction(output)
         answers += torch.as_tensor(scores).argmax(dim=1).tolist()
         labels += torch.as_tensor(batch_labels).tolist()
         if pose is not None:
-            angles += pose.angle.tolist()
-            scales += pose.scale.tolist()
+            poses.append(pose.to("cpu"))
     if not answers:
         raise InputError("The test set is empty")
-    return Pass(torch.tensor(answers), torch.tensor(labels), Pose(angles, scales))
+    return Pass(torch.tensor(answers), torch.tensor(labels), Pose.cat(poses))
 
 
 def percent(hits: Tensor) -> float:

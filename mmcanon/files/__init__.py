@@ -1,7 +1,7 @@
 """Internal: reading files as users save them, and writing them so that a crash loses nothing."""
 
 from ._atomic import atomic_path, write_json, write_text
-from ._csv import read_csv, write_csv
+from ._csv import Row, read_csv, write_csv
 from ._folders import class_folders, image_files
 from ._image_check import image_fault
 from ._images import read_image
@@ -13,6 +13,7 @@ from ._splits import held_out, split_folders
 
 __all__ = [
     "Line",
+    "Row",
     "atomic_path",
     "class_folders",
     "file_generator",

@@ -6,7 +6,7 @@ Integer coordinates are pixel centres, x runs right and y down, and sizes are (h
 
 from ._crowd import crowd_mobius
 from ._distributions import CropDistribution, MobiusDistribution
-from ._frechet import Spread, frechet_spread, scale_spread
+from ._frechet import Spread, frechet_spread, scale_spread, shift_spread
 from ._labels import Labels
 from ._mask import disc
 from ._mobius import Mobius
@@ -25,4 +25,5 @@ __all__ = [
     "disc",
     "frechet_spread",
     "scale_spread",
+    "shift_spread",
 ]

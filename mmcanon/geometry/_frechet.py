@@ -1,4 +1,4 @@
-"""Mean and variance of poses: of angles along the circle, and of scales as ratios."""
+"""Mean and variance of poses: of angles along the circle, of scales as ratios, and of shifts."""
 
 import math
 from typing import NamedTuple
@@ -38,3 +38,11 @@ def scale_spread(poses: Pose) -> Spread:
     if logs.numel() == 0:
         raise ValueError("The mean of no poses is undefined")
     return Spread(logs.mean().exp().item(), logs.var(correction=0).item())
+
+
+def shift_spread(poses: Pose) -> Spread:
+    """The length of the poses' mean shift, and their mean squared distance from it, in shorter sides of the image."""
+    shifts = poses.shift.detach().cpu().double().reshape(-1, 2)
+    if len(shifts) == 0:
+        raise ValueError("The mean of no poses is undefined")
+    return Spread(shifts.mean(dim=0).norm().item(), shifts.var(dim=0, correction=0).sum().item())

@@ -11,6 +11,7 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
 from mmpretrain.models import ImageClassifier
 
+from mmcanon.canon._device import usable_device as named_device
 from mmcanon.errors import InputError
 from mmcanon.mm._classes import count_classes, use_trained_classes
 from mmcanon.mm._weights import load_weights, read_checkpoint
@@ -39,7 +40,4 @@ def trained_classifier(config: Config, checkpoint: str) -> tuple[Any, Sequence[s
 
 def usable_device(device: str | None) -> torch.device:
     """The one named or, by default, the best there is."""
-    try:
-        return torch.empty(0, device=device or get_device()).device
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(f"Cannot use the device {device!r}: {str(error).splitlines()[0]}") from error
+    return named_device(device or get_device())

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from mmcanon import __version__
 from mmcanon.canon import EscnnScorer
 from mmcanon.errors import InputError
+from mmcanon.geometry import Pose
 from mmcanon.mm._building import trained_classifier
 from mmcanon.mm._config import leaf_configs
 from mmcanon.mm.compat._traceable_swin import free_batch_size
@@ -31,6 +32,10 @@ _OUTPUTS = {
     "scale": "(batch,): how far it is enlarged",
     "confidence": "(batch,): in that pose, from 0 to 1",
 }
+_PLACE_OUTPUTS = {
+    "shift": "(batch, 2): how far right of and below the centre the subject is, as a share of the shorter side",
+    "mirror": "(batch,): 1 if the image is mirrored, else 0",
+}
 
 
 class Deployed(nn.Module):
@@ -42,7 +47,9 @@ class Deployed(nn.Module):
         super().__init__()
         self.model = model
         self.shape = tuple(shape)
-        self.outputs = list(_OUTPUTS) if isinstance(model, CanonClassifier) else ["scores"]
+        self.outputs = ["scores"]
+        if isinstance(model, CanonClassifier):
+            self.outputs = [*_OUTPUTS, *(_PLACE_OUTPUTS if model.canonicalizer.scorer.locates else ())]
         self._preprocessing = [_in_words(step) for step in steps[loading_steps(steps) : -1]]
         self._carries_bgr = loading_steps(steps) > 0  # files load as BGR, but datasets that hold pixels hold RGB
         self._classes = None if classes is None else list(classes)
@@ -55,14 +62,13 @@ class Deployed(nn.Module):
         candidates = model.canonicalizer.candidates(inputs, model.top_poses)
         scores = torch.stack([self._scores(model._features(inputs, pose)) for pose, _ in candidates])
         weights = torch.stack([confidence for _, confidence in candidates])[..., None]
-        pose, confidence = candidates[0]
-        return (weights * scores).sum(dim=0) / weights.sum(dim=0), pose.degrees, pose.scale, confidence
+        return (weights * scores).sum(dim=0) / weights.sum(dim=0), *self._pose_outputs(*candidates[0])
 
     def reference(self, images: Tensor) -> list[Tensor]:
         """The same outputs, by MMPretrain's own route."""
         samples = self.model.test_step(self._as_packed(images))
         rows = [
-            (sample.pred_score, sample.pred_pose.degrees, sample.pred_pose.scale, torch.tensor(sample.pose_confidence))
+            (sample.pred_score, *self._pose_outputs(sample.pred_pose, torch.tensor(sample.pose_confidence)))
             if "pred_pose" in sample
             else (sample.pred_score,)
             for sample in samples
@@ -78,9 +84,13 @@ class Deployed(nn.Module):
             "input": f"images, float32 (batch, {', '.join(map(str, self.shape))}), {colours} from 0 to 255",
             "size": list(self.shape[1:]),
             "preprocessing": ["Turn the image upright by its EXIF orientation", *self._preprocessing],
-            "outputs": {name: _OUTPUTS[name] for name in self.outputs},
+            "outputs": {name: (_OUTPUTS | _PLACE_OUTPUTS)[name] for name in self.outputs},
             "classes": self._classes,
         }
+
+    def _pose_outputs(self, pose: Pose, confidence: Tensor) -> tuple[Tensor, ...]:
+        place = (pose.shift, pose.mirror.float()) if "shift" in self.outputs else ()
+        return pose.degrees, pose.scale, confidence, *place
 
     def _as_packed(self, images: Tensor) -> dict[str, Tensor]:
         return {"inputs": images.flip(1) if self._carries_bgr else images}

@@ -19,7 +19,7 @@ from mmcanon.files import atomic_path
 
 from ._deployed import Deployed
 
-_TOLERANCES = {"scores": 1e-3, "angle": 0.1, "scale": 1e-3, "confidence": 1e-3}
+_TOLERANCES = {"scores": 1e-3, "angle": 0.1, "scale": 1e-3, "confidence": 1e-3, "shift": 1e-3, "mirror": 0}
 _ONNX_PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 _ONNX_OPSET = 18  # the first whose Resize can antialias
 

@@ -21,4 +21,5 @@ def as_picture(inputs: Tensor, model: nn.Module) -> np.ndarray:
 def caption(pose: Pose) -> str:
     """A single pose in a few characters."""
     scale = pose.scale.item()
-    return f"{round(pose.degrees.item()):+}°" + ("" if scale == 1 else f" x{scale:.2f}")
+    extras = ("" if scale == 1 else f" x{scale:.2f}") + (" mirrored" if pose.mirror else "")
+    return f"{round(pose.degrees.item()):+}°{extras}"

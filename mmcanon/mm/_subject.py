@@ -53,8 +53,7 @@ class Subject:
         scores = torch.stack([sample.pred_score for sample in samples]).cpu()
         if "pred_pose" not in samples[0]:
             return Prediction(scores)
-        poses = [sample.pred_pose for sample in samples]
-        return Prediction(scores, Pose([pose.angle.item() for pose in poses], [pose.scale.item() for pose in poses]))
+        return Prediction(scores, Pose.cat([sample.pred_pose for sample in samples]))
 
     def batches(self, change: Callable[[list[Step]], list[Step]]) -> Iterator[tuple[Tensor, Tensor]]:
         """The images and labels of the test set, in order, through its pipeline as `change` rewrites it."""
@@ -77,16 +76,15 @@ class Subject:
     def alignment_examples(self, count: int = 100) -> tuple[list[np.ndarray], list[np.ndarray], Pose] | None:
         """Seeded random test images, the same once aligned, and their poses. None without a canonicalizer."""
         picks = np.random.default_rng(0).permutation(len(self.dataset))[:count].tolist()
-        before, after, angles, scales = [], [], [], []
+        before, after, poses = [], [], []
         for image in (self.dataset[index]["inputs"] for index in picks):
             pose = self.predict(image[None]).pose
             if pose is None:
                 return None
             before.append(as_picture(image, self.model))
             after.append(pose.inverse().warp_image(before[-1]))
-            angles.append(pose.angle.item())
-            scales.append(pose.scale.item())
-        return before, after, Pose(angles, scales)
+            poses.append(pose)
+        return before, after, Pose.cat(poses)
 
 
 @dataclass

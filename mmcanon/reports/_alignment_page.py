@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
+from mmcanon.canon import Verdict
 from mmcanon.files import write_text
 from mmcanon.geometry import Pose, disc, frechet_spread
 
@@ -41,10 +42,11 @@ class Findings:
     most_turned: Sequence[Example]
     least_certain: Sequence[Example]
     unreadable: Mapping[str, str]
-    doubts: list[str]
+    verdict: Verdict
+    at_random: Sequence[Example]
 
 
-def save_alignment_page(path: Path, findings: Findings) -> None:
+def save_alignment_page(path: Path, findings: Findings, advice: str) -> None:
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -53,6 +55,7 @@ def save_alignment_page(path: Path, findings: Findings) -> None:
         **vars(findings),
         turned=int((findings.before.degrees.abs() > _TURNED_DEGREES).sum()),
         turned_degrees=_TURNED_DEGREES,
+        advice=advice,
         spread=frechet_spread,
     )
     write_text(path, page.encode(errors="backslashreplace").decode())  # a file name need not be UTF-8

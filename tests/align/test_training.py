@@ -3,7 +3,8 @@ import io
 import numpy as np
 import torch
 
-from mmcanon.align._training import VIEW_SIZE, Training
+from mmcanon.align._training import Training
+from mmcanon.align._views import VIEW_SIZE
 from mmcanon.evaluation._specimens import draw_specimen
 from mmcanon.geometry import Pose
 

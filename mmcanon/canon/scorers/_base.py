@@ -3,14 +3,21 @@
 import inspect
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import disc
+from mmcanon.geometry import Pose, disc
+
+
+class Reading(NamedTuple):
+    """A scorer's logits and, if it finds them, each subject's shift, size and mirroring, as poses without a turn."""
+
+    logits: Tensor
+    place: Pose | None = None
 
 
 class Scorer(nn.Module):
@@ -22,10 +29,13 @@ class Scorer(nn.Module):
     With several `scales`, which rise by a constant factor, the logits are (n, scales, bins), and row s says that the
     image is also enlarged by `scales[s]`.
 
+    A scorer that also finds where the subject is, or whether it is mirrored, sets `locates` and overrides `read`.
+
     For a scorer to export with any batch size, `score` must write `views.shape[0]`: `len(views)` is traced as fixed.
     """
 
     needs_copies = False  # true of a scorer that is not equivariant by its build, and so learns to be
+    locates = False
     _disc: Tensor
     _given: tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -48,6 +58,10 @@ class Scorer(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.score(round_view(images, self._disc))
 
+    def read(self, images: Tensor) -> Reading:
+        """All that the scorer finds in (n, channels, h, w) images."""
+        return Reading(self(images))
+
     def score(self, views: Tensor) -> Tensor:
         """The logits of (n, channels, input_size, input_size) views that are zero outside their disc."""
         raise NotImplementedError
@@ -57,6 +71,13 @@ class Scorer(nn.Module):
         bound = inspect.signature(self.__init__).bind(*self._given[0], **self._given[1])  # type: ignore[misc]
         bound.apply_defaults()
         return dict(bound.arguments)
+
+    def _stored_weights(self) -> dict[str, Tensor]:
+        """What a canonicalizer file holds."""
+        return self.state_dict()
+
+    def _load_stored_weights(self, weights: dict[str, Tensor]) -> None:
+        self.load_state_dict(weights)
 
 
 def middle_square(images: Tensor) -> Tensor:

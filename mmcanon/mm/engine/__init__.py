@@ -7,6 +7,7 @@ from ._bypass_hook import BypassHook
 from ._preflight_hook import PreflightHook
 from ._resume_hook import ResumeHook
 from ._runner import Runner
+from ._verdict_hook import VerdictHook
 
 __all__ = [
     "AtomicCheckpointHook",
@@ -16,4 +17,5 @@ __all__ = [
     "PreflightHook",
     "ResumeHook",
     "Runner",
+    "VerdictHook",
 ]

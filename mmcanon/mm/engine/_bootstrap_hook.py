@@ -10,10 +10,12 @@ from mmengine.dataset import Compose
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
+from torch import Tensor
 
 from mmcanon.canon import BootstrapRound, PoseTable, RoundReport
+from mmcanon.canon.fitting import UPRIGHTS
 from mmcanon.errors import InputError
-from mmcanon.geometry import frechet_spread
+from mmcanon.geometry import Pose, frechet_spread
 from mmcanon.mm._pictures import as_picture, caption
 from mmcanon.mm.datasets._leaves import leaf_datasets
 from mmcanon.mm.models import CanonClassifier
@@ -23,8 +25,9 @@ from mmcanon.reports import save_before_after
 
 from ._access import bare_model
 from ._companions import add_companions
+from ._fitting import fit_and_align
 from ._scoring import match_all, plain_steps, score_all
-from ._seeding import seed_table
+from ._seeding import read_seeds
 from ._training_set import TrainingSet
 
 _SHEET_SAMPLES = 20
@@ -50,6 +53,9 @@ class BootstrapHook(Hook):
     Corrections add up in `table`, which the training pipeline applies to the original files and each
     checkpoint holds as `pose_table`. The defaults are the paper's.
 
+    A `FeatureScorer` has all its rounds before the first epoch, on features that are computed once. The classifier
+    then trains on the aligned images, with no scorer in its loop. Only `pipeline`, `poses` and `upright` apply to it.
+
     Args:
         interval: A round follows each epoch whose number, counted from 1, is a multiple of this.
         fraction: The share of samples that a round picks.
@@ -63,6 +69,8 @@ class BootstrapHook(Hook):
         match_first: Before training, turn each sample to match those most like it. Data whose poses are spread
             evenly needs this, since the prior then says nothing.
         poses: A `poses.csv` to start the table from, in place of matching. Images without a row start as they are.
+            For a `FeatureScorer`, its angles are anchors.
+        upright: For a `FeatureScorer`: `'photo'`, `'subject'` or `'auto'`, as in `fit_scorer`.
     """
 
     def __init__(
@@ -77,7 +85,11 @@ class BootstrapHook(Hook):
         max_scale: float = 1.5,
         match_first: bool = False,
         poses: str | Path | None = None,
+        upright: str = "auto",
     ) -> None:
+        if upright not in UPRIGHTS:
+            raise InputError(f"BootstrapHook: upright must be 'auto', 'photo' or 'subject', not {upright!r}")
+        self._upright = upright
         if rank_by not in ("total", "prior"):
             raise InputError(f"BootstrapHook: rank_by must be 'total' or 'prior', not {rank_by!r}")
         self._rank_by = rank_by
@@ -119,34 +131,46 @@ class BootstrapHook(Hook):
         # Weights given by `load_from` start a new run, perhaps on other data.
         if runner.epoch > 0 and self._stored_table is not None:
             self.table.load_state_dict(self._stored_table)
+        elif model.canonicalizer.is_fitted_first:
+            poses = fit_and_align(runner, self._samples, *self._seeds(runner, leaves), self._upright)
+            rows = torch.randperm(len(poses), generator=torch.Generator().manual_seed(0))
+            _save_sheet(runner, self._samples, rows, poses[rows], runner.epoch)
         elif self._poses is not None:
-            runner.logger.info(seed_table(self.table, leaves, Path(self._poses).expanduser()))
+            self.table.compose(*self._seeds(runner, leaves))
         elif runner.epoch == 0 and self._match_first:
             matched = match_all(model, self._samples, runner.train_dataloader)
             self.table.compose(torch.arange(len(matched)), matched)
             runner.logger.info(
                 f"Matched by likeness: the poses had variance {frechet_spread(matched).variance:.0f} deg^2"
             )
-        if not any(map(self._round_after, range(1, runner.max_epochs + 1))):
+        model.trains_on_aligned_images = model.canonicalizer.is_fitted_first
+        if not model.trains_on_aligned_images and not any(map(self._round_after, range(1, runner.max_epochs + 1))):
             runner.logger.warning(
                 f"BootstrapHook: no round falls within {runner.max_epochs} epochs. Lower its interval."
             )
 
     def after_train_epoch(self, runner: Runner) -> None:
         due = self._round_after(runner.epoch + 1)
-        if due is None or self._samples is None:
-            return
         model: Any = bare_model(runner)
+        if due is None or self._samples is None or model.trains_on_aligned_images:
+            return
         with runner.optim_wrapper.optim_context(model):  # in mixed precision, if training is
             scores = score_all(model, self._samples, runner.train_dataloader, prior_only=self._rank_by == "prior")
         scorer = model.canonicalizer.scorer
         report = due.apply(self.table, *scores, order=None if scorer.continuous else scorer.bins)
         _log(runner, report)
-        _save_sheet(runner, self._samples, report)
+        _save_sheet(runner, self._samples, report.rows, report.corrections, runner.epoch + 1)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         if self._samples is not None:
             checkpoint["pose_table"] = self.table.state_dict()
+
+    def _seeds(self, runner: Runner, leaves: Sequence[Any]) -> tuple[Tensor, Pose]:
+        if self._poses is None:
+            return torch.zeros(0, dtype=torch.long), Pose([])
+        rows, poses, line = read_seeds(self.table, leaves, Path(self._poses).expanduser())
+        runner.logger.info(line)
+        return rows, poses
 
     def _round_after(self, epoch: int) -> BootstrapRound | None:
         stage = [stage for stage in self._stages if stage.from_epoch <= epoch][-1]
@@ -176,6 +200,9 @@ def _log(runner: Runner, report: RoundReport) -> None:
     if scale_variance:
         figures |= {"scale_mean": scale, "scale_variance": scale_variance}
         scales = f", scales mean {scale:.2f} and log variance {scale_variance:.4f}"
+    if (shift := report.shift_spread).variance or report.mirrored:
+        figures |= {"shift_mean": shift.mean, "shift_variance": shift.variance, "mirrored": report.mirrored}
+        scales += f", shifts mean {shift.mean:.3f} and variance {shift.variance:.4f}, {report.mirrored:.0%} mirrored"
     runner.logger.info(
         f"Bootstrap after epoch {runner.epoch + 1}: predicted poses have Fréchet mean {mean:.1f} deg and variance "
         f"{variance:.0f} deg^2{scales}; "
@@ -185,12 +212,12 @@ def _log(runner: Runner, report: RoundReport) -> None:
 
 
 @master_only
-def _save_sheet(runner: Runner, samples: TrainingSet, report: RoundReport) -> None:
+def _save_sheet(runner: Runner, samples: TrainingSet, rows: Tensor, corrections: Pose, epoch: int) -> None:
     before, after, captions = [], [], []
-    for pick, row in enumerate(report.rows[:_SHEET_SAMPLES].tolist()):
-        now, correction = samples.table[row], report.corrections[pick]
+    for pick, row in enumerate(rows[:_SHEET_SAMPLES].tolist()):
+        now, correction = samples.table[row], corrections[pick]
         before.append(as_picture(samples.view(row, now @ correction.inverse())["inputs"], bare_model(runner)))
         after.append(as_picture(samples.view(row, now)["inputs"], bare_model(runner)))
         captions.append(caption(correction))
     if before:
-        save_before_after(Path(runner.work_dir, "bootstrap", f"epoch_{runner.epoch + 1}.png"), before, after, captions)
+        save_before_after(Path(runner.work_dir, "bootstrap", f"epoch_{epoch}.png"), before, after, captions)

@@ -22,8 +22,8 @@ class Runner(runner.Runner):
     """Chosen by `runner_type='mmcanon.Runner'`, which MMPretrain's own scripts honour too.
 
     It counts the classes where `model.head.num_classes` is None, runs under torchrun on CPUs, saves
-    checkpoints atomically, adds `PreflightHook`, `ResumeHook` and `BypassHook`, and refuses to test or resume
-    a checkpoint of another model.
+    checkpoints atomically, adds `PreflightHook`, `ResumeHook`, `BypassHook` and `VerdictHook`, and refuses to
+    test or resume a checkpoint of another model.
     """
 
     @classmethod

@@ -49,17 +49,17 @@ def score_all(
     batches = [range(start, min(start + size, len(samples))) for start in range(0, len(samples), size)]
     own = [list(rows) for rows in batches[rank::world_size]]
     loader = DataLoader(samples, batch_sampler=own, num_workers=like.num_workers, collate_fn=default_collate)
-    scores = torch.zeros(len(samples), 5)
+    scores = torch.zeros(len(samples), 3 + Pose().as_tensor().numel())
     was_training = model.training
     model.eval()
     for rows, batch in zip(own, loader, strict=True):
         scores[rows] = _score_batch(model, batch, prior_only).cpu()
     model.train(was_training)
     all_reduce(scores)
-    angle, scale, confidence, loss, visits = scores.unbind(dim=1)
+    confidence, loss, visits = scores[:, :3].unbind(dim=1)
     if not (visits == 1).all():
         raise RuntimeError("The processes disagree on the training set: some samples were scored twice or not at all")
-    return Pose(angle, scale), confidence, loss
+    return Pose.from_tensor(scores[:, 3:]), confidence, loss
 
 
 def match_all(model: CanonClassifier, samples: TrainingSet, like: DataLoader) -> Pose:
@@ -81,5 +81,5 @@ def _score_batch(model: CanonClassifier, batch: dict[str, Any], prior_only: bool
         loss = estimate.prior_loss
     else:
         estimate, loss = model.sample_losses(data["inputs"], data["data_samples"])
-    columns = [estimate.pose.angle, estimate.pose.scale, estimate.confidence, loss.float()]
-    return torch.stack([*columns, torch.ones_like(estimate.confidence)], dim=1)
+    visits = torch.ones_like(estimate.confidence)
+    return torch.column_stack([estimate.confidence, loss.float(), visits, estimate.pose.as_tensor()])

@@ -6,17 +6,19 @@ from pathlib import Path
 
 import torch
 from mmengine.dataset import BaseDataset
+from torch import Tensor
 
 from mmcanon.canon import PoseTable
 from mmcanon.canon._pose_file import PoseRow, poses_of, read_poses
 from mmcanon.errors import InputError
 from mmcanon.files import identity
+from mmcanon.geometry import Pose
 
 from ._training_set import image_folder
 
 
-def seed_table(table: PoseTable, leaves: Sequence[BaseDataset], file: Path) -> str:
-    """Enter the file's poses into the new table of these datasets, and return a line for the log."""
+def read_seeds(table: PoseTable, leaves: Sequence[BaseDataset], file: Path) -> tuple[Tensor, Pose, str]:
+    """The rows of these datasets' table that the file lists, their poses, and a line for the log."""
     listed, keys = read_poses(file), table.keys()
     folders = [Path(image_folder(leaf)).absolute() for leaf in leaves]
     images: list[dict[int, str]] = [{} for _ in leaves]
@@ -38,10 +40,10 @@ def seed_table(table: PoseTable, leaves: Sequence[BaseDataset], file: Path) -> s
             f"{file} lists none of the training images: it has paths like {listed[0].path}, "
             f"and they have paths like {keys[0].partition(':')[2]}"
         )
-    table.compose(torch.tensor(list(seeds)), poses_of(list(seeds.values())))
     unused = [pose.path for pose in listed if pose.line.number not in claimed]
     others = f" Its other {len(unused)} rows, such as {unused[0]}, are not training images." if unused else ""
-    return f"BootstrapHook: {file} gives the pose of {len(seeds)} of the {len(table)} training images.{others}"
+    line = f"BootstrapHook: {file} gives the pose of {len(seeds)} of the {len(table)} training images.{others}"
+    return torch.tensor(list(seeds)), poses_of(list(seeds.values())), line
 
 
 def _matches(paths: Mapping[int, str], listed: Mapping[str, PoseRow]) -> dict[int, PoseRow]:

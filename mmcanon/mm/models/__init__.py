@@ -3,7 +3,7 @@
 from mmcanon.canon import GroupResNet, PolarScorer, RotoScaleResNet, SteerableResNet
 from mmcanon.registry import MODELS
 
-from . import _escnn_scorer, _orbit_scorer  # noqa: F401
+from . import _escnn_scorer, _feature_scorer, _orbit_scorer  # noqa: F401
 from ._canon_classifier import CanonClassifier
 from ._canonicalizer_neck import CanonicalizerNeck
 from ._invariant_resnet import InvariantResNet

@@ -58,6 +58,8 @@ class CanonClassifier(ImageClassifier):
         if not isinstance(built, CanonicalizerNeck):
             raise InputError(f"canonicalizer must be a CanonicalizerNeck, not {type(built).__name__}: {RIGHT_FORM}")
         require_positive(top_poses=top_poses, classifier_size=1 if classifier_size is None else classifier_size)
+        if frozen_classifier and built.is_fitted_first:
+            raise InputError("With a FeatureScorer and a frozen classifier nothing is left to train: use mmcanon align")
         if frozen_classifier and built.prior_weight == 0:
             raise InputError("With a frozen classifier only the prior is left to learn from: prior_weight cannot be 0")
         self.canonicalizer = built
@@ -65,6 +67,7 @@ class CanonClassifier(ImageClassifier):
         self.classifier_size = classifier_size
         self.top_poses = top_poses
         self.frozen_classifier = frozen_classifier
+        self.trains_on_aligned_images = False  # set by the hook that aligns them
         self._is_bypassed = False
         for part in self._frozen_parts():
             part.requires_grad_(False).eval()
@@ -83,6 +86,10 @@ class CanonClassifier(ImageClassifier):
         return self._features(inputs, None if self._is_bypassed else self.canonicalizer.estimate(inputs).pose, stage)
 
     def loss(self, inputs: Tensor, data_samples: list[DataSample]) -> dict[str, Tensor]:
+        if self.trains_on_aligned_images:
+            return self.head.loss(self._features(inputs, None), data_samples)
+        if self.canonicalizer.is_fitted_first and not self.canonicalizer.scorer.is_fitted:
+            raise InputError("A FeatureScorer must be fitted: add dict(type='mmcanon.BootstrapHook') to custom_hooks")
         estimate = self.canonicalizer.estimate(inputs)
         losses = {} if self.frozen_classifier else self.head.loss(self._features(inputs, estimate.pose), data_samples)
         # MMEngine sums every entry with "loss" in its name, and logs the sum as "loss".

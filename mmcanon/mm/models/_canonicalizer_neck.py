@@ -7,7 +7,7 @@ from typing import Any
 from mmengine.registry import MODELS as ANY_MODELS
 from torch import Tensor
 
-from mmcanon.canon import Canonicalizer, Prior, Scorer
+from mmcanon.canon import Canonicalizer, FeatureScorer, Prior, Scorer
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from mmcanon.registry import MODELS
@@ -22,6 +22,8 @@ MISPLACED = f"CanonicalizerNeck turns images ahead of the backbone, so it cannot
 @MODELS.register_module()
 class CanonicalizerNeck(Canonicalizer):
     """The `canonicalizer=` of a `CanonClassifier`. See `Canonicalizer` and `Prior` for the other arguments.
+
+    A `FeatureScorer` does not learn along with the classifier: `BootstrapHook` fits it first.
 
     Args:
         scorer: A scorer, or its config. It may be left out if `pretrained` is given.
@@ -41,6 +43,8 @@ class CanonicalizerNeck(Canonicalizer):
         min_confidence: float = 0.0,
         mirror: bool = False,
         pretrained: str | None = None,
+        turns: int | None = None,
+        leave_alone: float = 1.0,
     ) -> None:
         if not 0 <= prior_weight < math.inf:
             raise InputError(f"CanonicalizerNeck: prior_weight must be 0 or more, not {prior_weight}")
@@ -48,18 +52,31 @@ class CanonicalizerNeck(Canonicalizer):
             raise InputError(f"CanonicalizerNeck: prior takes concentration and outlier_share, not {min(unknown)}")
         built: Any = ANY_MODELS.build(scorer) if isinstance(scorer, dict) else scorer
         if pretrained is not None:
-            built = Canonicalizer.load(pretrained, built).scorer.train()
-        super().__init__(built, Prior(**(prior or {})), turned_copies, end_to_end, 0.0, passes, min_confidence, mirror)
-        self.prior_weight = prior_weight
+            built = _loaded(pretrained, built).train()
+        in_evaluation = passes, min_confidence, mirror, turns, leave_alone
+        super().__init__(built, Prior(**(prior or {})), turned_copies, end_to_end, 0.0, *in_evaluation)
+        self.is_fitted_first = isinstance(built, FeatureScorer)
+        self.prior_weight = 0.0 if self.is_fitted_first else prior_weight
         self.pretrained = pretrained
+        if self.is_fitted_first:
+            self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> "CanonicalizerNeck":
+        return super().train(mode and not self.is_fitted_first)
 
     def init_weights(self) -> None:
         if self.pretrained is None:
             getattr(self.scorer, "init_weights", lambda: None)()
         else:  # again, since the classifier's own init_cfg reaches into the scorer
-            Canonicalizer.load(self.pretrained, self.scorer).train(self.training)
+            _loaded(self.pretrained, self.scorer).train(self.training)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Pose]:
         if not isinstance(images, Tensor):  # a backbone's tuple of feature maps
             raise InputError(MISPLACED)
         return super().forward(images)
+
+
+def _loaded(file: str, scorer: Scorer | None) -> Scorer:
+    if isinstance(scorer, FeatureScorer):  # the file only names its backbone
+        scorer.fetch_backbone()
+    return Canonicalizer.load(file, scorer).scorer

@@ -34,6 +34,6 @@ class _PoseStep:
         pose = self.pose_of(results)
         if self.fused:
             results[PENDING_POSE] = pose
-        elif pose.angle != 0 or pose.scale != 1:
+        elif pose.differs():
             results["img"] = pose.warp_image(results["img"])
         return results

@@ -1,0 +1,38 @@
+"""Which scorer a run trains."""
+
+from dataclasses import replace
+
+from mmcanon.canon import FeatureScorer
+from mmcanon.errors import InputError, WeightsUnavailableError
+
+from ._features import feature_scorer
+from ._results import Settings
+
+_NEED_FEATURES = ("upright", "anchors", "centre", "backbone")
+
+
+def choose_scorer(settings: Settings, recorded: str | None) -> tuple[Settings, FeatureScorer | None, list[str]]:
+    """The settings with `'auto'` resolved, the feature scorer if that is the one, and what to tell the user.
+
+    `recorded` is the scorer of the run that is being carried on, which `'auto'` keeps.
+    """
+    if settings.canonicalizer is not None:
+        return settings, None, []
+    plain = Settings(settings.source)
+    needing = [f"--{name}" for name in _NEED_FEATURES if getattr(settings, name) != getattr(plain, name)]
+    scorer = settings.scorer
+    if scorer == "auto" and not needing and (settings.scale or recorded == "polar"):
+        scorer = "polar"
+    if scorer not in ("auto", "features"):
+        if needing:
+            raise InputError(f"{needing[0]} needs --scorer features, not {scorer}")
+        return replace(settings, scorer=scorer), None, []
+    if settings.scale:
+        raise InputError("--scale is for the polar scorer. With features, --centre finds both place and size")
+    try:
+        return replace(settings, scorer="features"), feature_scorer(settings), []
+    except WeightsUnavailableError as error:
+        if scorer == "features" or needing or recorded == "features":
+            raise
+        note = f"{error}. Using the polar scorer instead, which suits only centred subjects on plain ground."
+        return replace(settings, scorer="polar"), None, [note]

@@ -1,0 +1,63 @@
+"""A few known angles, which say which way is up and show whether the rest can be trusted."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from mmcanon.canon._verdict import Verdict
+from mmcanon.geometry import Pose
+
+_CLOSE_DEGREES = 30
+_LEAST_CLOSE = 0.7
+_LEAST_TO_JUDGE = 6
+_WEIGHT = 0.1  # of a training batch, at most
+
+
+class Anchors:
+    """`photos` are their places in the bank, and `poses` their known turns."""
+
+    def __init__(self, degrees: Mapping[int, float], bank_rows: Tensor) -> None:
+        self.photos = torch.isin(bank_rows, torch.tensor(list(degrees), dtype=torch.long)).nonzero()[:, 0]
+        self.poses = Pose.from_degrees([degrees[row] for row in bank_rows[self.photos].tolist()])
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    @property
+    def are_headings(self) -> bool:
+        """Cameras are held level or on their side, so slanted angles must be those of the subjects."""
+        is_slanted = ((self.poses.degrees + 45) % 90 - 45).abs() > 10
+        return len(self) >= _LEAST_TO_JUDGE and bool(is_slanted.float().mean() > 0.5)
+
+    def common_angle(self, angles: Tensor) -> Tensor:
+        """What to add to the bank's `angles` so that they best match the anchors. A few wrong ones do not sway it."""
+        if not len(self):
+            return torch.zeros(())
+        gaps = torch.exp(1j * (self.poses.angle - angles[self.photos]))
+        weights = (4 * ((gaps[:, None] * gaps.conj()).real - 1)).exp()
+        return (weights[weights.sum(dim=1).argmax()] * gaps).sum().angle()
+
+    def contradict(self, angles: Tensor) -> bool:
+        return len(self) >= _LEAST_TO_JUDGE and self._close(angles + self.common_angle(angles)) < len(self) / 2
+
+    def pinned(self, angles: Tensor) -> Tensor:
+        return angles.index_put((self.photos,), self.poses.angle)
+
+    def added_to(self, photos: Tensor) -> Tensor:
+        """Photos to learn from, with the anchors repeated among them."""
+        return torch.cat([photos, self.photos.repeat(min(max(int(_WEIGHT * len(photos) / max(len(self), 1)), 1), 8))])
+
+    def verdict(self, unseen_angles: Tensor) -> Verdict | None:
+        if len(self) < _LEAST_TO_JUDGE:
+            return None
+        close = self._close(unseen_angles)
+        is_found = close >= _LEAST_CLOSE * len(self)
+        return Verdict(
+            is_found,
+            f"{'' if is_found else 'only '}{close} of the {len(self)} anchors were found to within {_CLOSE_DEGREES}° "
+            "by heads that had not learnt from them",
+        )
+
+    def _close(self, angles: Tensor) -> int:
+        return int((Pose(self.poses.angle - angles[self.photos]).degrees.abs() <= _CLOSE_DEGREES).sum())

@@ -1,0 +1,120 @@
+"""Fetching the pretrained network that a `FeatureScorer` reads."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from mmcanon.errors import InputError, WeightsUnavailableError
+
+DEFAULT_BACKBONE = "vit_small_patch14_dinov2"
+
+# DINOv2's weights come from its authors' own repositories, which hold them in the layout of `transformers`.
+_DINOV2 = {
+    "vit_small_patch14_dinov2": ("facebook/dinov2-small", 384),
+    "vit_base_patch14_dinov2": ("facebook/dinov2-base", 768),
+    "vit_large_patch14_dinov2": ("facebook/dinov2-large", 1024),
+}
+_TIMM_NAMES = {
+    r"^embeddings\.position_embeddings": "pos_embed",
+    r"^embeddings\.patch_embeddings\.projection": "patch_embed.proj",
+    r"^embeddings\.": "",
+    r"^encoder\.layer": "blocks",
+    r"attention\.output\.dense": "attn.proj",
+    r"attention\.attention": "attn",
+    r"layer_scale(\d)\.lambda1": r"ls\1.gamma",
+    r"^layernorm": "norm",
+}
+
+
+def frozen_backbone(source: str, input_size: int, pretrained: bool) -> tuple[Any, str]:
+    """The timm model of this name or in this folder, and a name that finds it again from any working directory."""
+    import timm
+
+    source, folder = source.removeprefix("timm/"), Path(source).expanduser()
+    if ":" not in source and timm.is_model(source):
+        name, options, weights = source, {}, None
+    elif folder.is_dir():
+        (name, options), weights = _architecture_in(folder), folder / "model.safetensors"
+        source = str(folder.resolve())
+    else:
+        raise InputError(f"The backbone {source} is neither a timm model nor a folder")
+    is_fetched = pretrained and weights is None
+    try:
+        if is_fetched and name in _DINOV2:
+            from huggingface_hub import hf_hub_download
+
+            weights = Path(hf_hub_download(_DINOV2[name][0], "model.safetensors"))
+        network = _built(name, input_size, pretrained=pretrained and weights is None, **options)
+    except Exception as error:  # the hub's HTTP clients share no other base
+        if not is_fetched:
+            raise
+        repository = _DINOV2[name][0] if name in _DINOV2 else f"timm/{name}"
+        raise WeightsUnavailableError(
+            f"Cannot fetch the weights of {name} ({type(error).__name__}). Download {repository} "
+            "from Hugging Face on another machine, and give its folder as the backbone"
+        ) from error
+    if pretrained and weights is not None:
+        _load(network, weights)
+    return network.requires_grad_(False).eval(), source
+
+
+def _built(name: str, input_size: int, **options: Any) -> nn.Module:
+    import timm
+
+    try:
+        return timm.create_model(name, **options | {"num_classes": 0, "img_size": input_size})
+    except TypeError:  # only transformers need to know the size
+        return timm.create_model(name, **options | {"num_classes": 0})
+
+
+def _architecture_in(folder: Path) -> tuple[str, dict[str, Any]]:
+    import timm
+
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+        if config.get("model_type") == "dinov2":
+            return {width: name for name, (_, width) in _DINOV2.items()}[config["hidden_size"]], {}
+        if ":" in config["architecture"] or not timm.is_model(config["architecture"]):
+            raise KeyError(config["architecture"])
+        colours = {key: value for key, value in config.get("pretrained_cfg", {}).items() if key in ("mean", "std")}
+        return config["architecture"], config.get("model_args", {}) | {"pretrained_cfg_overlay": colours}
+    except (AttributeError, KeyError, OSError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{folder} must hold the config.json and model.safetensors of a timm model or of DINOv2"
+        ) from error
+
+
+def _load(network: Any, file: Path) -> None:
+    from timm.layers import resample_abs_pos_embed
+
+    try:
+        weights = load_file(file)
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{file} is missing or damaged") from error
+    if "embeddings.cls_token" in weights:
+        weights = _in_timm_layout(weights)
+    try:
+        if "pos_embed" in weights and weights["pos_embed"].shape != network.pos_embed.shape:
+            prefix = 0 if network.no_embed_class else network.num_prefix_tokens
+            grid = list(network.patch_embed.grid_size)
+            weights["pos_embed"] = resample_abs_pos_embed(weights["pos_embed"], grid, num_prefix_tokens=prefix)
+        missing = network.load_state_dict(weights, strict=False).missing_keys  # a classifier's head is left over
+    except (AttributeError, RuntimeError) as error:
+        raise InputError(f"{file} does not fit the model that its config.json names") from error
+    if missing:
+        raise InputError(f"{file} does not fit the model that its config.json names: it has no {missing[0]}")
+
+
+def _in_timm_layout(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    for theirs, ours in _TIMM_NAMES.items():
+        weights = {re.sub(theirs, ours, key): value for key, value in weights.items()}
+    for key in [key for key in weights if ".query." in key]:
+        parts = [weights.pop(key.replace("query", part)) for part in ("query", "key", "value")]
+        weights[key.replace("query", "qkv")] = torch.cat(parts)
+    return weights
