@@ -39,6 +39,26 @@ def specimens(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """A folder with a tiny, random vision transformer, as timm saves one."""
+    import timm
+    from timm.models._hub import save_for_hf
+
+    folder, shape = tmp_path_factory.mktemp("backbone"), {"embed_dim": 48, "depth": 1, "patch_size": 14}
+    torch.manual_seed(0)
+    network = timm.create_model("vit_tiny_patch16_224", **shape)
+    save_for_hf(network, folder, model_args=shape, safe_serialization=True)
+    return folder
+
+
+@pytest.fixture
+def short_fit(monkeypatch):
+    """For tests of what surrounds the fitting of a `FeatureScorer`."""
+    monkeypatch.setattr("mmcanon.canon.fitting._fit._STEPS_A_ROUND", 4)
+    monkeypatch.setattr("mmcanon.canon.fitting._fit._LAST_STEPS", 20)
+
+
+@pytest.fixture(scope="session")
 def trained(specimens, tmp_path_factory):
     """The work folder of a two-epoch run: `tiny_specimens_boot.py`, `epoch_2.pth` and the log."""
     from tests.support import tiny_config, train

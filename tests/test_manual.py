@@ -16,7 +16,7 @@ from tests.support import ROOT
 README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 SHORT = {
-    "align": "--epochs 1",
+    "align": "--epochs 1 --scorer polar",
     "train": "--cfg-options train_cfg.max_epochs=1 model.backbone.init_cfg=None",
 }
 

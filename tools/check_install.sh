@@ -27,7 +27,7 @@ env/bin/python -m pip install --quiet --no-deps --ignore-installed "$package"
 env/bin/python -c 'import sys, mmcanon; assert mmcanon.__file__.startswith(sys.prefix), mmcanon.__file__'
 
 env/bin/mmcanon demo --out demo --epochs 1
-env/bin/mmcanon align demo/specimens/val/species_00 --out aligned --epochs 1
+env/bin/mmcanon align demo/specimens/val/species_00 --out aligned --epochs 1 --scorer polar
 
 # A few of the demo's drawings, laid out as EU-Moths, and no download of weights.
 mkdir -p data/eu-moths

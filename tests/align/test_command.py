@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from mmcanon.align import _copies, _folder, _thumbnails
-from mmcanon.align._findings import doubts
 from mmcanon.align._training import Training
+from mmcanon.align._verdict import doubts
 from mmcanon.canon._pose_file import read_poses
 from mmcanon.cli import main
 from mmcanon.geometry import Pose
@@ -21,7 +21,8 @@ ODD_NAMES = ["=1+1.png", "<script>&\"'.PNG", "größe; 蛾/-a, b.png", os.fsdeco
 
 
 def align(source, out, *options):
-    return main(["align", str(source), "--out", str(out), *map(str, options)])
+    scorer = [] if {"--scorer", "--canonicalizer"} & set(options) else ["--scorer", "polar"]
+    return main(["align", str(source), "--out", str(out), *scorer, *map(str, options)])
 
 
 def contents(folder):
@@ -170,6 +171,14 @@ def test_nothing_is_written_into_the_source(photos, tmp_path, capsys):
         ("broken", "", "a.jpg is not an image"),
         ("broken", "--epochs 0", "--epochs must be"),
         ("broken", "--canonicalizer broken/a.jpg", "not a saved canonicalizer"),
+        ("broken", "--turns 0", "--turns must lie"),
+        ("broken", "--min-confidence 80", "--min-confidence must lie"),
+        ("broken", "--device abacus", "Cannot use the device"),
+        ("broken", "--centre", "--centre needs --scorer features"),
+        ("broken", "--scorer features --scale", "--scale is for the polar scorer"),
+        ("broken", "--scorer features --backbone nothing", "neither a timm model nor a folder"),
+        ("broken", "--scorer features --backbone empty", "must hold the config.json"),
+        ("broken", "--scorer features --anchors nowhere.csv", "Cannot read nowhere.csv"),
         ("broken", "--canonicalizer broken --seed 0", "--seed is for training"),
     ],
 )

@@ -33,9 +33,13 @@ def test_every_config_builds_and_heeds_our_own_advice(name):
     model = MODELS.build(config.model)
     assert hasattr(model, "canonicalizer") != name.endswith(("vanilla", "augmented"))
     hooks = [HOOKS.build(hook) for hook in config.get("custom_hooks", [])]
-    assert any(isinstance(hook, BootstrapHook) for hook in hooks) == name.endswith(("boot", "fast"))
+    assert any(isinstance(hook, BootstrapHook) for hook in hooks) == name.endswith(("boot", "fast", "photos"))
     steps = Compose(config.train_dataloader.dataset.pipeline).transforms
-    assert bool(advice_on(steps)) == name.endswith("augmented")
+    if "features" in name or "photos" in name:  # no prior, so the jitter fights nothing
+        assert model.canonicalizer.prior_weight == 0
+        assert config.test_dataloader.dataset.pipeline[1].size > model.classifier_size == steps[1].size
+    else:
+        assert bool(advice_on(steps)) == name.endswith("augmented")
 
 
 def test_the_papers_recipe_trains_bootstraps_validates_and_resumes_at_full_size(tmp_path):

@@ -7,7 +7,7 @@ from mmcanon.canon._pose_file import poses_of, read_poses
 from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
-from mmcanon.mm.engine._seeding import seed_table
+from mmcanon.mm.engine._seeding import read_seeds
 from mmcanon.mm.engine._training_set import TrainingSet
 from tests.support import arc, bootstrap_hook, log_of, tiny_config, train
 
@@ -21,7 +21,7 @@ def seeded(tmp_path, text, roots=("photos/train",)):
     (tmp_path / "poses.csv").write_text(text, encoding="utf-8")
     leaves = [Listed(data_root=root) for root in roots]
     table = TrainingSet(leaves, []).table
-    seed_table(table, leaves, tmp_path / "poses.csv")
+    table.compose(*read_seeds(table, leaves, tmp_path / "poses.csv")[:2])
     return table
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import torch
@@ -85,9 +86,10 @@ def fit_scorer(
     ]:
         raise InputError(f"An anchor is the index of one of the {len(images)} images and an angle, unlike {wrong[0]}")
     require_positive(rounds=1 if rounds is None else rounds)
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
+    with torch.random.fork_rng(devices=[]), torch.no_grad(), ExitStack() as precision:
         torch.default_generator.manual_seed(seed)
         bank = collect(scorer, images, anchors or {}, lambda share: progress(_FEATURES_SHARE_OF_TIME * share))
+        precision.enter_context(torch.autocast(scorer.positions.device.type, enabled=False))  # all but the backbone
         known = Anchors(anchors or {}, bank.rows)
         layout = find_layout(scorer, bank, fit_foreground(scorer, bank))
         if upright == "auto":

@@ -1,0 +1,154 @@
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from mmcanon.canon import Canonicalizer, FeatureScorer, PolarScorer, fit_scorer
+from mmcanon.canon.fitting._layout import Layout
+from mmcanon.errors import InputError
+from mmcanon.geometry import Pose
+from tests.support import arc, random_turns, specimen_batch
+
+
+def scattered(turns, seed=0):
+    """Drawn moths, made smaller and moved off centre."""
+    shifts = torch.rand(len(turns), 2, generator=torch.Generator().manual_seed(seed)) * 0.24 - 0.12
+    images = specimen_batch(turns.degrees, seed)
+    ground = images[..., :1, :1]
+    return Pose(torch.zeros(len(turns)), 0.7, shifts).warp_batch(images - ground) + ground, shifts
+
+
+@pytest.fixture(scope="module")
+def fitted(backbone):
+    """On moths that point every way, with eight known angles that call head-right upright."""
+    torch.manual_seed(0)
+    scorer, turns = FeatureScorer(backbone), random_turns(120)
+    anchors = {row: turns[row].degrees.item() + 90 for row in range(8)}
+    return scorer.eval(), fit_scorer(scorer, scattered(turns)[0], anchors=anchors, rounds=3), turns
+
+
+def test_anchors_say_which_way_is_up_and_new_images_follow(fitted):
+    scorer, fit, turns = fitted
+    assert (fit.upright, fit.verdict.found, fit.leave_alone) == ("subject", True, 1)
+    assert (
+        arc(Canonicalizer(scorer).decide(fit.reading).pose, Pose.from_degrees(90) @ turns) < 20
+    ).float().mean() > 0.9
+    new = random_turns(40)
+    images, shifts = scattered(new, seed=1)
+    pose = Canonicalizer(scorer).eval().estimate(images).pose
+    assert (arc(pose, Pose.from_degrees(90) @ new) < 20).float().mean() > 0.85
+    assert (pose.shift - shifts).norm(dim=1).mean() < 0.6 * shifts.norm(dim=1).mean()
+    assert pose.scale.median() < 0.9
+
+
+@pytest.mark.parametrize("looks", [1, 3])
+def test_a_quarter_turn_of_the_image_turns_the_whole_pose(fitted, looks, monkeypatch):
+    monkeypatch.setattr(fitted[0], "turns", 4)
+    monkeypatch.setattr(fitted[0], "looks", looks)
+    canonicalizer, images = Canonicalizer(fitted[0]).eval(), scattered(random_turns(6))[0]
+    (aligned, pose), (again, turned) = canonicalizer(images), canonicalizer(images.rot90(1, (2, 3)))
+    torch.testing.assert_close(turned.matrix, (Pose.from_degrees(90) @ pose).matrix, atol=2e-3, rtol=0)
+    assert (aligned - again).abs().mean() < 0.01
+
+
+def test_upright_photos_stay_exactly_as_they_are_and_sideways_ones_are_turned(backbone):
+    scorer, turns = FeatureScorer(backbone), Pose.from_degrees([0] * 72 + [90, 180, -90] * 2)
+    fit = fit_scorer(scorer, specimen_batch(turns.degrees), upright="photo")
+    pose = Canonicalizer(scorer, leave_alone=fit.leave_alone, turns=4).decide(fit.reading).pose
+    assert fit.verdict.found
+    assert arc(pose, turns).max() < 1e-3
+
+
+@pytest.mark.parametrize("upright", ["photo", "subject"])
+def test_no_pose_is_claimed_for_blotches(backbone, upright):
+    blotches = torch.nn.functional.interpolate(torch.randn(90, 3, 8, 8), 64, mode="bicubic")
+    verdict = fit_scorer(FeatureScorer(backbone), blotches, upright, rounds=1).verdict
+    assert verdict.found is False
+    assert str(verdict).startswith("No common pose was found")
+
+
+@pytest.mark.parametrize(
+    ("degrees", "shared", "upright", "expected"),
+    [
+        (torch.arange(0, 360, 3), 0.5, 0.0, True),  # seen from above
+        (torch.cat([torch.zeros(200), torch.arange(0, 360, 3)]), 0.45, 0.15, True),  # specimens, some astray
+        (torch.tensor([-80, -90, -100, 80, 90, 100]), 0.5, 0.02, False),  # seen from the side
+        (torch.tensor([90] * 6 + [-90]), 0.5, 0.25, False),  # most of them facing left
+        (torch.linspace(-90, 90, 50), 0.4, 0.15, False),  # perched, and leaning either way
+        (torch.arange(0, 360, 3), 0.1, 0.0, False),  # all kinds of things
+    ],
+)
+def test_subjects_decide_the_pose_only_where_that_cannot_topple_upright_photos(degrees, shared, upright, expected):
+    angles = Pose.from_degrees(degrees).angle
+    assert Layout(angles, torch.ones_like(angles), shared, upright).decides_the_pose == expected
+
+
+def test_each_kept_image_is_read_once_within_the_memory_limit_and_anchors_are_kept(backbone, short_fit):
+    class Million:
+        read = ()
+
+        def __len__(self):
+            return 10**6
+
+        def __getitem__(self, row):
+            self.read += (row,)
+            return torch.randn(3, 20, 30)
+
+    scorer, images, generator = FeatureScorer(backbone, memory_mb=1), Million(), torch.get_rng_state()
+    fit = fit_scorer(scorer, images, anchors={999_999: 10})
+    assert list(images.read) == fit.rows.tolist()
+    assert len(fit.rows) == 10**6 // (4 * 52 * 48 * 2)
+    assert 999_999 in fit.rows
+    assert torch.equal(torch.get_rng_state(), generator)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+@pytest.mark.parametrize("upright", ["photo", "subject"])
+def test_a_handful_of_blank_images_is_not_vouched_for(backbone, short_fit, count, upright):
+    scorer = FeatureScorer(backbone)
+    with torch.autocast("cpu"):
+        fit = fit_scorer(scorer, torch.zeros(count, 3, 32, 32), upright)
+    assert fit.verdict.found is None
+    assert Canonicalizer(scorer).decide(fit.reading).pose.as_tensor().isfinite().all()
+
+
+def test_the_file_holds_the_heads_and_names_the_backbone(fitted, backbone, tmp_path):
+    canonicalizer, images = Canonicalizer(fitted[0], leave_alone=3.0).eval(), specimen_batch([10, 100])
+    canonicalizer.save(file := tmp_path / "heads.safetensors")
+    assert not any(key.startswith("backbone.") for key in load_file(file))
+    moved = shutil.copytree(backbone, tmp_path / "moved")
+    for loaded in (Canonicalizer.load(file), Canonicalizer.load(file, backbone=str(moved))):
+        assert loaded.leave_alone == 3
+        assert torch.equal(loaded.estimate(images).pose.as_tensor(), canonicalizer.estimate(images).pose.as_tensor())
+    weights = {key: 1.01 * value for key, value in load_file(moved / "model.safetensors").items()}
+    save_file(weights, moved / "model.safetensors")
+    with pytest.raises(InputError, match="other weights"):
+        Canonicalizer.load(file, backbone=str(moved))
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "places"), [("timm/resnet10t", 128, 12), ("swin_tiny_patch4_window7_224", 224, 37)]
+)
+def test_convolutional_and_channels_last_backbones_serve_and_only_the_head_learns(name, size, places):
+    scorer = FeatureScorer(name, size, pretrained=False)
+    assert len(scorer.positions) == places
+    Canonicalizer(scorer, turned_copies=1).train().estimate(torch.randn(1, 3, 64, 64)).prior_loss.sum().backward()
+    learning = {key.partition(".")[0] for key, weight in scorer.named_parameters() if weight.grad is not None}
+    assert learning == {"head"}
+    assert not scorer.backbone.training
+
+
+def test_mistakes_are_named(backbone):
+    scorer, images = FeatureScorer(backbone), torch.zeros(2, 3, 16, 16)
+    for arguments, cause in [
+        ((PolarScorer(), images), "Only a FeatureScorer"),
+        ((scorer, images, "sky"), "upright must be"),
+        ((scorer, []), "no images"),
+        ((scorer, images.byte()), "float tensors"),
+        ((scorer, images, "auto", {2: 0}), "An anchor is"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            fit_scorer(*arguments)
+    with pytest.raises(InputError, match="not a grid"):
+        FeatureScorer("resnet10t", 64, pretrained=False)

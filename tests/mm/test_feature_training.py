@@ -1,0 +1,118 @@
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from mmcanon.canon import Canonicalizer, FeatureScorer, PoseTable
+from mmcanon.canon._pose_file import poses_of, read_poses
+from mmcanon.cli import main
+from mmcanon.errors import InputError
+from mmcanon.mm._config import load_config
+from mmcanon.mm._subject import Subject
+from tests.support import assert_same_checkpoints, bootstrap_hook, log_of, tiny_config, train, train_in_two_processes
+
+
+@pytest.fixture(scope="module")
+def config_for(specimens, backbone):
+    def config(work_dir, **options):
+        small = {"model__backbone__init_cfg": None, "model__classifier_size": 32, "model__channels_last": False}
+        scorer = {"model__canonicalizer__scorer__backbone": str(backbone)}
+        config = tiny_config(specimens, work_dir, "canon/folder_photos", **small, **scorer, **options)
+        for loader, size in (("train", 32), ("val", 64), ("test", 64)):
+            config[f"{loader}_dataloader"].dataset.pipeline[1].size = size
+        return config
+
+    return config
+
+
+@pytest.fixture(scope="module")
+def run(config_for, tmp_path_factory):
+    train(config_for(work_dir := tmp_path_factory.mktemp("photos")))
+    return work_dir
+
+
+def table_of(checkpoint):
+    return PoseTable.from_state_dict(torch.load(checkpoint, weights_only=True)["pose_table"])[:]
+
+
+def test_the_table_centres_the_training_images_and_the_verdict_is_kept(run, backbone):
+    assert table_of(run / "epoch_1.pth").shift.any()
+    assert (run / "bootstrap/epoch_0.png").exists()
+    assert "pipeline, " not in log_of(run)
+    assert json.loads((run / "verdict.json").read_bytes())["evidence"] == "a check needs 30 photos, and has 21"
+    weights = torch.load(run / "epoch_2.pth", weights_only=True)["state_dict"]
+    for key, value in FeatureScorer(backbone).backbone.state_dict().items():
+        assert torch.equal(weights[f"canonicalizer.scorer.backbone.{key}"], value)
+
+
+def test_resuming_is_exact_and_runs_no_scorer(run, config_for, tmp_path, monkeypatch):
+    config = config_for(tmp_path, resume=True, load_from=str(run / "epoch_1.pth"))
+    config.val_cfg = config.val_dataloader = config.val_evaluator = None
+    monkeypatch.setattr(FeatureScorer, "tokens", None)
+    train(config)
+    assert_same_checkpoints(run / "epoch_2.pth", tmp_path / "epoch_2.pth")
+    assert (tmp_path / "verdict.json").read_bytes() == (run / "verdict.json").read_bytes()
+
+
+def test_two_processes_fit_the_same_scorer_and_table_as_one(run, config_for, tmp_path):
+    train_in_two_processes(config_for(tmp_path / "two"), tmp_path)
+    assert "Epoch(train) [2][3/3]" in log_of(tmp_path / "two")
+    one, two = (table_of(folder / "epoch_2.pth").as_tensor() for folder in (run, tmp_path / "two"))
+    assert torch.equal(one, two)
+
+
+def test_every_export_carries_the_whole_pose(run, tmp_path):
+    config, checkpoint = str(run / "folder_photos.py"), str(run / "epoch_2.pth")
+    subject = Subject(load_config(config), checkpoint)
+    images = torch.cat([images for images, _ in subject.batches(lambda steps: steps)])
+    expected = subject.predict(images)
+    for kind, name in (("model", "model.onnx"), ("canonicalizer", "heads.safetensors")):
+        assert main(["export", kind, config, checkpoint, "--out", str(tmp_path / name)]) == 0
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    scores, shift, mirror = session.run(["scores", "shift", "mirror"], {"images": images.flip(1).float().numpy()})
+    np.testing.assert_allclose(scores, expected.scores, atol=1e-3)
+    np.testing.assert_allclose(shift, expected.pose.shift, atol=1e-3)
+    assert not mirror.any()
+    inputs = subject.model.data_preprocessor({"inputs": images})["inputs"]
+    found = Canonicalizer.load(tmp_path / "heads.safetensors").estimate(inputs).pose
+    torch.testing.assert_close(found.matrix, expected.pose.matrix)
+
+    assert main(["export", "poses", checkpoint, "--out", str(tmp_path / "poses.csv")]) == 0
+    written = poses_of(read_poses(tmp_path / "poses.csv"))
+    torch.testing.assert_close(written.matrix, table_of(checkpoint).matrix, atol=1e-3, rtol=0)
+
+
+def test_predictions_list_the_shift(run, specimens, tmp_path):
+    model = str(run / "folder_photos.py"), str(run / "epoch_2.pth")
+    assert main(["predict", *model, str(specimens / "val"), "--out", str(tmp_path)]) == 0
+    header = (tmp_path / "labels.csv").read_text(encoding="utf-8-sig").splitlines()[0]
+    assert header == "image,label,score,angle,scale,confidence,shift_x,shift_y,mirror"
+
+
+def test_a_fitted_scorer_is_not_fitted_again_and_known_poses_hold(run, config_for, tmp_path):
+    Subject(load_config(run / "folder_photos.py"), str(run / "epoch_2.pth")).model.canonicalizer.save(tmp_path / "c")
+    (tmp_path / "known.csv").write_text("path,angle,mirror\nspecies_00/000.png,40,1\n")
+    config = config_for(tmp_path, model__canonicalizer__pretrained=str(tmp_path / "c"), train_cfg__max_epochs=1)
+    config.custom_hooks[0].poses = str(tmp_path / "known.csv")
+    poses, before = bootstrap_hook(train(config)).table[:], table_of(run / "epoch_2.pth")
+    assert "Fitting" not in log_of(tmp_path)
+    assert (poses[0].degrees.item(), poses[0].mirror.item()) == (pytest.approx(40, abs=1e-3), True)
+    torch.testing.assert_close(poses.shift, before.shift)
+
+
+def test_an_unfitted_scorer_asks_for_the_hook(config_for, tmp_path):
+    with pytest.raises(InputError, match="BootstrapHook"):
+        train(config_for(tmp_path, custom_hooks=[]))
+
+
+def test_an_untrained_scorer_ends_in_a_warning_with_advice(tmp_path):
+    from mmcanon.evaluation._specimens import write_specimens
+
+    write_specimens(tmp_path / "data/train", per_class=2, turned_share=1, seed=0, classes=2)
+    write_specimens(tmp_path / "data/val", per_class=30, turned_share=1, seed=1, classes=2)
+    train(tiny_config(tmp_path / "data", tmp_path, train_cfg__max_epochs=1, optim_wrapper__optimizer__lr=0))
+    (line,) = (line for line in log_of(tmp_path).splitlines() if "No common pose was found" in line)
+    assert "WARNING" in line
+    assert "canon/folder_photos" in line
