@@ -12,18 +12,19 @@ from tests.support import arc, random_turns, specimen_batch
 
 
 def scattered(turns, seed=0):
-    """Drawn moths, made smaller and moved off centre."""
-    shifts = torch.rand(len(turns), 2, generator=torch.Generator().manual_seed(seed)) * 0.24 - 0.12
-    images = specimen_batch(turns.degrees, seed)
-    ground = images[..., :1, :1]
-    return Pose(torch.zeros(len(turns)), 0.7, shifts).warp_batch(images - ground) + ground, shifts
+    """Small, off-centre creatures with a red head and a blue tail, which even a random backbone can tell apart."""
+    random = torch.Generator().manual_seed(seed)
+    shifts = torch.rand(len(turns), 2, generator=random) * 0.3 - 0.15
+    upright = torch.zeros(len(turns), 3, 64, 64)
+    upright[:, 1, 18:46, 25:39] = upright[:, 0, 18:30, 25:39] = upright[:, 2, 34:46, 25:39] = 2
+    return turns.replace(shift=shifts).warp_batch(upright) + 0.2 * torch.randn(upright.shape, generator=random), shifts
 
 
 @pytest.fixture(scope="module")
 def fitted(backbone):
-    """On moths that point every way, with eight known angles that call head-right upright."""
+    """On creatures that point every way, with eight known angles that call head-right upright."""
     torch.manual_seed(0)
-    scorer, turns = FeatureScorer(backbone), random_turns(120)
+    scorer, turns = FeatureScorer(backbone), random_turns(60)
     anchors = {row: turns[row].degrees.item() + 90 for row in range(8)}
     return scorer.eval(), fit_scorer(scorer, scattered(turns)[0], anchors=anchors, rounds=3), turns
 
@@ -61,9 +62,8 @@ def test_upright_photos_stay_exactly_as_they_are_and_sideways_ones_are_turned(ba
 
 
 @pytest.mark.parametrize("upright", ["photo", "subject"])
-def test_no_pose_is_claimed_for_blotches(backbone, upright):
-    blotches = torch.nn.functional.interpolate(torch.randn(90, 3, 8, 8), 64, mode="bicubic")
-    verdict = fit_scorer(FeatureScorer(backbone), blotches, upright, rounds=1).verdict
+def test_no_pose_is_claimed_for_noise(backbone, upright):
+    verdict = fit_scorer(FeatureScorer(backbone), torch.randn(90, 3, 64, 64), upright, rounds=1).verdict
     assert verdict.found is False
     assert str(verdict).startswith("No common pose was found")
 

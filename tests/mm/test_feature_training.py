@@ -17,10 +17,10 @@ from tests.support import assert_same_checkpoints, bootstrap_hook, log_of, tiny_
 @pytest.fixture(scope="module")
 def config_for(specimens, backbone):
     def config(work_dir, **options):
-        small = {"model__backbone__init_cfg": None, "model__classifier_size": 32, "model__channels_last": False}
+        small = {"model__backbone__init_cfg": None, "model__classifier_size": 40, "model__channels_last": False}
         scorer = {"model__canonicalizer__scorer__backbone": str(backbone)}
         config = tiny_config(specimens, work_dir, "canon/folder_photos", **small, **scorer, **options)
-        for loader, size in (("train", 32), ("val", 64), ("test", 64)):
+        for loader, size in (("train", 40), ("val", 64), ("test", 64)):
             config[f"{loader}_dataloader"].dataset.pipeline[1].size = size
         return config
 

@@ -187,7 +187,7 @@ class FeatureScorer(Scorer):
 
 def as_place(places: Tensor) -> Pose:
     """Poses from what `place_in` gives. Undoing them enlarges, within a bound, and never shrinks."""
-    return Pose(torch.zeros_like(places[..., 2]), places[..., 2].clamp(1 / _MOST_ZOOM, 1), places[..., :2])
+    return Pose(torch.zeros_like(places[..., 2]), places[..., 2].clamp(1 / _MOST_ZOOM, 1.0), places[..., :2])
 
 
 def _likeliest(logits: Tensor) -> Tensor:
