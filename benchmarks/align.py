@@ -4,6 +4,7 @@ Usage: python benchmarks/align.py data/eu-moths/images
 """
 
 import argparse
+import json
 import math
 import os
 import shutil
@@ -70,7 +71,9 @@ def print_recovery(originals: Path, copy: Path, turns: Pose, is_turned: torch.Te
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to mmcanon align.")
     parser.add_argument("images", type=Path)
-    parser.add_argument("--times", type=int, default=10, help="how much larger the large folder is; 0 skips it")
+    parser.add_argument(
+        "--times", type=int, default=10, help="how much larger the large folder is; 0 skips the test of growth"
+    )
     arguments, options = parser.parse_known_args()
     photos, random = image_files(arguments.images), np.random.default_rng(0)
     count = len(photos)
@@ -81,7 +84,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         folders = {
-            "as it is": arguments.images,
+            **({"as it is": arguments.images} if arguments.times else {}),
             "masked": write_masked(photos, Pose(torch.zeros(count)), work / "originals"),
             "a third turned": write_masked(photos, turns, work / "copy"),
         }
@@ -92,9 +95,11 @@ def main() -> None:
             for seed, (name, folder) in enumerate(folders.items())
         }
         for name, (wall, cpu, peak) in costs.items():
-            figures = f"{wall:.0f}", f"{cpu:.0f}", f"{peak:.2f}", f"{wall / costs['as it is'][0]:.2f}x"
+            figures = f"{wall:.0f}", f"{cpu:.0f}", f"{peak:.2f}", f"{wall / next(iter(costs.values()))[0]:.2f}x"
             table.add_row(name, f"{len(read_poses(work / name / 'poses.csv')):,}", *figures)
         print(table)
+        for name in folders:
+            print(f"{name}:", json.loads((work / name / "align.json").read_bytes())["verdict"])
         print_recovery(work / "masked", work / "a third turned", turns, is_turned)
 
 

@@ -1,7 +1,7 @@
 """`mmcanon align` on real photos, scored against their labels.
 
-The data folder holds `bees/` (`images/` and `angles.csv`), `birds/` (the photos, and `truth.csv` with each bird's box
-and `body_angle`) and `everyday/` (upright photos).
+The data folder holds `bees/` (`images/` and `angles.csv`), `birds/` (the photos, and `truth.csv` with each bird's
+box) and `everyday/` (upright photos).
 """
 
 import argparse
@@ -9,7 +9,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import torch
 from _views import share_within
 from align import align
 from PIL import Image
@@ -23,7 +22,6 @@ RUNS = {
     "bees-anchors": ("bees/images", "--anchors {out}/anchors.csv"),
     "bees-polar": ("bees/images", "--scorer polar"),
     "birds": ("birds", "--centre"),  # the angles are the same without --centre
-    "birds-subject": ("birds", "--upright subject"),
     "everyday": ("everyday", ""),
     "everyday-subject": ("everyday", "--upright subject"),
 }
@@ -44,11 +42,9 @@ def score_birds(data: Path, paths: list[str], poses: Pose) -> str:
         box = np.array([truth[path].number(name) for name in ("x1", "y1", "x2", "y2")])
         for hits, point in ((inside, poses[index].warp_points(middle, size)[0]), (as_taken, middle[0])):
             hits.append((box[:2] <= point).all() and (point <= box[2:]).all())
-    body = torch.tensor([truth[path].number("body_angle", np.nan) for path in paths])
-    gaps = (poses @ Pose.from_degrees(-body))[body.isfinite()]
     return (
         f"{score_upright(data, paths, poses)}; centre in the box for {np.mean(inside):.1%} (as taken, "
-        f"{np.mean(as_taken):.1%}); {share_within(20, gaps, True):.1f}% within 20° of the body's direction"
+        f"{np.mean(as_taken):.1%})"
     )
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from mmcanon.align._results import Results, Settings
+from mmcanon.align._results import Results, Settings, read_record
 from mmcanon.canon import Canonicalizer, PoseTable
-from mmcanon.canon._pose_file import read_poses
+from mmcanon.canon._pose_file import poses_of, read_poses
 from mmcanon.cli import main
 from mmcanon.evaluation._pd_set import read_manifest
 from mmcanon.files import read_image
@@ -18,6 +18,7 @@ from mmcanon.ssl import load_backbone
 from tests.support import ROOT
 
 FIRST = ROOT / "tests/fixtures/0.1.0"
+SECOND = ROOT / "tests/fixtures/0.2.0"
 NAMES = ["species_00/000.png", "species_00/001.png", "species_01/000.png", "species_01/001.png"]
 
 
@@ -55,6 +56,19 @@ def test_the_poses_and_the_record_of_an_alignment():
     results = Results(FIRST, settings, overwrite=False)
     results.require_ours(writes_copies=False)  # the same command would carry on
     assert results.record["complete"]
+
+
+def test_the_second_version_keeps_shift_and_mirror(image, monkeypatch):
+    monkeypatch.chdir(SECOND)
+    table = PoseTable.from_state_dict(torch.load("pose_table.pt", weights_only=True))
+    for poses in (table[:], poses_of(read_poses(Path("poses.csv")))):
+        assert poses[1].as_tensor().tolist() == pytest.approx([-1.5708, 0.8, 0.25, -0.125, 1], abs=1e-4)
+    canonicalizer = Canonicalizer.load("features.safetensors", backbone="backbone")
+    assert (canonicalizer.turns, canonicalizer.leave_alone) == (4, 200)
+    pose = canonicalizer.estimate((image - 128.0) / 64).pose
+    assert pose.as_tensor()[0].tolist() == pytest.approx([0, 0.8356, -0.0079, 0.01, 0], abs=1e-3)
+    record = read_record(SECOND, overwrite=False)
+    assert (record["settings"]["centre"], record["verdict"]["found"]) == (True, None)
 
 
 def test_the_manifest_of_a_perspective_set():

@@ -86,10 +86,10 @@ def align_folder(
             _find_poses(canonicalizer, photos, fit, known, results.poses, progress)
 
         task = progress.add_task("Writing the report", total=None)
-        if "verdict" not in results.record:
-            results.note(verdict=asdict(judge_folder(canonicalizer, photos.views, settings)))
+        if "check" not in results.record:  # the verdict also weighs poses.csv, which may have been corrected
+            results.note(check=asdict(judge_folder(canonicalizer, photos.views, settings)))
         rows, record = _listed(results.poses, photos.names), results.record
-        verdict = Verdict(**record["verdict"])
+        verdict = Verdict(**record["check"])
         findings = gather_findings(source, photos, rows, canonicalizer, record["variances"], verdict)
         to_try = advice(findings.verdict, settings, record.get("upright"))
         save_alignment_page(results.report, findings, to_try)
@@ -133,7 +133,7 @@ def _fit(
     anchors = {row: anchor.degrees for row, anchor in known.items()}
     canonicalizer, fit = fit_features(scorer, photos.views, settings, anchors, progress)
     variances = [spread.variance for spread in fit.spreads]
-    results.note(variances=variances, upright=fit.upright, verdict=asdict(fit.verdict))
+    results.note(variances=variances, upright=fit.upright, check=asdict(fit.verdict))
     _with_options(canonicalizer, settings).save(results.canonicalizer)
     return fit
 

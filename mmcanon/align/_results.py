@@ -59,6 +59,8 @@ class Results:
         self.cache = folder / ".align-cache"
         self.training = self.cache / "training.pt"
         self._file = folder / _RECORD
+        if settings.anchors is not None and self.poses.exists() and self.poses.samefile(settings.anchors):
+            raise InputError(f"This run would replace its own anchors, {self.poses}: copy them to another file first")
         self._given_canonicalizer = settings.canonicalizer
         self._settings = settings.as_dict()
         self._overwrite = overwrite

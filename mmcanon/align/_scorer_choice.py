@@ -21,8 +21,8 @@ def choose_scorer(settings: Settings, recorded: str | None) -> tuple[Settings, F
     plain = Settings(settings.source)
     needing = [f"--{name}" for name in _NEED_FEATURES if getattr(settings, name) != getattr(plain, name)]
     scorer = settings.scorer
-    if scorer == "auto" and not needing and (settings.scale or recorded == "polar"):
-        scorer = "polar"
+    if scorer == "auto" and not needing and recorded != "features":
+        scorer = "polar" if settings.scale else recorded or "auto"
     if scorer not in ("auto", "features"):
         if needing:
             raise InputError(f"{needing[0]} needs --scorer features, not {scorer}")

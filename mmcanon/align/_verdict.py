@@ -25,7 +25,7 @@ def judge_folder(canonicalizer: Canonicalizer, views: np.ndarray, settings: Sett
     """For a canonicalizer that was given, or that learnt from its prior."""
     count = _COSTLY_SAMPLE if isinstance(canonicalizer.scorer, FeatureScorer) else _SAMPLE
     rows = np.sort(np.random.default_rng(1).permutation(len(views))[:count])
-    seen = [] if settings.canonicalizer is not None else training_rows(len(views), settings.seed)
+    seen = np.arange(0) if settings.canonicalizer is not None else training_rows(len(views), settings.seed)
     is_unseen, sample = torch.from_numpy(~np.isin(rows, seen)), batches(views, canonicalizer.fill.device, rows)
     return judge(canonicalizer, sample, is_unseen, mostly_upright=settings.canonicalizer is None)
 

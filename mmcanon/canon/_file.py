@@ -61,5 +61,5 @@ def read_canonicalizer(path: Path, scorer: Scorer | None, backbone: str | None) 
 
 
 def _shipped(name: str) -> type[Scorer] | None:
-    kind = getattr(scorers, name) if name in scorers.__all__ else object
+    kind: Any = getattr(scorers, name) if name in scorers.__all__ else object
     return kind if issubclass(kind, Scorer) else None

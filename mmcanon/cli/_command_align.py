@@ -85,8 +85,11 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         raise InputError(f"--min-confidence must lie between 0 and 1, not {arguments.min_confidence}")
     options = {name: getattr(arguments, name) for name in ("centre", "turns", "min_confidence", "backbone")}
     if arguments.canonicalizer is None:
-        anchors = {"anchors": arguments.anchors and arguments.anchors.expanduser()}
-        return Settings(arguments.source.expanduser(), **{"scorer": "auto"} | training | anchors | options)
+        training |= {
+            "scorer": arguments.scorer or "auto",
+            "anchors": arguments.anchors and arguments.anchors.expanduser(),
+        }
+        return Settings(arguments.source.expanduser(), **training, **options)
     if training:
         raise InputError(f"--{next(iter(training))} is for training, and with --canonicalizer nothing is trained")
     given = arguments.canonicalizer.expanduser()

@@ -60,6 +60,13 @@ def test_an_anchor_that_is_not_there_is_named_before_anything_is_written(specime
     assert not (tmp_path / "out").exists()
 
 
+def test_corrected_poses_are_not_lost_by_using_them_as_anchors(specimens, backbone, tmp_path, capsys):
+    (poses := tmp_path / "poses.csv").write_text("path,angle\nspecies_01/000.png,10\n")
+    assert align(specimens / "val", tmp_path, "--backbone", backbone, "--anchors", poses, "--overwrite") == 2
+    assert "copy them" in capsys.readouterr().err
+    assert read_poses(poses)[0].degrees == 10
+
+
 def test_photos_beyond_the_memory_limit_get_their_own_poses(specimens, backbone, tmp_path, monkeypatch):
     monkeypatch.setattr("mmcanon.canon.fitting._bank.capacity", lambda scorer: 10)
     assert align(specimens, tmp_path / "fitted", "--backbone", backbone, "--centre") == 0

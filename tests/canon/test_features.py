@@ -61,6 +61,18 @@ def test_upright_photos_stay_exactly_as_they_are_and_sideways_ones_are_turned(ba
     assert arc(pose, turns).max() < 1e-3
 
 
+def test_one_odd_anchor_moves_no_other_photo(backbone):
+    scorer, images = FeatureScorer(backbone), scattered(Pose.from_degrees([180] + [0] * 39))[0]
+    fit = fit_scorer(scorer, images, "photo", anchors={0: 0}, rounds=1)
+    assert not Canonicalizer(scorer, leave_alone=fit.leave_alone).decide(fit.reading).pose.angle[1:].any()
+
+
+def test_anchors_can_say_that_every_photo_lies_on_its_side(backbone):
+    scorer, turns = FeatureScorer(backbone), Pose.from_degrees([90] * 40)
+    fit = fit_scorer(scorer, scattered(turns)[0], anchors=dict.fromkeys(range(3), 90), rounds=1)
+    assert arc(Canonicalizer(scorer).decide(fit.reading).pose, turns).max() < 20
+
+
 @pytest.mark.parametrize("upright", ["photo", "subject"])
 def test_no_pose_is_claimed_for_noise(backbone, upright):
     verdict = fit_scorer(FeatureScorer(backbone), torch.randn(90, 3, 64, 64), upright, rounds=1).verdict
@@ -150,5 +162,7 @@ def test_mistakes_are_named(backbone):
     ]:
         with pytest.raises(InputError, match=cause):
             fit_scorer(*arguments)
+    with pytest.raises(InputError, match="Cannot build the backbone"):
+        FeatureScorer("resnet18.no_such_tag")
     with pytest.raises(InputError, match="not a grid"):
         FeatureScorer("resnet10t", 64, pretrained=False)

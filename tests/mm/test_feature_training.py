@@ -41,6 +41,7 @@ def test_the_table_centres_the_training_images_and_the_verdict_is_kept(run, back
     assert table_of(run / "epoch_1.pth").shift.any()
     assert (run / "bootstrap/epoch_0.png").exists()
     assert "pipeline, " not in log_of(run)
+    assert "scorer.backbone.norm.weight is skipped" not in log_of(run)
     assert json.loads((run / "verdict.json").read_bytes())["evidence"] == "a check needs 30 photos, and has 21"
     weights = torch.load(run / "epoch_2.pth", weights_only=True)["state_dict"]
     for key, value in FeatureScorer(backbone).backbone.state_dict().items():
@@ -112,7 +113,10 @@ def test_an_untrained_scorer_ends_in_a_warning_with_advice(tmp_path):
 
     write_specimens(tmp_path / "data/train", per_class=2, turned_share=1, seed=0, classes=2)
     write_specimens(tmp_path / "data/val", per_class=30, turned_share=1, seed=1, classes=2)
-    train(tiny_config(tmp_path / "data", tmp_path, train_cfg__max_epochs=1, optim_wrapper__optimizer__lr=0))
+    config = tiny_config(tmp_path / "data", tmp_path, train_cfg__max_epochs=1, optim_wrapper__optimizer__lr=0)
+    config.custom_hooks, config.val_dataloader.batch_size = [], 1  # as for validation images of different sizes
+    config.val_dataloader.dataset.pipeline[1] = {"type": "RandomChoiceResize", "scales": [(60, 60), (64, 64)]}
+    train(config)
     (line,) = (line for line in log_of(tmp_path).splitlines() if "No common pose was found" in line)
     assert "WARNING" in line
     assert "canon/folder_photos" in line

@@ -8,10 +8,13 @@ from torch import Tensor
 from mmcanon.canon._verdict import Verdict
 from mmcanon.geometry import Pose
 
+from ._layout import Layout
+
 _CLOSE_DEGREES = 30
 _LEAST_CLOSE = 0.7
 _LEAST_TO_JUDGE = 6
-_WEIGHT = 0.1  # of a training batch, at most
+_WEIGHT = 0.1  # a few anchors are repeated towards this share of a batch
+_CANDIDATES = 200  # for the common angle
 
 
 class Anchors:
@@ -24,18 +27,24 @@ class Anchors:
     def __len__(self) -> int:
         return len(self.photos)
 
-    @property
-    def are_headings(self) -> bool:
-        """Cameras are held level or on their side, so slanted angles must be those of the subjects."""
+    def speak_of_subjects(self, layout: Layout) -> bool:
+        """Whether they ask for more than to mend a few photos that lie on their side."""
+        # Cameras are held level or on their side, so slanted angles must be those of the subjects.
         is_slanted = ((self.poses.degrees + 45) % 90 - 45).abs() > 10
-        return len(self) >= _LEAST_TO_JUDGE and bool(is_slanted.float().mean() > 0.5)
+        if len(self) >= _LEAST_TO_JUDGE and is_slanted.float().mean() > 0.5:
+            return True
+        # If photos that look like the rest are called turned, the rest are turned too.
+        usual = torch.exp(1j * layout.angles).mean().angle()
+        is_typical = Pose(layout.angles[self.photos] - usual).degrees.abs() <= _CLOSE_DEGREES
+        is_turned = self.poses.degrees.abs() > _CLOSE_DEGREES
+        return layout.is_one_kind and len(self) >= 3 and bool((is_typical & is_turned).float().mean() > 0.7)
 
     def common_angle(self, angles: Tensor) -> Tensor:
         """What to add to the bank's `angles` so that they best match the anchors. A few wrong ones do not sway it."""
         if not len(self):
             return torch.zeros(())
         gaps = torch.exp(1j * (self.poses.angle - angles[self.photos]))
-        weights = (4 * ((gaps[:, None] * gaps.conj()).real - 1)).exp()
+        weights = (4 * ((gaps[:_CANDIDATES, None] * gaps.conj()).real - 1)).exp()
         return (weights[weights.sum(dim=1).argmax()] * gaps).sum().angle()
 
     def contradict(self, angles: Tensor) -> bool:

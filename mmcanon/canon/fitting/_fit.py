@@ -70,7 +70,8 @@ def fit_scorer(
         images: Normalised (3, h, w) images. Each is read once, so the sequence may load them on demand.
         upright: `'photo'` keeps the way up that most photos have. `'subject'` brings the subjects to a common pose,
             however they were photographed. `'auto'` does that only for one kind of subject that points every way.
-        anchors: The known turn of some images, in degrees, by their index. They fix which way is up.
+        anchors: The known turn of some images, in degrees, by their index.
+            With `'subject'`, they fix which way is up.
         rounds: How often the photos are re-aligned by what has been learnt so far. By default 3 or 6.
         seed: For all random draws. The global generator is left as it is.
         progress: Called with the share of the work that is done.
@@ -93,7 +94,7 @@ def fit_scorer(
         known = Anchors(anchors or {}, bank.rows)
         layout = find_layout(scorer, bank, fit_foreground(scorer, bank))
         if upright == "auto":
-            upright = "subject" if known.are_headings or layout.decides_the_pose else "photo"
+            upright = "subject" if known.speak_of_subjects(layout) or layout.decides_the_pose else "photo"
         run = _Rounds(scorer, bank, known, layout if upright == "subject" else None)
         rounds = rounds or _ROUNDS[upright]
         for number in range(rounds):
@@ -157,8 +158,8 @@ class _Rounds:
     def _common_angle(self, angles: Tensor) -> Tensor:
         """What to add to all angles, so that up is where the anchors say or else where most subjects point."""
         common, usual = self._anchors.common_angle(angles), torch.exp(1j * angles).mean()
-        if self._keeps_photos:  # anchors overrule the photos only if these all lie on their side
-            return common * (common.abs() > math.pi / 4)
+        if self._keeps_photos:  # an anchor is then only one more photo to learn from
+            return torch.zeros(())
         return common if len(self._anchors) or usual.abs() < 0.3 else -usual.angle()
 
     def _teachers(self, trusted: float) -> Tensor:
@@ -176,10 +177,11 @@ def _places(scorer: FeatureScorer, bank: FeatureBank) -> Pose:
 
 
 def _verdict(found: Pose, upright: str, layout: Layout, anchors: Anchors) -> Verdict:
+    by_anchors = anchors.verdict(found.angle)
+    if by_anchors is not None and (upright == "subject" or not by_anchors.found):
+        return by_anchors
     if upright == "photo":
         return upright_verdict(found)
-    if verdict := anchors.verdict(found.angle):
-        return verdict
     if len(found) < LEAST_PHOTOS:
         return too_few(len(found))
     alike = f"{max(layout.shared, 0):.0%} of the layout of their parts"

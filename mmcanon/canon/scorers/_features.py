@@ -71,8 +71,10 @@ class FeatureScorer(Scorer):
             "_offset": (mean - own_mean) / own_std,
         }.items():
             self.register_buffer(name, values[:, None, None], persistent=False)
-        with torch.no_grad():
+        try:
             _, count, channels = self._all_tokens(torch.zeros(1, 3, input_size, input_size)).shape
+        except (AssertionError, RuntimeError) as error:
+            raise InputError(f"{backbone} cannot take RGB images of {input_size} px: {error}") from error
         side = math.isqrt(count)
         if side < 3 or side * side != count:
             raise InputError(f"At {input_size} px, {backbone} gives {count} places, not a grid of 3 x 3 or more")

@@ -2,13 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmcanon.errors import InputError, WeightsUnavailableError
 
@@ -35,42 +37,52 @@ _TIMM_NAMES = {
 def frozen_backbone(source: str, input_size: int, pretrained: bool) -> tuple[Any, str]:
     """The timm model of this name or in this folder, and a name that finds it again from any working directory."""
     import timm
+    from huggingface_hub import hf_hub_download
 
     source, folder = source.removeprefix("timm/"), Path(source).expanduser()
+    options: dict[str, Any] = {}
     if ":" not in source and timm.is_model(source):
-        name, options, weights = source, {}, None
+        name, weights = source, None
     elif folder.is_dir():
         (name, options), weights = _architecture_in(folder), folder / "model.safetensors"
         source = str(folder.resolve())
     else:
         raise InputError(f"The backbone {source} is neither a timm model nor a folder")
-    is_fetched = pretrained and weights is None
     try:
-        if is_fetched and name in _DINOV2:
-            from huggingface_hub import hf_hub_download
-
-            weights = Path(hf_hub_download(_DINOV2[name][0], "model.safetensors"))
-        network = _built(name, input_size, pretrained=pretrained and weights is None, **options)
-    except Exception as error:  # the hub's HTTP clients share no other base
-        if not is_fetched:
-            raise
-        repository = _DINOV2[name][0] if name in _DINOV2 else f"timm/{name}"
-        raise WeightsUnavailableError(
-            f"Cannot fetch the weights of {name} ({type(error).__name__}). Download {repository} "
-            "from Hugging Face on another machine, and give its folder as the backbone"
-        ) from error
+        network = _built(name, input_size, **options)
+    except (AssertionError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"Cannot build the backbone {source} for {input_size} px: {error}") from error
     if pretrained and weights is not None:
         _load(network, weights)
+    elif pretrained and name in _DINOV2:
+        with _fetching(_DINOV2[name][0]):
+            weights = Path(hf_hub_download(_DINOV2[name][0], "model.safetensors"))
+        _load(network, weights)
+    elif pretrained:
+        with _fetching(network.pretrained_cfg.get("hf_hub_id") or name):
+            network = _built(name, input_size, pretrained=True)
     return network.requires_grad_(False).eval(), source
 
 
-def _built(name: str, input_size: int, **options: Any) -> nn.Module:
+@contextmanager
+def _fetching(repository: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub's HTTP clients share no other base
+        raise WeightsUnavailableError(
+            f"Cannot fetch the weights of {repository} ({type(error).__name__}). Download that model from "
+            "Hugging Face on another machine, and give its folder as the backbone"
+        ) from error
+
+
+def _built(name: str, input_size: int, **options: Any) -> Any:
     import timm
 
+    options |= {"num_classes": 0, "img_size": input_size}
     try:
-        return timm.create_model(name, **options | {"num_classes": 0, "img_size": input_size})
+        return timm.create_model(name, **options)
     except TypeError:  # only transformers need to know the size
-        return timm.create_model(name, **options | {"num_classes": 0})
+        return timm.create_model(name, **{key: value for key, value in options.items() if key != "img_size"})
 
 
 def _architecture_in(folder: Path) -> tuple[str, dict[str, Any]]:

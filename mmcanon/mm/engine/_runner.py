@@ -1,6 +1,8 @@
 """MMEngine's runner, with what our configs and commands rely on."""
 
 import copy
+import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +42,14 @@ class Runner(runner.Runner):
         built = super().from_cfg(config)
         add_companions(built)
         return built
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        # MMEngine warns of each frozen weight, and a scorer's backbone has hundreds.
+        def is_news(record: logging.LogRecord) -> bool:
+            return re.fullmatch(r"canonicalizer\.\S+ is skipped since its requires_grad=False", str(record.msg)) is None
+
+        self.logger.addFilter(is_news)
+        return super().build_optim_wrapper(optim_wrapper)
 
     def load_or_resume(self) -> None:
         # `last_checkpoint` holds a full path, which is wrong once the work folder is moved or copied.

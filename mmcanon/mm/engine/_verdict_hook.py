@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmengine.dataset import default_collate
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from mmcanon.canon import FeatureScorer, Verdict, judge
 from mmcanon.files import write_json
@@ -22,7 +22,6 @@ from ._access import bare_model
 
 _FORMAT_VERSION = 1
 _INFO = "pose_verdict"
-_BATCH = 32
 
 
 @HOOKS.register_module()
@@ -46,13 +45,12 @@ class VerdictHook(Hook):
         elif runner.val_loop is None:
             verdict = Verdict(None, "there are no validation images")
         else:
-            verdict = judge(model.canonicalizer, self._batches(model, runner.val_dataloader.dataset))
+            verdict = judge(model.canonicalizer, self._batches(model, runner.val_dataloader))
         record_verdict(runner, verdict, keep=False)
 
-    def _batches(self, model: CanonClassifier, dataset: Any) -> Iterator[Tensor]:
-        picks = np.random.default_rng(0).permutation(len(dataset))[: self.images].tolist()
-        for start in range(0, len(picks), _BATCH):
-            batch = default_collate([dataset[index] for index in picks[start : start + _BATCH]])
+    def _batches(self, model: CanonClassifier, like: DataLoader) -> Iterator[Tensor]:
+        picks = np.random.default_rng(0).permutation(len(like.dataset))[: self.images].tolist()  # type: ignore[arg-type]
+        for batch in DataLoader(like.dataset, like.batch_size or 1, sampler=picks, collate_fn=like.collate_fn):
             yield model.data_preprocessor(batch, training=False)["inputs"]
 
 
