@@ -1,7 +1,7 @@
 """`mmcanon align` on real photos, scored against their labels.
 
 The data folder holds `bees/` (`images/` and `angles.csv`), `birds/` (the photos, and `truth.csv` with each bird's
-box) and `everyday/` (upright photos).
+box) and `everyday/` (upright photos in `train/` and `val/`).
 """
 
 import argparse
@@ -23,7 +23,7 @@ RUNS = {
     "bees-polar": ("bees/images", "--scorer polar"),
     "birds": ("birds", "--centre"),  # the angles are the same without --centre
     "everyday": ("everyday", ""),
-    "everyday-subject": ("everyday", "--upright subject"),
+    "everyday-subject": ("everyday/val", "--upright subject"),
 }
 
 
