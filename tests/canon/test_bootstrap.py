@@ -109,4 +109,4 @@ def test_a_table_of_other_data_or_a_later_format_is_refused():
     with pytest.raises(InputError, match=r"other data: 1 of these 2 .* c"):
         PoseTable(["a", "c"]).load_state_dict(stored(["a", "b"], [10, 20]))
     with pytest.raises(InputError, match="upgrade mmcanon"):
-        PoseTable.from_state_dict({**stored(["a"], [10]), "version": 2})
+        PoseTable.from_state_dict({**stored(["a"], [10]), "version": 3})
