@@ -2,6 +2,7 @@
 
 from ._bootstrap import BootstrapRound, RoundReport
 from ._canonicalizer import Canonicalizer, Estimate
+from ._file import canonicalizer_file
 from ._matching import match_poses
 from ._posterior import Posterior, Prior
 from ._table import PoseTable
@@ -38,6 +39,7 @@ __all__ = [
     "Scorer",
     "SteerableResNet",
     "Verdict",
+    "canonicalizer_file",
     "fit_scorer",
     "judge",
     "match_poses",

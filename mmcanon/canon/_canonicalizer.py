@@ -12,7 +12,7 @@ from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, disc
 
 from ._copies import random_copies
-from ._file import read_canonicalizer, write_canonicalizer
+from ._file import canonicalizer_file, read_canonicalizer, write_canonicalizer
 from ._posterior import Posterior, Prior
 from .scorers import Reading, Scorer
 from .scorers._base import require_positive
@@ -128,7 +128,7 @@ class Canonicalizer(nn.Module):
 
         `backbone` is a folder with the weights that a `FeatureScorer`'s file names, if they are not to be fetched.
         """
-        scorer, options = read_canonicalizer(Path(path), scorer, backbone)
+        scorer, options = read_canonicalizer(canonicalizer_file(path), scorer, backbone)
         return Canonicalizer(scorer, Prior(**options.pop("prior")), **options).eval()
 
     def _posterior(self, images: Tensor, origin: Pose | None = None) -> Posterior:

@@ -15,6 +15,21 @@ from .scorers import Scorer
 
 _FORMAT_VERSION = 2  # version 1 lacks some options, whose defaults keep its meaning
 _HEADER_KEY = "mmcanon.canonicalizer"
+_READY_MADE = {"everyday": Path(__file__).with_name("ready_made") / "everyday.safetensors"}
+
+
+def canonicalizer_file(source: str | Path) -> Path:
+    """The file behind a ready-made name such as `'everyday'`, a folder that `mmcanon align` wrote, or a path.
+
+    A name always means the ready-made one. For a folder of that name, write `'./everyday'` or pass a `Path`.
+    """
+    if isinstance(source, str) and source in _READY_MADE:
+        return _READY_MADE[source]
+    path = Path(source).expanduser()
+    path = path / "canonicalizer.safetensors" if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"There is no canonicalizer file {path}. The ready-made one is called 'everyday'")
+    return path
 
 
 def write_canonicalizer(path: Path, scorer: Scorer, options: dict[str, Any]) -> None:
@@ -31,8 +46,6 @@ def write_canonicalizer(path: Path, scorer: Scorer, options: dict[str, Any]) -> 
 
 def read_canonicalizer(path: Path, scorer: Scorer | None, backbone: str | None) -> tuple[Scorer, dict[str, Any]]:
     """The scorer with its weights, and the canonicalizer's other arguments."""
-    if not path.is_file():
-        raise InputError(f"There is no canonicalizer file {path}")
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})[_HEADER_KEY])
