@@ -1,6 +1,6 @@
-"""The errors that mmcanon raises for a mistake in what it was given."""
+"""What mmcanon raises for a mistake in what it was given, and warns with when it leaves something out."""
 
-__all__ = ["InputError", "WeightsUnavailableError"]
+__all__ = ["InputError", "InputWarning", "WeightsUnavailableError"]
 
 
 class InputError(ValueError):
@@ -9,3 +9,7 @@ class InputError(ValueError):
 
 class WeightsUnavailableError(InputError):
     """Pretrained weights are not cached, and cannot be downloaded."""
+
+
+class InputWarning(UserWarning):
+    """Part of the input is left out, and the work goes on. The command line prints the message as one line."""

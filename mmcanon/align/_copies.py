@@ -55,7 +55,9 @@ def write_copies(
 
 def write_copy(original: Path, pose: Pose, target: Path) -> None:
     """Undo the pose in one resampling. The frame is the original's, on its side if that is nearer to the turn."""
-    with opened(original) as photo:
+    with opened(original) as whole:
+        photo = whole.image
+        photo.format = whole.format
         # The original's format, whatever its name says. A camera's MPO is a JPEG with previews.
         kind = "JPEG" if photo.format == "MPO" else photo.format if photo.format in _OPTIONS else "TIFF"
         size, profile = (photo.height, photo.width), photo.info.get("icc_profile")

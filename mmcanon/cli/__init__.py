@@ -1,14 +1,18 @@
 """The `mmcanon` command. Each sub-command is one module here, and imports its frameworks only when it runs."""
 
 import argparse
+import functools
 import importlib
+import logging
 import pkgutil
 import sys
 import warnings
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 from mmcanon import __version__
+from mmcanon.errors import InputWarning
 
 from ._mistakes import is_mistake, one_line
 
@@ -23,11 +27,10 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a sub-command and return the exit status: 2 after a mistake in the input, which is named in one line."""
     arguments = _parser().parse_args(argv)
-    # Advice from the MM stack that a user should not follow: to compile MMCV, and to give up pkg_resources.
-    warnings.filterwarnings("ignore", "pkg_resources is deprecated")
-    warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
+    logging.raiseExceptions = False  # on a full disk, each line of the log would print a traceback
     try:
-        arguments.run(arguments)
+        with _plain_warnings():
+            arguments.run(arguments)
     except KeyboardInterrupt:
         print(f"mmcanon {arguments.command}: interrupted", file=sys.stderr)
         return 130
@@ -37,6 +40,27 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"mmcanon {arguments.command}: error: {one_line(error)}", file=sys.stderr)
         return 2
     return 0
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Ours are printed once each, as one line."""
+    show_other, show_once = warnings.showwarning, functools.cache(lambda line: print(line, file=sys.stderr))
+
+    def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if category is InputWarning:
+            show_once(" ".join(str(message).split()).encode(errors="backslashreplace").decode())
+        else:
+            show_other(message, category, *place)
+
+    with warnings.catch_warnings():
+        # Advice from the MM stack that a user should not follow: to compile MMCV, and to give up pkg_resources.
+        warnings.filterwarnings("ignore", "pkg_resources is deprecated")
+        warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
+        warnings.filterwarnings("ignore", module="PIL")  # of odd tags, and of large images, which have our own limit
+        warnings.simplefilter("always", InputWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _picture_paths(given: list[Path], folder: Path) -> dict[Path, Path]:
     """Each image once, and where its picture goes. Sub-folders are kept, so that equal names do not collide."""
-    from mmcanon.files._folders import IMAGE_SUFFIXES, image_files
+    from mmcanon.files import IMAGE_SUFFIXES, image_files
 
     images: dict[Path, Path] = {}
     for path in (path.expanduser() for path in given):

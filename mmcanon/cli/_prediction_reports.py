@@ -8,8 +8,7 @@ import numpy as np
 
 from mmcanon.canon._pose_file import pose_cells
 from mmcanon.errors import InputError
-from mmcanon.files import atomic_path, read_csv, read_image, write_csv
-from mmcanon.files._point_labels import PREDICTIONS_MARK
+from mmcanon.files import PREDICTIONS_MARK, atomic_path, read_csv, read_image, write_csv
 from mmcanon.geometry import Pose
 from mmcanon.reports import Panel, draw_heads, save_panels
 

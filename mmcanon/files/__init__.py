@@ -1,33 +1,64 @@
-"""Internal: reading files as users save them, and writing them so that a crash loses nothing."""
+"""Internal: reading files as users save them, and writing them so that nothing is lost."""
 
-from ._atomic import atomic_path, write_json, write_text
-from ._csv import Row, read_csv, write_csv
-from ._folders import class_folders, image_files
-from ._image_check import image_fault
-from ._images import read_image
-from ._lists import Line, read_lines
-from ._paths import find_spelling, identity
-from ._points import read_points
+from ._colours import as_rgb
+from ._digests import data_digest, file_digest
+from ._earlier_runs import EarlierRun
+from ._folders import IMAGE_SUFFIXES, PREDICTIONS_MARK, bare_stem, class_folders, image_files
+from ._heads import Heads
+from ._images import Photo, image_fault, image_faults, image_size, open_photo, read_image, refuse_faults
+from ._paths import find_spelling, identity, name_some
+from ._point_formats import read_json_heads, read_mat_heads
+from ._point_labels import PointLabels
+from ._points import read_heads, read_points
 from ._seeding import file_generator
-from ._splits import held_out, split_folders
+from ._splits import held_out, nested_split_folders, split_folders
+from ._tables import Row, read_csv, read_table, write_csv
+from ._text import Line, read_json, read_lines, read_text
+from ._writing import atomic_file, atomic_path, locked_folder, write_bytes, write_image, write_json, write_text
 
 __all__ = [
+    "IMAGE_SUFFIXES",
+    "PREDICTIONS_MARK",
+    "EarlierRun",
+    "Heads",
     "Line",
+    "Photo",
+    "PointLabels",
     "Row",
+    "as_rgb",
+    "atomic_file",
     "atomic_path",
+    "bare_stem",
     "class_folders",
+    "data_digest",
+    "file_digest",
     "file_generator",
     "find_spelling",
     "held_out",
     "identity",
     "image_fault",
+    "image_faults",
     "image_files",
+    "image_size",
+    "locked_folder",
+    "name_some",
+    "nested_split_folders",
+    "open_photo",
     "read_csv",
+    "read_heads",
     "read_image",
+    "read_json",
+    "read_json_heads",
     "read_lines",
+    "read_mat_heads",
     "read_points",
+    "read_table",
+    "read_text",
+    "refuse_faults",
     "split_folders",
+    "write_bytes",
     "write_csv",
+    "write_image",
     "write_json",
     "write_text",
 ]

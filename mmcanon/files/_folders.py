@@ -1,17 +1,78 @@
 """Finding images in folders that also hold other things."""
 
 import os
-from pathlib import Path
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
 
-from mmcanon.errors import InputError
+from mmcanon.errors import InputError, InputWarning
 
-from ._paths import identity
+from ._earlier_runs import EARLIER_RUNS
+from ._paths import identity, name_some
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset(
+    ".avif .bmp .gif .heic .heif .hif .jfif .jp2 .jpe .jpeg .jpg .pbm .pgm .png .pnm .ppm .tif .tiff .webp".split()  # noqa: SIM905
+)
+PREDICTIONS_MARK = ".mmcanon-predictions"  # in each folder that `mmcanon predict` has written to
+
+# Labels, notes and side files, which nobody expects to be taken for photos.
+_COMPANIONS = frozenset(
+    ".aae .csv .db .html .ini .json .list .log .mat .md .npy .py .tsv .txt .xlsx .xml .xmp .yaml .yml".split()  # noqa: SIM905
+)
+_STRAYS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found", EARLIER_RUNS)
+
+
+def files_below(folder: Path) -> list[Path]:
+    """In the same order on every system. Hidden files and folders are left out, and so are drawn predictions."""
+    _require_folder(folder)
+    found = []
+    for parent, children, names in os.walk(folder, onerror=_name_unreadable, followlinks=True):
+        drawn = "pictures" if PREDICTIONS_MARK in names else None
+        children[:] = [name for name in children if name != drawn and not _is_stray(name)]
+        children[:] = [name for name in children if not _leads_back(Path(parent, name))]
+        found += [Path(parent, name) for name in names if not _is_stray(name)]
+    return sorted(found, key=identity)
+
+
+def image_files(folder: Path) -> list[Path]:
+    """All images below `folder`. A warning names the other files that might be photos, such as raw ones."""
+    files = files_below(folder)
+    known = IMAGE_SUFFIXES | _COMPANIONS
+    _name_skipped([path for path in files if path.suffix.lower() not in known], "not an image format that can be read")
+    return [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+
+
+def sub_folders(folder: Path) -> list[Path]:
+    """In sorted order, without the hidden ones."""
+    _require_folder(folder)
+    return sorted((child for child in folder.iterdir() if child.is_dir() and not _is_stray(child.name)), key=identity)
+
+
+def class_folders(folder: Path) -> dict[str, list[Path]]:
+    """The images of each sub-folder that holds any, by the sub-folder's name, in sorted order."""
+    children, found = sub_folders(folder), defaultdict(list)
+    if closed := [child for child in children if not os.access(child, os.R_OK | os.X_OK)]:
+        raise InputError(f"The class folder {closed[0]} cannot be read: permission denied")
+    for image in image_files(folder):
+        found[image.parts[len(folder.parts)]].append(image)
+    classes = {identity(child.name): found.pop(child.name) for child in children if child.name in found}
+    if classes:
+        _name_skipped([child for child in children if identity(child.name) not in classes], "no images, so no class")
+        _name_skipped([images[0] for images in found.values()], "not in a class folder")
+    return classes
+
+
+def bare_stem(path: str | Path) -> str:
+    """The name without its image suffixes, of which `a.jpg.jpg` has two."""
+    name = PurePosixPath(path.name if isinstance(path, Path) else path)
+    while name.suffix.lower() in IMAGE_SUFFIXES:
+        name = PurePosixPath(name.stem)
+    return name.name
 
 
 def _is_stray(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+    return name.startswith(".") or name in _STRAYS
 
 
 def _leads_back(folder: Path) -> bool:
@@ -24,28 +85,10 @@ def _require_folder(folder: Path) -> None:
         raise InputError(f"{folder} is not a folder")
 
 
-def image_files(folder: Path, suffixes: frozenset[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """All images below `folder`, in the same order on every system. Hidden files and folders are left out."""
-    return files_below(folder, suffixes)
+def _name_unreadable(error: OSError) -> None:
+    _name_skipped([error.filename], error.strerror or "unreadable")
 
 
-def files_below(folder: Path, suffixes: frozenset[str]) -> list[Path]:
-    _require_folder(folder)
-    found = []
-    for parent, children, names in os.walk(folder, followlinks=True):
-        children[:] = [child for child in children if not _is_stray(child) and not _leads_back(Path(parent, child))]
-        paths = (Path(parent, name) for name in names if not _is_stray(name))
-        found += [path for path in paths if path.suffix.lower() in suffixes]
-    return sorted(found, key=identity)
-
-
-def sub_folders(folder: Path) -> list[Path]:
-    """In sorted order, without the hidden ones."""
-    _require_folder(folder)
-    return sorted((child for child in folder.iterdir() if child.is_dir() and not _is_stray(child.name)), key=identity)
-
-
-def class_folders(folder: Path) -> dict[str, list[Path]]:
-    """The images of each sub-folder that holds any, by the sub-folder's name, in sorted order."""
-    found = {identity(child.name): image_files(child) for child in sub_folders(folder)}
-    return {name: images for name, images in found.items() if images}
+def _name_skipped(paths: Sequence[Path], reason: str) -> None:
+    if paths:
+        warnings.warn(f"Left out ({reason}): {name_some(paths, most=20)}", InputWarning, stacklevel=3)

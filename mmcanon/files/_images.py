@@ -1,65 +1,148 @@
-"""Reading a picture as a viewer shows it."""
+"""The one image decoder. It reads a picture as a viewer shows it."""
 
-import math
+import os
 import struct
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from mmcanon.errors import InputError
 
-_TO_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+from ._colours import as_rgb, levels_as_rgb
+from ._paths import name_some
+
+MAX_PIXELS = 100_000_000
+
+_THREADS = 8  # in checking files, the time goes into waiting for storage
+_CLOSING_BYTES = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+# For each EXIF orientation: whether to mirror, and then how many quarter turns to make counter-clockwise.
+_TO_UPRIGHT = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
+
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # a printer's colour profile exceeds the usual 1 MB
+if _READS_HEIC := find_spec("pillow_heif") is not None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
 
 
-def read_image(path: str | Path) -> np.ndarray:
-    """(h, w, 3) RGB bytes, upright by the EXIF orientation. As in OpenCV, alpha is dropped and 16 bits become 8."""
-    return as_rgb(open_image(path))
+@dataclass(frozen=True)
+class Photo:
+    """An upright picture in its stored mode. Pillow holds 8 bits of colour, so `deep` has RGB or RGBA of 16."""
+
+    image: Image.Image
+    deep: np.ndarray | None
+    format: str | None
+    info: dict[Any, Any]
+
+    def rgb(self) -> np.ndarray:
+        return as_rgb(self.image) if self.deep is None else levels_as_rgb(self.deep)
+
+    def turned(self, mirror: bool, quarters: int) -> "Photo":
+        """Mirrored left to right, and then turned counter-clockwise. Every pixel keeps its value."""
+        image, deep, info = self.image, self.deep, self.info
+        if mirror:
+            image, deep = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), None if deep is None else deep[:, ::-1]
+        if quarters := quarters % 4:
+            image = image.transpose(Image.Transpose[f"ROTATE_{90 * quarters}"])
+            deep = None if deep is None else np.rot90(deep, quarters)
+        if quarters % 2 and "dpi" in info:
+            info = info | {"dpi": info["dpi"][::-1]}
+        return Photo(image, deep, self.format, info)
 
 
-def open_image(path: str | Path, least_side: int | None = None, max_pixels: float = math.inf) -> Image.Image:
-    """Upright, in its stored mode. With `least_side`, a JPEG is decoded at a fraction of its size, which is quicker."""
+def read_image(path: str | Path, least_side: int | None = None) -> np.ndarray:
+    """(h, w, 3) RGB bytes. With `least_side`, a JPEG is decoded at a half, quarter or eighth if that leaves as much."""
+    return open_photo(path, least_side).rgb()
+
+
+def open_photo(path: str | Path, least_side: int | None = None) -> Photo:
+    with _opened(path, least_side) as stored:
+        deep = _deep_colour(stored, path)
+        stored.load()  # this turns a TIFF and drops its tag, so the orientation is read afterwards
+        return Photo(stored, deep, stored.format, stored.info).turned(*_to_upright(stored))
+
+
+def image_size(path: str | Path, least_side: int | None = None) -> tuple[int, int]:
+    """The (height, width) that `read_image` would give, from the header alone."""
+    with _opened(path, least_side) as stored:
+        # Pillow gives a TIFF's size upright already, and would decode a PNG to look for EXIF at its end.
+        is_sideways = stored.format != "TIFF" and _to_upright(stored)[1] % 2
+        return stored.size if is_sideways else stored.size[::-1]
+
+
+def image_fault(path: str | Path) -> str | None:
+    """What is wrong with the image file, or None. A JPEG or PNG that starts and ends properly is not decoded."""
     try:
-        with Image.open(path) as stored:
-            if stored.width * stored.height > max_pixels:
+        with _opened(path) as stored, Path(path).open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - 8, 0))
+            closing = _CLOSING_BYTES.get(stored.format or "")
+            if closing is None or not file.read().endswith(closing):
+                stored.load()
+    except InputError as error:
+        return str(error).removeprefix(f"{path} ")
+    return None
+
+
+def image_faults(paths: Sequence[str | Path]) -> dict[int, str]:
+    """The path and fault of each unusable image, by its place among `paths`."""
+
+    def faults_from(start: int) -> list[tuple[int, str]]:
+        places = range(start, len(paths), _THREADS)
+        return [(place, f"{paths[place]} {fault}") for place in places if (fault := image_fault(paths[place]))]
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return dict(sorted(fault for share in pool.map(faults_from, range(_THREADS)) for fault in share))
+
+
+def refuse_faults(faults: Sequence[str]) -> None:
+    if faults:
+        raise InputError(f"{len(faults)} of the images cannot be used: {name_some(faults)}")
+
+
+@contextmanager
+def _opened(path: str | Path, least_side: int | None = None) -> Iterator[Image.Image]:
+    """The header. What goes wrong with it, or with decoding in the block, becomes an error that names the file."""
+    try:
+        if not Path(path).is_file():  # opening a pipe would never return
+            raise FileNotFoundError
+        # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles one that lies on its side.
+        with Path(path).open("rb") as file:
+            stored = Image.open(file)
+            if stored.width * stored.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            if least_side:
+            if least_side and stored.format in ("JPEG", "MPO"):
                 stored.draft(None, (least_side, least_side))
-            image = _upright(stored)
-            image.format = stored.format
+            yield stored
     except FileNotFoundError:
         raise InputError(f"{path} is missing") from None
     except UnidentifiedImageError:
-        raise InputError(f"{path} is not an image") from None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        if isinstance(error, Image.DecompressionBombError) and max_pixels < math.inf:
-            raise InputError(f"{path} has more than {max_pixels / 1e6:g} million pixels") from None
-        raise InputError(f"{path} cannot be read ({error})") from None
-    return image
+        is_heic = not _READS_HEIC and Path(path).suffix.lower() in (".heic", ".heif", ".hif")
+        fault = "is HEIC, which needs: pip install 'mmcanon[heic]'" if is_heic else "is not an image"
+        raise InputError(f"{path} {fault}") from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise InputError(f"{path} has more than {MAX_PIXELS // 10**6} million pixels") from None
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise InputError(f"{path} cannot be read ({' '.join(str(error).split())})") from None
 
 
-def as_rgb(image: Image.Image) -> np.ndarray:
-    if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these at 255
-        levels = np.nan_to_num(np.asarray(image))
-        scale = 1 / 256 if image.mode != "F" else 255 if levels.max() <= 1 else 1
-        image = Image.fromarray((levels * scale).clip(0, 255).astype(np.uint8))
-    image.info.pop("transparency", None)
-    return np.array(image.convert("RGB"))
-
-
-def _upright(image: Image.Image) -> Image.Image:
+def _to_upright(image: Image.Image) -> tuple[bool, int]:
     """`ImageOps.exif_transpose` also rewrites the other tags, and fails on those that a camera got wrong."""
-    image.load()
-    try:
-        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError, struct.error):  # the pixels are sound all the same
-        turn = None
-    return image.copy() if turn is None else image.transpose(turn)
+    with suppress(SyntaxError, TypeError, ValueError, struct.error):  # the pixels are sound all the same
+        return _TO_UPRIGHT.get(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1), (False, 0))
+    return False, 0
+
+
+def _deep_colour(stored: Any, path: str | Path) -> np.ndarray | None:
+    """OpenCV, like Pillow, turns a TIFF as it decodes, and with this flag no PNG."""
+    if stored.format not in ("PNG", "TIFF") or stored.mode not in ("RGB", "RGBA") or ";16" not in str(stored.tile[0]):
+        return None
+    levels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    return None if levels is None else levels[..., [2, 1, 0, 3][: levels.shape[2]]]

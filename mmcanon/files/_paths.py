@@ -1,6 +1,7 @@
-"""One spelling for a path, whichever system wrote it."""
+"""One spelling for a path, whichever system wrote it, and one way to list several."""
 
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 
@@ -19,3 +20,8 @@ def find_spelling(folder: Path, relative_path: str) -> Path:
         decomposed = folder / unicodedata.normalize("NFD", part)
         folder = decomposed if decomposed.exists() else folder / part
     return folder
+
+
+def name_some(things: Sequence[object], most: int = 3) -> str:
+    """The first few, and how many more there are."""
+    return "; ".join(map(str, things[:most])) + (f"; and {len(things) - most} more" if len(things) > most else "")

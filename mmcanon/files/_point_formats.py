@@ -1,7 +1,5 @@
 """Head points in MATLAB and JSON files."""
 
-import json
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,87 +8,81 @@ from typing import Any
 
 import numpy as np
 from scipy.io import loadmat
-from scipy.io.matlab import MatReadError
 
 from mmcanon.errors import InputError
 
-from ._folders import IMAGE_SUFFIXES
-from ._paths import identity
+from ._heads import Heads
+from ._text import read_json
 
 
-def bare_stem(path: Path) -> str:
-    """The name without its image suffixes, of which `a.jpg.jpg` has two."""
-    while path.suffix.lower() in IMAGE_SUFFIXES:
-        path = path.with_suffix("")
-    return path.name
-
-
-def read_mat_points(path: Path) -> np.ndarray:
-    """(n, 2) from `annPoints`, or from ShanghaiTech's `image_info`."""
+def read_mat_heads(path: Path) -> Heads:
+    """From `annPoints`, or from ShanghaiTech's `image_info`."""
     if not path.is_file():
         raise InputError(f"{path} is missing")
     try:
         content = loadmat(path)
-    except (MatReadError, NotImplementedError, OSError, IndexError, TypeError, ValueError, zlib.error) as error:
+    except Exception as error:  # SciPy has no one error for a damaged file
         raise InputError(f"{path} cannot be read as a MATLAB file ({error})") from None
     with _expecting(path, "annPoints or image_info, with rows of x and y"):
         points = content["annPoints"] if "annPoints" in content else content["image_info"][0, 0][0, 0]["location"]
-        return _checked(points, path)
+        return Heads(_pairs(points), path)
 
 
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: this is not JSON ({error.msg})") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save the file as UTF-8") from None
-
-
-def read_json_points(path: Path) -> np.ndarray:
-    """(n, 2) from LabelMe's `shapes`, or from a list of `points` as in NWPU-Crowd."""
+def read_json_heads(path: Path) -> Heads:
+    """From LabelMe's `shapes`, or from a list of `points` as in NWPU-Crowd."""
     content = read_json(path)
     with _expecting(path, "LabelMe's shapes, or points as pairs of x and y"):
-        if "shapes" in content:
-            return _checked([point for shape in content["shapes"] for point in _shape_points(shape)], path)
-        return _checked(content["points"], path)
+        points = _shape_points(content["shapes"]) if "shapes" in content else content["points"]
+        return Heads(_pairs(points), path, _size(content.get("imageHeight"), content.get("imageWidth")))
 
 
-def coco_points(content: dict[str, Any], path: Path) -> dict[str, np.ndarray]:
+def coco_heads(content: dict[str, Any], path: Path) -> dict[str, Heads]:
     """By image file name, a point for each annotation: its first labelled keypoint or its box's centre."""
     with _expecting(path, "COCO's images, and annotations of those images with keypoints, a point or a bbox"):
-        names = {image["id"]: identity(image["file_name"]) for image in content["images"]}
+        images = {str(image["id"]): image for image in content["images"]}
+        if len(images) < len(content["images"]):
+            raise InputError(f"{path} gives two images the same id")
         found = defaultdict(list)
         for annotation in content["annotations"]:
-            if not annotation.get("iscrowd"):  # a region of people who were not marked one by one
-                found[names[annotation["image_id"]]].append(_annotation_point(annotation))
-        return {name: _checked(found[name], f"{path}, image {name}") for name in names.values()}
+            # A crowd is a region of people who were not marked one by one.
+            if str(annotation.get("iscrowd")).lower() not in ("1", "1.0", "true"):
+                found[images[str(annotation["image_id"])]["file_name"]].append(_annotation_point(annotation))
+        sizes = {image["file_name"]: _size(image.get("height"), image.get("width")) for image in images.values()}
+        return {name.strip(): Heads(_pairs(found[name]), path, size) for name, size in sizes.items()}
 
 
-def _shape_points(shape: dict[str, Any]) -> list[Any]:
-    """A shape drawn around a head stands for its centre."""
-    points, kind = np.array(shape["points"], np.float64), shape.get("shape_type")
-    if kind in ("point", "points"):
-        return list(points)
-    return [points[0] if kind == "circle" else (points.min(axis=0) + points.max(axis=0)) / 2]
+def _shape_points(shapes: list[dict[str, Any]]) -> list[np.ndarray]:
+    """A shape drawn around a head stands for its centre. Shapes with one label and `group_id` are one person."""
+    people = defaultdict(list)
+    for number, shape in enumerate(shapes):
+        points, kind = _pairs(shape["points"]), shape.get("shape_type")
+        for place, point in enumerate(points[:1] if kind == "circle" else points):
+            alone = number, place if kind in ("point", "points") else 0
+            people[alone if shape.get("group_id") is None else (str(shape.get("label")), shape["group_id"])].append(
+                point
+            )
+    return [(np.min(points, axis=0) + np.max(points, axis=0)) / 2 for points in people.values()]
 
 
 def _annotation_point(annotation: dict[str, Any]) -> Any:
-    for x, y, visibility in np.reshape(annotation.get("keypoints") or [], (-1, 3)):
+    for x, y, visibility in np.array(annotation.get("keypoints") or [], np.float64).reshape(-1, 3):
         if visibility > 0:
             return x, y
     if "point" in annotation:
         return annotation["point"]
-    x, y, width, height = annotation["bbox"]
+    x, y, width, height = map(float, annotation["bbox"])
     return x + width / 2, y + height / 2
 
 
-def _checked(values: Any, place: Path | str) -> np.ndarray:
+def _pairs(values: Any) -> np.ndarray:
     points = np.array(values, np.float64)
-    points = points.reshape(len(points) if points.size else 0, 2)
-    if len(faulty := np.flatnonzero(~np.isfinite(points).all(axis=1))):
-        raise InputError(f"{place}: point {faulty[0] + 1} is not a pair of numbers, but {points[faulty[0]].tolist()}")
-    return points
+    return points.reshape(len(points) if points.size else 0, 2)
+
+
+def _size(height: Any, width: Any) -> tuple[float, float] | None:
+    """Tools that do not know it write 0, -1 or null."""
+    size = float(height or 0), float(width or 0)
+    return size if min(size) > 0 else None
 
 
 @contextmanager
@@ -99,5 +91,5 @@ def _expecting(path: Path, content: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{path} should hold {content} ({type(error).__name__}: {error})") from None
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise InputError(f"{path} should hold {content} ({type(error).__name__}: {str(error)[:80]})") from None

@@ -38,7 +38,6 @@ def test_a_file_without_points(tmp_path, text):
         ("nan,nan\n1,2", 1),
         ("x,y\n#REF!,2", 2),
         ('"1,021",2', 1),
-        ("id,x_px,y_px\n0,1,2", 1),
         ("0 0.5 0.4 0.02 0.03", 1),
         ("1,2\n12,5,30,5", 2),
         ("NA,NA\n1,2", 1),

@@ -13,7 +13,7 @@ LABELME = {"shapes": [{"shape_type": "point", "points": [point]} for point in HE
 
 
 def write(root, files):
-    """Datasets do not open their images, so those may be empty."""
+    """Datasets leave broken images to the start-up check, so those may be empty."""
     for name, content in files.items():
         path = root / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -164,7 +164,7 @@ def test_a_missing_or_broken_mat_file_is_named(tmp_path, files, message):
 
 
 def test_the_same_images_are_held_out_wherever_the_data_is(tmp_path, monkeypatch):
-    files = {f"scene{number}/img.{kind}": "" for number in range(10) for kind in ("jpg", "txt")}
+    files = {f"scene{number}/img.{kind}": "5 5" for number in range(10) for kind in ("jpg", "txt")}
     monkeypatch.chdir(write(tmp_path / "here", files))
     here, there = (PointFolder(root, "val") for root in (".", write(tmp_path / "there", files)))
     scenes = [[Path(sample["img_path"]).parent.name for sample in dataset.data_list] for dataset in (here, there)]

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from logging import WARNING
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from mmengine.logging import print_log
 
 from mmcanon.errors import InputError
-from mmcanon.files import held_out, image_files
+from mmcanon.files import Heads, held_out, image_files, image_size, name_some
 from mmcanon.mm.datasets._split_dataset import SplitDataset
 
 _MOVES_PIXELS = r"Resize|Crop|Flip|Rotat|Shear|Translate|Affine|Perspective|Augment"
@@ -42,19 +43,26 @@ class CrowdDataset(SplitDataset):
                     f"{kind.__name__} would move the pixels and leave the points behind. "
                     "Use mmcanon.CrowdScale, mmcanon.CrowdCrops or mmcanon.CrowdFlip"
                 )
+        if split == "train" and self.data_list and not any(len(sample["gt_points"]) for sample in self.data_list):
+            self._on_no_heads()
+
+    def _on_no_heads(self) -> None:
+        raise InputError(f"There is no head in any training image below {self._root}, so there is nothing to learn")
 
     def _images(self, split: str) -> list[Path]:
         """The images of one of the data set's own splits."""
         raise NotImplementedError
 
-    def _points(self, image: Path) -> np.ndarray:
+    def _heads(self, image: Path) -> Heads:
         raise NotImplementedError
 
     def load_data_list(self) -> list[dict[str, Any]]:
         images = self._split_images(self.split)
         if not images:
             raise InputError(f"{type(self).__name__}: {self._root} has no images for the split {self.split!r}")
-        return [{"img_path": str(image), "gt_points": self._points(image)} for image in images]
+        heads = {image: self._heads(image) for image in images}
+        _check_frames(heads)
+        return [{"img_path": str(image), "gt_points": own.points} for image, own in heads.items()]
 
     def _split_images(self, split: str) -> list[Path]:
         if split == "test" or not self.val_fraction:
@@ -73,6 +81,25 @@ class CrowdDataset(SplitDataset):
 
     def _images_in(self, parent: Path, *names: str) -> list[Path]:
         return image_files(self._folder(parent, *names))
+
+
+def warn(message: str) -> None:
+    print_log(message, "current", WARNING)
+
+
+def _check_frames(heads: dict[Path, Heads]) -> None:
+    """A few heads beyond the frame are usual, even in the published data sets."""
+    astray = []
+    for image, own in heads.items():
+        try:
+            size = image_size(image)
+        except InputError:
+            continue  # the start-up check names all such images at once
+        own.require_fit(image, size)
+        if (outside := own.count_outside(size)) > len(own.points) / 5:
+            astray.append(f"{outside} of the {len(own.points)} in {own.source} for {image.name}")
+    if astray:
+        warn(f"The labels of {len(astray)} images do not fit, since points lie outside the frame: {name_some(astray)}")
 
 
 def _kinds_within(steps: Iterable[Any]) -> Iterator[type]:

@@ -4,9 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from mmcanon.files import find_spelling, read_points
+from mmcanon.files import Heads, find_spelling, read_heads
 from mmcanon.registry import DATASETS
 
 from ._base import CrowdDataset
@@ -41,5 +39,5 @@ class P2PNetLists(CrowdDataset):
             self._point_files[image] = points
         return list(self._point_files)
 
-    def _points(self, image: Path) -> np.ndarray:
-        return read_points(self._point_files[image])
+    def _heads(self, image: Path) -> Heads:
+        return read_heads(self._point_files[image], starts_with_points=True)

@@ -1,21 +1,16 @@
 """A user's own images and points."""
 
-from logging import WARNING
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from mmengine.logging import print_log
-
 from mmcanon.errors import InputError
-from mmcanon.files import image_files
-from mmcanon.files._point_labels import PointLabels
-from mmcanon.files._splits import nested_split_folders
+from mmcanon.files import Heads, PointLabels, image_files, name_some, nested_split_folders
 from mmcanon.registry import DATASETS
 
-from ._base import CrowdDataset
+from ._base import CrowdDataset, warn
 
 _POLICIES = ("error", "empty", "skip")
+_LAYOUTS = "a table with the columns image, x and y; COCO JSON; or a CSV, text or LabelMe file named like each image"
 
 
 @DATASETS.register_module()
@@ -53,27 +48,33 @@ class PointFolder(CrowdDataset):
 
     def _split_images(self, split: str) -> list[Path]:
         if split == "test" and "test" not in self._folders:
-            _warn(f"{self._root} has no test/, so this is the validation split, which chose the threshold")
+            warn(f"{self._root} has no test/, so this is the validation split, which chose the threshold")
             split = "val"
         return super()._split_images(split)
 
     def _images(self, split: str) -> list[Path]:
         images = image_files(self._folders[split]) if split in self._folders else []
         unlisted = [image for image in images if image not in self._labels]
-        if self.unlabelled == "skip":
-            return [image for image in images if image in self._labels]
+        unknown = ""
+        if unlisted and self._labels.unknown:
+            unknown = f"Not understood: {name_some(self._labels.unknown)}. The layouts that are read: {_LAYOUTS}. "
         if unlisted and self.unlabelled == "error":
-            if missing := [image for image in unlisted if not self._labels.is_among_tabled(image)]:
+            missing = [image for image in unlisted if not self._labels.is_among_tabled(image)]
+            if missing := missing or (unlisted if self._labels.hides_points_of(unlisted) else []):
                 raise InputError(
-                    f"{len(missing)} images have no points, such as {missing[0]}. If nobody is in it, add an empty "
-                    f"{missing[0].stem}.txt, or give the datasets unlabelled='empty'; to omit it, unlabelled='skip'"
+                    f"{unknown}{len(missing)} images have no points, such as {missing[0]}. If nobody is in it, add an "
+                    f"empty {missing[0].stem}.txt, or give the datasets unlabelled='empty'; to omit it, "
+                    "unlabelled='skip'"
                 )
-            _warn(f"{len(unlisted)} images have no row in the table and count as empty, such as {unlisted[0]}")
-        return images
+            warn(f"{unknown}{len(unlisted)} images have no row in the table and count as empty, such as {unlisted[0]}")
+        elif unknown:
+            warn(f"{unknown}{len(unlisted)} images have no points, such as {unlisted[0]}")
+        return [image for image in images if image in self._labels or self.unlabelled != "skip"]
 
-    def _points(self, image: Path) -> np.ndarray:
-        return self._labels.read(image) if image in self._labels else np.empty((0, 2))
+    def _heads(self, image: Path) -> Heads:
+        return self._labels.read(image) if image in self._labels else Heads.none(image)
 
-
-def _warn(message: str) -> None:
-    print_log(message, "current", WARNING)
+    def _on_no_heads(self) -> None:
+        if self.unlabelled != "empty":  # such a folder may add empty scenes to another data set
+            super()._on_no_heads()
+        warn(f"There is no head in any training image below {self._root}")

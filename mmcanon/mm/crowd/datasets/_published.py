@@ -4,11 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mmcanon.errors import InputError
-from mmcanon.files import read_points
-from mmcanon.files._point_formats import bare_stem, read_json_points, read_mat_points
+from mmcanon.files import Heads, bare_stem, read_heads, read_json_heads, read_mat_heads
 from mmcanon.registry import DATASETS
 
 from ._base import CrowdDataset
@@ -33,14 +30,14 @@ class ShanghaiTech(CrowdDataset):
         part = self._root if self._root.resolve().name in names else self._folder(self._root, *names)
         return self._images_in(part, f"{split}_data/images")
 
-    def _points(self, image: Path) -> np.ndarray:
+    def _heads(self, image: Path) -> Heads:
         folder = self._folder(image.parents[1], "ground-truth", "ground_truth")
-        return read_mat_points(folder / f"GT_{bare_stem(image)}.mat")
+        return read_mat_heads(folder / f"GT_{bare_stem(image)}.mat")
 
 
 class _MatBesideImage(CrowdDataset):
-    def _points(self, image: Path) -> np.ndarray:
-        return read_mat_points(image.with_name(f"{bare_stem(image)}_ann.mat"))
+    def _heads(self, image: Path) -> Heads:
+        return read_mat_heads(image.with_name(f"{bare_stem(image)}_ann.mat"))
 
 
 @DATASETS.register_module()
@@ -86,8 +83,8 @@ class JHUCrowd(CrowdDataset):
     def _images(self, split: str) -> list[Path]:
         return self._images_in(self._root, f"{split}/images")
 
-    def _points(self, image: Path) -> np.ndarray:
-        return read_points(image.parents[1] / "gt" / f"{bare_stem(image)}.txt")
+    def _heads(self, image: Path) -> Heads:
+        return read_heads(image.parents[1] / "gt" / f"{bare_stem(image)}.txt", starts_with_points=True)
 
 
 @DATASETS.register_module()
@@ -107,10 +104,10 @@ class NWPUCrowd(CrowdDataset):
             images.append(present[name])
         return images
 
-    def _points(self, image: Path) -> np.ndarray:
+    def _heads(self, image: Path) -> Heads:
         json, mat = (self._root / f"{kind}s" / f"{bare_stem(image)}.{kind}" for kind in ("json", "mat"))
         if json.is_file():
-            return read_json_points(json)
+            return read_json_heads(json)
         if self.split == "test" and not mat.is_file():
             raise InputError("NWPUCrowd: the test labels are not published. Score split='val', or use mmcanon predict")
-        return read_mat_points(mat)
+        return read_mat_heads(mat)

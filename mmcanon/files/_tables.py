@@ -1,0 +1,159 @@
+"""Tables that survive a visit to a spreadsheet."""
+
+import csv
+import io
+import itertools
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmcanon.errors import InputError
+
+from ._text import Line, read_text
+from ._writing import write_bytes
+
+_SEPARATORS = ",;\t "
+_LINES_ABOVE_HEADER = 100
+_UNIT = re.compile(r"\s*[(\[]\s*(px|pixels?|deg|degrees|°)\s*[)\]]", re.IGNORECASE)
+_GROUPED = re.compile(r"[-+]?\d{1,3}(?P<mark>[ ,.'])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
+# Text that a spreadsheet would compute gets an apostrophe in front. So does text that looks guarded already, which
+# lets the reader take exactly one away.
+_NEEDS_GUARD = re.compile(r"'*[=+\-@\s\uff1d\uff0b\uff0d\uff20]")
+
+
+@dataclass(frozen=True)
+class Row:
+    """The cells of one record, by column name, and the line that complaints should name."""
+
+    line: Line
+    cells: Mapping[str, str]
+
+    def text(self, column: str) -> str:
+        return unguarded(self.cells.get(column, ""))
+
+    def number(self, column: str, default: float | None = None) -> float:
+        """`default` stands in for an empty cell or a missing column."""
+        cell = self.text(column).strip()
+        if not cell and default is not None:
+            return default
+        if (value := as_number(cell)) is None:
+            raise self.line.error(f"the {column} must be a number, found {cell[:40]!r}")
+        return value
+
+
+@dataclass(frozen=True)
+class Table:
+    """The text below a header. `titles` are the columns' headings as written, and `names` those that `Row` knows."""
+
+    path: Path
+    separator: str
+    titles: list[str]
+    names: list[str]
+    header_line: int
+    body: str
+
+    def rows(self) -> Iterator[Row]:
+        """Those that are not empty, and are no comment."""
+        width, last = len(self.names), self.header_line
+        reader = _reader(self.body, self.separator)
+        try:
+            for cells in reader:
+                line, last = Line(self.path, last + 1, self.separator.join(cells)), self.header_line + reader.line_num
+                filled = [cell for cell in cells if cell.strip()]
+                if not filled or (line.text.startswith("#") and (len(filled) == 1 or self.separator == " ")):
+                    continue
+                if last > line.number and any(map(self._holds_rows, cells)):
+                    raise line.error("a quote opens here and takes in the rows below; close it or remove it")
+                if any(map(str.strip, cells[width:])) or (self.separator == " " and len(filled) < width):
+                    advice = "name every column, and put quotes around a cell that holds the separator"
+                    raise line.error(f"{len(cells)} cells under {width} columns; {advice}")
+                yield Row(line, dict(zip(self.names, cells, strict=False)))
+        except csv.Error as error:
+            raise Line(self.path, last + 1, "").error(f"a quote is not closed, or a cell is huge ({error})") from None
+
+    def _holds_rows(self, cell: str) -> bool:
+        later = (line.split(self.separator) for line in cell.splitlines()[1:])
+        least = max(len(self.names) - 1, 2)  # a row may lack the cell that has the quote
+        return any(len(parts) >= least and any(as_number(part) is not None for part in parts) for parts in later)
+
+
+def read_csv(path: str | Path, columns: Sequence[str]) -> list[Row]:
+    return list(read_table(Path(path), columns).rows())
+
+
+def read_table(path: Path, columns: Sequence[str]) -> Table:
+    """The table below the first row that names all these lower-case `columns`, in any order among others."""
+    table = find_table(path, read_text(path), columns)
+    if table is None:
+        raise InputError(f"{path} is not a CSV file with a header row that names {' and '.join(columns)}")
+    return table
+
+
+def find_table(path: Path, text: str, columns: Sequence[str], rename: Callable[[str], str] = str) -> Table | None:
+    """The separator is the one with which a row names the `columns`. `rename` maps other names to those."""
+    for number, line, end in first_lines(text):
+        for separator in _SEPARATORS:
+            titles = cells_of(_UNIT.sub("", line).removeprefix("#"), separator)
+            written = [_plain_name(title) for title in titles]
+            names = [name if rename(name) in written else rename(name) for name in written]
+            if set(columns) <= set(names):
+                if repeated := [name for name in columns if names.count(name) > 1]:
+                    raise Line(path, number, line).error(f"two columns are named {repeated[0]}")
+                return Table(path, separator, titles, names, number, text[end:])
+    return None
+
+
+def first_lines(text: str) -> Iterator[tuple[int, str, int]]:
+    """The number, text and end of each line that may still be a header."""
+    lines = itertools.islice(re.finditer(r"([^\r\n]*)(?:\r\n?|\n|$)", text), _LINES_ABOVE_HEADER)
+    return ((number, line[1], line.end()) for number, line in enumerate(lines, start=1) if line[1].strip())
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    """Of a header or a first row, of which the start is enough."""
+    return next(_reader(line[:10_000].replace("\0", ""), separator), [])
+
+
+def as_number(cell: str) -> float | None:
+    """A finite number as people write it. A lone comma is a decimal comma."""
+    text = unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-").removesuffix("°")
+    if (grouped := _GROUPED.fullmatch(text)) and (grouped["mark"] in " '" or grouped[2] or grouped[3]):
+        text = text.replace(grouped["mark"], "")
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and not text.endswith(",") and "_" not in text else None
+
+
+def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Write UTF-8 with the mark that Excel needs. Pass numbers as numbers, already rounded: "-1" is guarded as text."""
+    file = io.StringIO()
+    csv.writer(file).writerow(map(_guarded, header))
+    # All text is quoted, since a spreadsheet may also split at a semicolon.
+    csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_guarded, row) for row in rows)
+    write_bytes(path, file.getvalue().encode("utf-8-sig", errors="surrogateescape"))
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell) else cell
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str | Path) and _NEEDS_GUARD.match(str(cell)) else cell
+
+
+def _reader(text: str, separator: str) -> Any:
+    lines: Iterable[str] = io.StringIO(text, newline="")
+    if separator == " ":  # which stands for any run of spaces and tabs
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _plain_name(title: str) -> str:
+    """`'Shift X (px)'` is `'shift_x'`."""
+    return re.sub(r"[\s.\-]+", "_", _UNIT.sub("", unicodedata.normalize("NFKC", title)).strip().lower())
