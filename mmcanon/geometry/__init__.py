@@ -5,8 +5,9 @@ Integer coordinates are pixel centres, x runs right and y down, and sizes are (h
 """
 
 from ._crowd import crowd_mobius
-from ._distributions import CropDistribution, MobiusDistribution
+from ._distributions import CropDistribution, MobiusDistribution, TiltDistribution
 from ._frechet import Spread, frechet_spread, scale_spread, shift_spread
+from ._homography import Homography
 from ._labels import Labels
 from ._mask import disc
 from ._mobius import Mobius
@@ -15,11 +16,13 @@ from ._warp import Warp
 
 __all__ = [
     "CropDistribution",
+    "Homography",
     "Labels",
     "Mobius",
     "MobiusDistribution",
     "Pose",
     "Spread",
+    "TiltDistribution",
     "Warp",
     "crowd_mobius",
     "disc",

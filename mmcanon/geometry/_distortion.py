@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._distributions import CropDistribution, MobiusDistribution, Uniform
+from ._distributions import CropDistribution, MobiusDistribution, TiltDistribution, Uniform
+from ._homography import Homography
 from ._mobius import Mobius
 from ._plane import Size
 from ._read import Fill, check_fill, check_padding_mode
@@ -12,30 +13,30 @@ from ._warp import Warp
 
 
 @dataclass(frozen=True)
-class Drawn:
-    """The outcome of one draw, to apply to a sample's image and then to its labels."""
+class WarpParams:
+    """A warp and how to apply it, to a sample's image and then to its labels. It may be a `view`, a `crop` or both."""
 
     warp: Warp
-    padding_mode: str
-    fill: Fill
-    mobius: Mobius | None
-    crop: Warp | None
+    padding_mode: str = "constant"
+    fill: Fill = 0
+    view: Mobius | Homography | None = None
+    crop: Warp | None = None
 
     def image(self, image: np.ndarray, fill: Fill | None = None) -> np.ndarray:
-        fill = self.fill if fill is None else fill
-        return self.warp.warp_image(image, self.padding_mode, fill, antialias=self.crop is not None)
+        """A view alone is read without a filter, as in the Möbius paper."""
+        antialias = self.view is None or self.crop is not None
+        return self.warp.warp_image(image, self.padding_mode, self.fill if fill is None else fill, antialias)
 
     def label_map(self, labels: np.ndarray, fill: Fill) -> np.ndarray:
         """Smeared edge pixels show no object, so they get `fill` as constant padding does."""
-        smeared = self.padding_mode == "edge" and self.mobius is not None
-        return self.warp.warp_mask(labels, "constant" if smeared else self.padding_mode, fill)
+        return self.warp.warp_mask(labels, "constant" if self.padding_mode == "edge" else self.padding_mode, fill)
 
 
 @dataclass(frozen=True)
 class Distortion:
-    """A random Möbius view, and perhaps a random resized crop after it."""
+    """A random Möbius view or tilt, and perhaps a random resized crop after it."""
 
-    views: MobiusDistribution
+    views: MobiusDistribution | TiltDistribution
     padding_mode: str = "constant"
     fill: Fill = 0
     crops: CropDistribution | None = None
@@ -44,12 +45,16 @@ class Distortion:
         check_padding_mode(self.padding_mode)
         check_fill(self.fill)
 
-    def draw(self, size: Size, uniform: Uniform) -> Drawn | None:
+    def draw(self, size: Size, uniform: Uniform) -> WarpParams | None:
         """None means that the sample stays as it is."""
-        mobius = self.views.draw(uniform)
+        view: Mobius | Homography | None
+        if isinstance(self.views, TiltDistribution):
+            view = self.views.draw(uniform, hide_horizon=self.padding_mode == "reflect")
+        else:
+            view = self.views.draw(uniform)
         crop = self.crops.draw(size, uniform) if self.crops else None
-        if mobius is None:
+        if view is None:
             # An enlarged crop reads just past the outermost pixel centres, where fill would draw a dark line.
-            return Drawn(crop, "edge", self.fill, None, crop) if crop else None
-        warp = mobius.as_warp(size)
-        return Drawn(crop @ warp if crop else warp, self.padding_mode, self.fill, mobius, crop)
+            return WarpParams(crop, "edge", self.fill, None, crop) if crop else None
+        warp = view.as_warp(size)
+        return WarpParams(crop @ warp if crop else warp, self.padding_mode, self.fill, view, crop)

@@ -1,4 +1,4 @@
-"""Random Möbius views and crops. They hold no generator, so each framework's own seeding applies."""
+"""Random Möbius views, tilts and crops. They hold no generator, so each framework's own seeding applies."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ import numpy as np
 
 from mmcanon.errors import InputError
 
+from ._homography import Homography
 from ._mobius import DIRECTIONS, Mobius
 from ._plane import Size
 from ._warp import Warp
@@ -15,6 +16,7 @@ Uniform = Callable[[int], np.ndarray]  # gives that many numbers in [0, 1), as `
 Range = float | Sequence[float]
 
 _CROP_ATTEMPTS = 10
+_HIDDEN_HORIZON = 2 * math.sqrt(2)  # twice as far from the centre as a square's corner
 
 
 class MobiusDistribution:
@@ -31,9 +33,7 @@ class MobiusDistribution:
         d: complex = 1,
         views: str | Sequence[str] = Mobius.VIEWS,
     ) -> None:
-        if not isinstance(prob, int | float | np.number) or not 0 <= prob <= 1:
-            raise InputError(f"The probability must be between 0 and 1, not {prob!r}")
-        self.prob, self.d = prob, d
+        self.prob, self.d = checked_probability(prob), d
         self.magnitude = _checked_range(magnitude, "magnitude")
         self.views = (views,) if isinstance(views, str) else tuple(views)
         if not self.views:
@@ -61,6 +61,41 @@ class MobiusDistribution:
 
     def __repr__(self) -> str:
         return f"MobiusDistribution(prob={self.prob}, magnitude={self.magnitude}, d={self.d}, views={self.views})"
+
+
+class TiltDistribution:
+    """With probability `prob`, `Homography.tilt` with each of its arguments uniform in its range.
+
+    >>> TiltDistribution(prob=1, degrees=30, focal_length=2, axis=0).draw(np.random.random) == Homography.tilt(30)
+    True
+    """
+
+    def __init__(
+        self, prob: float = 0.6, degrees: Range = (0, 55), focal_length: Range = (1.3, 4), axis: Range = (0, 360)
+    ) -> None:
+        self.prob = checked_probability(prob)
+        self.degrees, self.axis = _checked_range(degrees, "tilt"), _checked_range(axis, "axis")
+        self.focal_length = _checked_range(focal_length, "focal length")
+        for extreme in self.degrees:
+            Homography.tilt(extreme, focal_length=self.focal_length[0])
+
+    def draw(self, uniform: Uniform, hide_horizon: bool = False) -> Homography | None:
+        """None means that the image stays as it is. At probability 0 the generator is left untouched.
+
+        `hide_horizon` lengthens the lens where the horizon would come near the frame, as mirror padding needs.
+        """
+        if self.prob == 0:
+            return None
+        chance, strength, lens, direction = uniform(4).tolist()
+        if chance >= self.prob:
+            return None
+        degrees, focal_length = _between(*self.degrees, strength), _between(*self.focal_length, lens)
+        if hide_horizon:
+            focal_length = max(focal_length, _HIDDEN_HORIZON * math.tan(math.radians(abs(degrees))))
+        return Homography.tilt(degrees, _between(*self.axis, direction), focal_length)
+
+    def __repr__(self) -> str:
+        return f"TiltDistribution({', '.join(f'{name}={value}' for name, value in vars(self).items())})"
 
 
 class CropDistribution:
@@ -92,6 +127,12 @@ class CropDistribution:
 
     def __repr__(self) -> str:
         return f"CropDistribution(size={self.size}, area={self.area}, aspect={self.aspect})"
+
+
+def checked_probability(prob: float) -> float:
+    if not isinstance(prob, int | float | np.number) or not 0 <= prob <= 1:
+        raise InputError(f"The probability must be between 0 and 1, not {prob!r}")
+    return prob
 
 
 def _checked_range(values: Range, name: str) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ._plane import Chain, Size
+from ._plane import Affine, Bend, Chain, Size
 
 _STRIP_PIXELS = 2**16  # a strip stays near the processor, and is too small for BLAS to start threads on
 
@@ -15,13 +15,16 @@ def grid_strips(chain: Chain, size: Size) -> Iterator[tuple[slice, np.ndarray]]:
     height, width = size
     step = min(max(_STRIP_PIXELS // width, 1), height)
     strips = [slice(top, min(top + step, height)) for top in range(0, height, step)]
-    if len(chain.bends) != 1:
+    if len(chain.bends) != 1 or not isinstance(chain.bends[0], Bend):
         for rows in strips:
-            moved = chain(np.arange(width) + 1j * np.arange(rows.start, rows.stop)[:, None])
+            moved = chain.at(np.arange(width) + 1j * np.arange(rows.start, rows.stop)[:, None])
             yield rows, np.stack([moved.real, moved.imag], dtype=np.float32)
         return
-    # With one bend, x and y are ratios of quadratics: a thin matrix product and a division, with no complex arrays.
-    by_column, by_row = _quadratics(chain) @ _powers(width).T, _powers(height)
+    # With one Möbius map, x and y are ratios of quadratics: a thin matrix product and a division, with no complex arrays.
+    by_column, by_row = (
+        _quadratics(chain.affines[0], chain.bends[0], chain.affines[1]) @ _powers(width).T,
+        _powers(height),
+    )
     buffer = np.empty((3, step, width), np.float32)
     for rows in strips:
         planes = np.matmul(by_row[rows], by_column, out=buffer[:, : rows.stop - rows.start])
@@ -36,9 +39,9 @@ def _powers(length: int) -> np.ndarray:
     return np.vander(np.arange(length), 3, increasing=True).astype(np.float32)
 
 
-def _quadratics(chain: Chain) -> np.ndarray:
+def _quadratics(inner: Affine, bend: Bend, outer: Affine) -> np.ndarray:
     """[k, i, j] is the factor of y^i x^j in the numerator of x (k = 0), that of y, and their denominator."""
-    (inner, outer), (a, b, c, d) = chain.affines, chain.bends[0]
+    a, b, c, d = bend
     along_x, along_y = inner.axes
     top = a * inner.shift + b, a * along_x, a * along_y
     bottom = c * inner.shift + d, c * along_x, c * along_y

@@ -5,19 +5,13 @@ from __future__ import annotations
 import cmath
 import functools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from mmcanon.errors import InputError
 
-from ._labels import Labels
+from ._frame_map import FrameMap
 from ._plane import Affine, Bend, Chain, Size, centre
-from ._read import Fill
-from ._warp import Warp, size_of
 
 _SIDES = {"left": complex(-1), "right": complex(1), "top": complex(0, 1), "bottom": complex(0, -1)}
 _CORNERS = {f"{x}-{y}": (_SIDES[x] + _SIDES[y]) / math.sqrt(2) for x in ("left", "right") for y in ("top", "bottom")}
@@ -25,7 +19,7 @@ DIRECTIONS = _SIDES | _CORNERS
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mobius:
+class Mobius(FrameMap):
     """The output pixel at z shows the input at (a z + b) / (c z + d).
 
     z = x + iy runs from -1 to 1 between the outermost pixel centres of each axis, with y down. The formula says where
@@ -74,6 +68,8 @@ class Mobius:
         return Mobius(a=self.d / determinant, b=-self.b / determinant, c=-self.c / determinant, d=self.a / determinant)
 
     def __matmul__(self, first: Mobius) -> Mobius:
+        if not isinstance(first, Mobius):
+            return NotImplemented
         # Sampling maps run backwards, so the matrices multiply in the other order.
         return Mobius(
             a=first.a * self.a + first.b * self.c,
@@ -82,62 +78,16 @@ class Mobius:
             d=first.c * self.b + first.d * self.d,
         )
 
-    def as_warp(self, size: Size) -> Warp:
-        """This map on an image of `size`, ready to chain with crops, flips and resizes."""
-        if len(size) != 2:
-            raise InputError(f"A size is (height, width), not {tuple(size)}")
+    def _chain(self, size: Size) -> Chain:
         to_unit, to_pixels = _unit_square(*size)
         if self.c == 0:
-            return Warp(size, size, Chain((to_pixels @ Affine(self.d / self.a, 0, -self.b / self.a) @ to_unit,)))
-        return Warp(size, size, Chain((to_unit, to_pixels), (Bend(self.d, -self.b, -self.c, self.a),)))
-
-    def source_coords(self, size: Size) -> np.ndarray:
-        """(h, w, 2): the (x, y) that each output pixel reads."""
-        return self.as_warp(size).source_coords()
-
-    def warp_image(self, image: np.ndarray, padding_mode: str = "constant", fill: Fill = 0) -> np.ndarray:
-        """`Warp.warp_image`, read bilinearly with no filter as in the paper. `'edge'` padding gives MPD-IB."""
-        return self.as_warp(size_of(image)).warp_image(image, padding_mode, fill, antialias=False)
-
-    def warp_mask(self, mask: np.ndarray, padding_mode: str = "constant", fill: Fill = 0) -> np.ndarray:
-        """`Warp.warp_mask` in the mask's own frame."""
-        return self.as_warp(size_of(mask)).warp_mask(mask, padding_mode, fill)
-
-    def warp_points(self, xy: ArrayLike, size: Size) -> np.ndarray:
-        """`Warp.warp_points` on an image of `size`."""
-        return self.as_warp(size).warp_points(xy)
-
-    def warp_boxes(self, boxes: ArrayLike, size: Size) -> np.ndarray:
-        """`Warp.warp_boxes` on an image of `size`."""
-        return self.as_warp(size).warp_boxes(boxes)
-
-    def warp_labels(
-        self,
-        size: Size,
-        *,
-        points: ArrayLike | None = None,
-        boxes: ArrayLike | None = None,
-        keypoints: ArrayLike | None = None,
-        masks: ArrayLike | None = None,
-        padding_mode: str = "constant",
-        flip_indices: Sequence[int] | None = None,
-    ) -> Labels:
-        """`Warp.warp_labels` on an image of `size`."""
-        return self.as_warp(size).warp_labels(
-            points=points,
-            boxes=boxes,
-            keypoints=keypoints,
-            masks=masks,
-            padding_mode=padding_mode,
-            flip_indices=flip_indices,
-        )
+            return Chain((to_pixels @ Affine(self.d / self.a, 0, -self.b / self.a) @ to_unit,))
+        return Chain((to_unit, to_pixels), (Bend(self.d, -self.b, -self.c, self.a),))
 
 
 @functools.lru_cache(maxsize=64)
 def _unit_square(height: int, width: int) -> tuple[Affine, Affine]:
     """The maps from pixels to z and back."""
-    if min(height, width) < 1:
-        raise InputError(f"An image of size {(height, width)} has no pixels")
     # An axis of one pixel has no span between centres, so its outer edges stand in.
     to_pixels = Affine.from_axes(max(width - 1, 1) / 2, 1j * max(height - 1, 1) / 2, centre((height, width)))
     return to_pixels.inverse(), to_pixels

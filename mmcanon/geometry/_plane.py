@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 Size = tuple[int, int]
+
+HORIZON = 1e-3  # pixels with a smaller denominator read as if they had this one: very far out, on the right side
 
 
 class Affine(NamedTuple):
@@ -29,6 +32,11 @@ class Affine(NamedTuple):
     @property
     def determinant(self) -> float:
         return abs(self.direct) ** 2 - abs(self.mirror) ** 2
+
+    @property
+    def matrix(self) -> np.ndarray:
+        (x, y), shift = self.axes, self.shift
+        return np.array((x.real, y.real, shift.real, x.imag, y.imag, shift.imag, 0, 0, 1.0)).reshape(3, 3)
 
     def __call__(self, z: Any) -> Any:
         return self.direct * z + self.mirror * z.conjugate() + self.shift
@@ -53,17 +61,42 @@ class Bend(NamedTuple):
     d: complex
 
     def __call__(self, z: Any) -> Any:
-        return np.divide(self.a * z + self.b, self.c * z + self.d)
+        return np.divide(*self.fraction(z))
+
+    def fraction(self, z: Any) -> tuple[Any, Any]:
+        return self.a * z + self.b, self.c * z + self.d
 
     def inverse(self) -> Bend:
         return Bend(self.d, -self.b, -self.c, self.a)
+
+
+class Projective(NamedTuple):
+    """(x, y, 1) -> matrix @ (x, y, 1), divided by its last entry. That entry is positive in front of the camera."""
+
+    matrix: np.ndarray
+
+    def __call__(self, z: Any) -> Any:
+        above, below = self.fraction(z)
+        return above / np.where(below > 0, below, np.nan)
+
+    def fraction(self, z: Any) -> tuple[Any, Any]:
+        (a, b, c), (d, e, f), (g, h, i) = self.matrix.tolist()
+        x, y = z.real, z.imag
+        return complex(a, d) * x + complex(b, e) * y + complex(c, f), g * x + h * y + i
+
+    @property
+    def determinant(self) -> float:
+        return float(np.linalg.det(self.matrix))
+
+    def inverse(self) -> Projective:
+        return Projective(cv2.invert(self.matrix)[1])  # several times quicker than NumPy's on so small a matrix
 
 
 class Chain(NamedTuple):
     """affines[0], then bends[0], then affines[1], and so on: there is one more affine map than bends."""
 
     affines: tuple[Affine, ...]
-    bends: tuple[Bend, ...] = ()
+    bends: tuple[Bend | Projective, ...] = ()
 
     def __call__(self, z: Any) -> Any:
         with np.errstate(divide="ignore", invalid="ignore"):  # the pole goes to infinity
@@ -72,15 +105,22 @@ class Chain(NamedTuple):
                 z = affine(bend(z))
         return z
 
-    def at(self, z: complex) -> complex:
-        """For a single point other than the pole, this is many times quicker than an array."""
-        for index, (a, b, c, d) in enumerate(self.bends):
-            z = self.affines[index](z)
-            z = (a * z + b) / (c * z + d)
+    def at(self, z: Any) -> Any:
+        """Where pixels other than the pole read. Beyond a horizon that is far away, and not NaN."""
+        for affine, bend in zip(self.affines, self.bends, strict=False):
+            above, below = bend.fraction(affine(z))
+            if isinstance(bend, Projective):
+                below = max(below, HORIZON) if isinstance(below, float) else np.maximum(below, HORIZON)
+            z = above / below
         return self.affines[-1](z)
 
     def __matmul__(self, first: Chain) -> Chain:
         joint = self.affines[0] @ first.affines[-1]
+        if self.bends and first.bends:
+            late, early = self.bends[0], first.bends[-1]
+            if isinstance(late, Projective) and isinstance(early, Projective):
+                bends = *first.bends[:-1], Projective(late.matrix @ joint.matrix @ early.matrix), *self.bends[1:]
+                return Chain(first.affines[:-1] + self.affines[1:], bends)
         return Chain((*first.affines[:-1], joint, *self.affines[1:]), first.bends + self.bends)
 
     def inverse(self) -> Chain:
@@ -91,17 +131,39 @@ class Chain(NamedTuple):
 
     @property
     def mirrors(self) -> bool:
-        """Whether it swaps left and right hands. A bend never does."""
-        return sum(affine.determinant < 0 for affine in self.affines) % 2 == 1
+        """Whether it swaps left and right hands. A Möbius map never does."""
+        return sum(step.determinant < 0 for step in self.affines + self.bends if not isinstance(step, Bend)) % 2 == 1
+
+    def matrix(self) -> np.ndarray | None:
+        """3 x 3, unless the chain bends straight lines."""
+        if not self.bends:
+            return self.affines[0].matrix
+        if len(self.bends) > 1 or isinstance(self.bends[0], Bend):
+            return None
+        return self.affines[1].matrix.dot(self.bends[0].matrix).dot(self.affines[0].matrix)
 
     def pole(self) -> complex | None:
-        """The point that goes to infinity."""
-        if not self.bends:
-            return None
-        last = self.bends[-1]
-        if len(self.bends) == 1:
-            return self.affines[0].inverse()(-last.d / last.c)
-        return complex(Chain(self.affines[:-1], self.bends[:-1]).inverse()(-last.d / last.c))
+        """The point that the last Möbius map takes to infinity."""
+        for index, bend in reversed(list(enumerate(self.bends))):
+            if isinstance(bend, Bend):
+                if index == 0:
+                    return self.affines[0].inverse()(-bend.d / bend.c)
+                return complex(Chain(self.affines[: index + 1], self.bends[:index]).inverse()(-bend.d / bend.c))
+        return None
+
+
+def shows_horizon(to_source: Chain, size: Size) -> bool:
+    """Whether a corner of the frame looks past the end of the picture's plane."""
+    if Projective not in map(type, to_source.bends):
+        return False
+    right, bottom = size[1] - 1, 1j * (size[0] - 1)
+    corners = [0j, right + 0j, bottom, right + bottom]
+    for affine, bend in zip(to_source.affines, to_source.bends, strict=False):
+        fractions = [bend.fraction(affine(corner)) for corner in corners]
+        if isinstance(bend, Projective) and min([below for _, below in fractions]) < HORIZON:
+            return True
+        corners = [above / below for above, below in fractions]
+    return False
 
 
 def centre(size: Size) -> complex:

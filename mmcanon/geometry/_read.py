@@ -9,7 +9,7 @@ from scipy import ndimage
 from mmcanon.errors import InputError
 
 from ._grid import grid_strips
-from ._plane import Chain, Size
+from ._plane import Chain, Size, shows_horizon
 
 Fill = float | Sequence[float]
 
@@ -60,13 +60,13 @@ def read(
         for rows, grid in grid_strips(to_source, size):
             for channel, value in enumerate(fill):
                 ndimage.map_coordinates(image[..., channel], grid[::-1], result[rows, :, channel], order, mode, value)
-    elif to_source.bends:
+    elif (matrix := to_source.matrix()) is None or shows_horizon(to_source, size):
         if not image[0].flags.c_contiguous or image.strides[0] < 0:
             image = image.copy()  # OpenCV would copy it for every strip
         for rows, grid in grid_strips(to_source, size):
             cv2.remap(image, grid[0], grid[1], method, result[rows], border, fill)
+    elif to_source.bends:
+        cv2.warpPerspective(image, matrix, size[::-1], result, method | cv2.WARP_INVERSE_MAP, border, fill)
     else:
-        columns = (*to_source.affines[0].axes, complex(to_source.affines[0].shift))
-        matrix = np.array([[column.real for column in columns], [column.imag for column in columns]])
-        cv2.warpAffine(image, matrix, size[::-1], result, method | cv2.WARP_INVERSE_MAP, border, fill)
+        cv2.warpAffine(image, matrix[:2], size[::-1], result, method | cv2.WARP_INVERSE_MAP, border, fill)
     return result

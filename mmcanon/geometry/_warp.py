@@ -12,7 +12,7 @@ from mmcanon.errors import InputError
 
 from ._boxes import bounds, outlines
 from ._labels import Instances, Labels, as_rows
-from ._plane import Affine, Chain, Size, as_complex, as_pairs, centre, pixel_centres
+from ._plane import Affine, Chain, Size, as_complex, as_pairs, centre, pixel_centres, shows_horizon
 from ._read import Fill, check_padding_mode
 from ._resample import resample, resample_nearest
 from ._tiles import Tile, mirror_tiles
@@ -80,12 +80,12 @@ class Warp:
         picture's mirror image (`'reflect'`). The type and the channels are kept.
         """
         self._check_size(image)
-        return resample(image, self._to_source(), self.output_size, check_padding_mode(padding_mode), fill, antialias)
+        return resample(image, self._to_source(padding_mode), self.output_size, padding_mode, fill, antialias)
 
     def warp_mask(self, mask: np.ndarray, padding_mode: str = "constant", fill: Fill = 0) -> np.ndarray:
         """Move an (h, w) or (h, w, channels) array of labels of any type. Values are never mixed."""
         self._check_size(mask)
-        return resample_nearest(mask, self._to_source(), self.output_size, check_padding_mode(padding_mode), fill)
+        return resample_nearest(mask, self._to_source(padding_mode), self.output_size, padding_mode, fill)
 
     def warp_points(self, xy: ArrayLike) -> np.ndarray:
         """Where the (n, 2) input points land. They are never clamped to the frame."""
@@ -112,8 +112,8 @@ class Warp:
         frame gets visibility 0. `flip_indices` reorders the keypoints of an instance that comes out mirrored.
         """
         instances = Instances(self.input_size, points, boxes, keypoints, masks, flip_indices)
-        to_source = self._to_source()
-        mirrored = check_padding_mode(padding_mode) == "reflect"
+        to_source = self._to_source(padding_mode)
+        mirrored = padding_mode == "reflect"
         tiles = mirror_tiles(to_source, self.input_size, self.output_size) if mirrored else [Tile()]
         return instances.warp(self._forward, self.output_size, tiles)
 
@@ -121,8 +121,10 @@ class Warp:
         if size_of(array) != self.input_size:
             raise InputError(f"This warp takes an image of size {self.input_size}, not {array.shape[:2]}")
 
-    def _to_source(self) -> Chain:
+    def _to_source(self, padding_mode: str) -> Chain:
         to_source = self._forward.inverse()
+        if check_padding_mode(padding_mode) == "reflect" and shows_horizon(to_source, self.output_size):
+            raise InputError("This map has its horizon in the frame, so mirror padding would need endless copies")
         pole, (height, width) = to_source.pole(), self.output_size
         if pole is not None and 0 <= pole.real <= width - 1 and 0 <= pole.imag <= height - 1:
             raise InputError(f"This map has its pole in the frame, at x = {pole.real:.0f}, y = {pole.imag:.0f}")

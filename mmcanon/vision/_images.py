@@ -7,7 +7,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms.v2 import functional as F
 
-from mmcanon.geometry._distortion import Drawn
+from mmcanon.geometry._distortion import WarpParams
 from mmcanon.geometry._read import Fill, fill_per_channel
 
 from ._batch import warp_batch
@@ -15,7 +15,7 @@ from ._batch import warp_batch
 _ZERO_IS_NOT_BLACK = ("CMYK", "YCbCr", "LAB")
 
 
-def warp_pil(image: Image.Image, drawn: Drawn) -> Image.Image:
+def warp_pil(image: Image.Image, drawn: WarpParams) -> Image.Image:
     if image.mode in ("P", "PA"):
         return _warp_palette(image, drawn)
     fill = drawn.fill
@@ -33,7 +33,7 @@ def warp_pil(image: Image.Image, drawn: Drawn) -> Image.Image:
     return warped
 
 
-def warp_tensor(image: Tensor, drawn: Drawn) -> Tensor:
+def warp_tensor(image: Tensor, drawn: WarpParams) -> Tensor:
     """(..., h, w). All frames of a video get the same warp."""
     if image.device.type != "cpu" or image.requires_grad or image.dtype == torch.bfloat16:
         return _warp_in_torch(image, drawn)
@@ -49,11 +49,11 @@ def warp_tensor(image: Tensor, drawn: Drawn) -> Tensor:
     return torch.from_numpy(result.reshape(*image.shape[:-2], *result.shape[1:]))
 
 
-def _warp_in_torch(image: Tensor, drawn: Drawn) -> Tensor:
+def _warp_in_torch(image: Tensor, drawn: WarpParams) -> Tensor:
     """Keeps the device and the gradients, at the price of a second resampling for a crop."""
     batch = image.as_subclass(Tensor).reshape(-1, *(1, *image.shape)[-3:])
-    if drawn.mobius is not None:
-        batch = warp_batch(batch, drawn.mobius.c, d=drawn.mobius.d, padding_mode=drawn.padding_mode, fill=drawn.fill)
+    if drawn.view is not None:
+        batch = warp_batch(batch, drawn.view.c, d=drawn.view.d, padding_mode=drawn.padding_mode, fill=drawn.fill)
     if drawn.crop is not None:
         height, width = drawn.crop.output_size
         edges = drawn.crop.inverse().warp_points([[-0.5, -0.5], [width - 0.5, height - 0.5]]) + 0.5
@@ -62,7 +62,7 @@ def _warp_in_torch(image: Tensor, drawn: Drawn) -> Tensor:
     return batch.reshape(*image.shape[:-2], *batch.shape[-2:])
 
 
-def _warp_palette(image: Image.Image, drawn: Drawn) -> Image.Image:
+def _warp_palette(image: Image.Image, drawn: WarpParams) -> Image.Image:
     """Palette entries cannot be mixed, so each pixel takes the nearest one."""
     bands = "RGBA" if image.palette and image.palette.mode == "RGBA" else "RGB"
     palette: np.ndarray = np.reshape(image.getpalette(bands) or [], (-1, len(bands)))

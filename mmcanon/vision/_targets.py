@@ -10,13 +10,13 @@ from torchvision.ops import box_convert
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import Labels
-from mmcanon.geometry._distortion import Drawn
+from mmcanon.geometry._distortion import WarpParams
 
 _KEYPOINTS = getattr(tv_tensors, "KeyPoints", ())  # new in torchvision 0.23
 _EDGE_TO_CENTRE = 0.5  # torchvision counts boxes from pixel edges, and keypoints from centres
 
 
-def warp_targets(leaves: dict[int, Any], drawn: Drawn, mask_fill: float) -> dict[int, Any]:
+def warp_targets(leaves: dict[int, Any], drawn: WarpParams, mask_fill: float) -> dict[int, Any]:
     """The new value of each leaf of a sample that changes.
 
     As in torchvision, instances keep their rows, and one that has left the frame gets an empty box. Mirrored copies
@@ -64,7 +64,7 @@ def _has_rows(leaf: Any, count: int) -> bool:
     return type(leaf) in (Tensor, np.ndarray) and leaf.shape[:1] == (count,)
 
 
-def _warp_instances(given: dict[str, Any], count: int, drawn: Drawn) -> tuple[dict[str, Tensor], list[int]]:
+def _warp_instances(given: dict[str, Any], count: int, drawn: WarpParams) -> tuple[dict[str, Tensor], list[int]]:
     """Also returns the original row of each new row."""
     arrays = {name: value.numpy(force=True) for name, value in given.items()}
     if "boxes" in given:
@@ -106,7 +106,7 @@ def _like(values: Tensor, original: Tensor) -> Tensor:
     return (values if original.is_floating_point() else values.round()).to(original.device, original.dtype)
 
 
-def _warp_label_map(mask: Tensor, drawn: Drawn, fill: float) -> Tensor:
+def _warp_label_map(mask: Tensor, drawn: WarpParams, fill: float) -> Tensor:
     planes = np.moveaxis(mask.numpy(force=True), (-2, -1), (0, 1))
     warped = np.moveaxis(drawn.label_map(planes, fill), (0, 1), (-2, -1))
     return tv_tensors.Mask(np.ascontiguousarray(warped), device=mask.device)

@@ -15,7 +15,7 @@ from torchvision.transforms import v2
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import CropDistribution, Mobius, MobiusDistribution
-from mmcanon.geometry._distortion import Distortion, Drawn
+from mmcanon.geometry._distortion import Distortion, WarpParams
 from mmcanon.geometry._read import Fill
 
 from ._images import warp_pil, warp_tensor
@@ -111,7 +111,7 @@ def _size(image: Any) -> tuple[int, int]:
     return (image.shape[-2], image.shape[-1]) if isinstance(image, Tensor) else image.shape[:2]
 
 
-def _warp_image(image: Any, drawn: Drawn) -> Any:
+def _warp_image(image: Any, drawn: WarpParams) -> Any:
     if isinstance(image, Image.Image):
         return warp_pil(image, drawn)
     if isinstance(image, np.ndarray):

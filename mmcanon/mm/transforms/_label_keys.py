@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mmcanon.errors import InputError
-from mmcanon.geometry._distortion import Drawn
+from mmcanon.geometry._distortion import WarpParams
 
 _ONE_FOR_EACH_INSTANCE = ("gt_bboxes_labels", "gt_ignore_flags", "gt_instances_ids")
 _EDGE_TO_CENTRE = 0.5  # boxes count from pixel edges there
@@ -17,7 +17,7 @@ def has_unloaded_labels(results: dict[str, Any]) -> bool:
     return is_listed and not any(key.startswith("gt_") for key in results)
 
 
-def warp_label_keys(results: dict[str, Any], drawn: Drawn, seg_fill: int) -> None:
+def warp_label_keys(results: dict[str, Any], drawn: WarpParams, seg_fill: int) -> None:
     """Move the labels that `results` holds. An instance is kept, dropped or copied under all of its keys at once."""
     for key in {"gt_seg_map", *results.get("seg_fields", ())}:
         if results.get(key) is not None:

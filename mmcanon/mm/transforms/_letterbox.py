@@ -8,7 +8,7 @@ from mmcv.transforms import BaseTransform
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import Warp
-from mmcanon.geometry._distortion import Drawn
+from mmcanon.geometry._distortion import WarpParams
 from mmcanon.registry import TRANSFORMS
 
 from ._label_keys import warp_label_keys
@@ -34,7 +34,7 @@ class Letterbox(BaseTransform):
         # In one warp, the black would bleed into the picture's rim.
         framed[top : top + height, left : left + width] = resize.warp_image(image, "edge")
         whole = Warp.crop((height, width), -top, -left, self.size) @ resize
-        warp_label_keys(results, Drawn(whole, "constant", 0, None, whole), seg_fill=255)
+        warp_label_keys(results, WarpParams(whole, "constant", 0, None, whole), seg_fill=255)
         results["img"], results["img_shape"] = framed, self.size
         return results
 

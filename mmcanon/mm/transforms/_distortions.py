@@ -1,0 +1,165 @@
+"""Möbius views and camera tilts as pipeline steps."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmcv.transforms.utils import cache_randomness
+
+from mmcanon.errors import InputError
+from mmcanon.files import file_generator
+from mmcanon.geometry import CropDistribution, Mobius, MobiusDistribution, TiltDistribution
+from mmcanon.geometry._distortion import Distortion, WarpParams
+from mmcanon.geometry._read import Fill
+from mmcanon.registry import TRANSFORMS
+
+from ._label_keys import has_unloaded_labels, warp_label_keys
+
+
+class _RandomDistortion(BaseTransform):
+    def __init__(self, distortion: Distortion, seg_fill: int) -> None:
+        self._distortion, self._seg_fill = distortion, seg_fill
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(results.get("img"), np.ndarray):
+            raise InputError(f"{type(self).__name__} needs img as an array: put it after LoadImageFromFile")
+        if has_unloaded_labels(results):
+            raise InputError(f"{type(self).__name__} must come after LoadAnnotations, or the labels would not move")
+        drawn = self._draw(results)
+        if drawn is not None:
+            warp_label_keys(results, drawn, self._seg_fill)
+            results["img"], results["img_shape"] = drawn.image(results["img"]), drawn.warp.output_size
+        return results
+
+    @cache_randomness
+    def _draw(self, results: dict[str, Any]) -> WarpParams | None:
+        return self._distortion.draw(results["img"].shape[:2], np.random.random)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._distortion})"
+
+
+class _ResizedCrop(_RandomDistortion):
+    def __init__(
+        self,
+        scale: int | Sequence[int],
+        crop_ratio_range: Sequence[float] = (0.08, 1.0),
+        aspect_ratio_range: Sequence[float] = (3 / 4, 4 / 3),
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        crops = CropDistribution(scale, crop_ratio_range, aspect_ratio_range)
+        self._distortion = dataclasses.replace(self._distortion, crops=crops)
+
+
+@TRANSFORMS.register_module()
+class RandomMobius(_RandomDistortion):
+    """Distorts `img`, and with it any points, boxes, masks, keypoints and segmentation maps, once they are loaded.
+
+    Args:
+        prob: The share of samples to distort.
+        magnitude: The range of |c|, or one value.
+        d: Below 1, the picture also shrinks. The paper trains with 1, and ImageNet-PD is close to 0.75.
+        padding_mode: `'constant'`, `'edge'` (MPD-IB) or `'reflect'`, which mirrors the labels too.
+        fill: The constant, as one value or one for each channel in the order loaded (BGR).
+        views: Those to choose from, with equal chances.
+        seg_fill: The label of segmentation maps where the picture ends.
+    """
+
+    def __init__(
+        self,
+        prob: float = 0.6,
+        magnitude: float | Sequence[float] = (0.2, 0.3),
+        d: complex = 1,
+        padding_mode: str = "constant",
+        fill: Fill = 0,
+        views: str | Sequence[str] = Mobius.VIEWS,
+        seg_fill: int = 255,
+    ) -> None:
+        super().__init__(Distortion(MobiusDistribution(prob, magnitude, d, views), padding_mode, fill), seg_fill)
+
+
+@TRANSFORMS.register_module()
+class RandomMobiusResizedCrop(_ResizedCrop, RandomMobius):
+    """`RandomMobius` and then MMPretrain's `RandomResizedCrop`, in one resampling without aliasing.
+
+    Every sample is cropped to `scale`, one side or (height, width). The other options are those of `RandomMobius`.
+    """
+
+
+@TRANSFORMS.register_module()
+class MobiusView(RandomMobius):
+    """One fixed view of every sample, for evaluation.
+
+    Given a range, each file has its own magnitude, which depends only on its name, its folder's name and `seed`.
+    """
+
+    def __init__(
+        self,
+        view: str,
+        magnitude: float | Sequence[float] = (0.2, 0.3),
+        d: complex = 1,
+        padding_mode: str = "constant",
+        fill: Fill = 0,
+        seg_fill: int = 255,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(1, magnitude, d, padding_mode, fill, [view], seg_fill)
+        self._keys = seed, view
+
+    def _draw(self, results: dict[str, Any]) -> WarpParams | None:
+        return _draw_for_file(self._distortion, results, self._keys)
+
+
+@TRANSFORMS.register_module()
+class RandomHomography(_RandomDistortion):
+    """Shows `img` and its labels as a tilted camera would see them.
+
+    Args:
+        prob: The share of samples to tilt.
+        degrees: The range of the tilt, or one value.
+        focal_length: Its range or one value, in halves of the longer side. A short lens converges more.
+        axis: The range of the axis, or one value: 0 moves the top away, and 90 the left side.
+        padding_mode: `'constant'`, `'edge'` or `'reflect'`, which mirrors the labels too.
+        fill: The constant, as one value or one for each channel in the order loaded (BGR).
+        seg_fill: The label of segmentation maps where the picture ends.
+    """
+
+    def __init__(
+        self,
+        prob: float = 0.6,
+        degrees: float | Sequence[float] = (0, 55),
+        focal_length: float | Sequence[float] = (1.3, 4),
+        axis: float | Sequence[float] = (0, 360),
+        padding_mode: str = "constant",
+        fill: Fill = 0,
+        seg_fill: int = 255,
+    ) -> None:
+        super().__init__(Distortion(TiltDistribution(prob, degrees, focal_length, axis), padding_mode, fill), seg_fill)
+
+
+@TRANSFORMS.register_module()
+class RandomHomographyResizedCrop(_ResizedCrop, RandomHomography):
+    """`RandomHomography` with the crop of `RandomMobiusResizedCrop`, in one resampling without aliasing."""
+
+
+@TRANSFORMS.register_module()
+class TiltView(RandomHomography):
+    """One fixed tilt of every sample, for evaluation.
+
+    Each file has its own axis, which depends only on its name, its folder's name and `seed`.
+    """
+
+    def __init__(self, degrees: float, focal_length: float = 2, seed: int = 0, **options: Any) -> None:
+        super().__init__(1, degrees, focal_length, **options)
+        self._keys = seed, "tilt"
+
+    def _draw(self, results: dict[str, Any]) -> WarpParams | None:
+        return _draw_for_file(self._distortion, results, self._keys)
+
+
+def _draw_for_file(distortion: Distortion, results: dict[str, Any], keys: tuple[int, str]) -> WarpParams | None:
+    generator = file_generator(results.get("img_path") or str(results.get("sample_idx")), *keys)
+    return distortion.draw(results["img"].shape[:2], generator.random)
