@@ -10,6 +10,7 @@ from ._reranking import Reranker
 from ._rotation import Prediction, RotationResult, rotation_suite
 from ._rotoscale import RotoScaleResult, rotoscale_suite
 from ._suite import SuiteResult
+from ._tilt import TiltRecipe, tilt_suite
 
 __all__ = [
     "PerspectiveRecipe",
@@ -19,6 +20,7 @@ __all__ = [
     "RotationResult",
     "RotoScaleResult",
     "SuiteResult",
+    "TiltRecipe",
     "best_threshold",
     "counting_metrics",
     "imagenet_e_suite",
@@ -29,4 +31,5 @@ __all__ = [
     "rotoscale_suite",
     "score_ranking",
     "squared_distances",
+    "tilt_suite",
 ]

@@ -46,4 +46,4 @@ def crowd_mobius(
     drawn = distortion.draw(size_of(image), (rng or np.random).random)
     if drawn is None:
         return image, heads
-    return drawn.image(image), np.asarray(drawn.warp.warp_labels(points=heads, padding_mode=drawn.padding_mode).points)
+    return drawn.image(image), np.asarray(drawn.labels(points=heads).points)

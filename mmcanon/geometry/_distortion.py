@@ -1,11 +1,14 @@
 """What every framework's random transform does, apart from unpacking its own kind of sample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ._distributions import CropDistribution, MobiusDistribution, TiltDistribution, Uniform
 from ._homography import Homography
+from ._labels import Labels
 from ._mobius import Mobius
 from ._plane import Size
 from ._read import Fill, check_fill, check_padding_mode
@@ -21,11 +24,17 @@ class WarpParams:
     fill: Fill = 0
     view: Mobius | Homography | None = None
     crop: Warp | None = None
+    resampler: Callable[[np.ndarray], np.ndarray] | None = None  # for a step that treats the picture's rim its own way
 
     def image(self, image: np.ndarray, fill: Fill | None = None) -> np.ndarray:
         """A view alone is read without a filter, as in the Möbius paper."""
+        if self.resampler is not None:
+            return self.resampler(image)
         antialias = self.view is None or self.crop is not None
         return self.warp.warp_image(image, self.padding_mode, self.fill if fill is None else fill, antialias)
+
+    def labels(self, **given: Any) -> Labels:
+        return self.warp.warp_labels(**given, padding_mode=self.padding_mode)
 
     def label_map(self, labels: np.ndarray, fill: Fill) -> np.ndarray:
         """Smeared edge pixels show no object, so they get `fill` as constant padding does."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from mmcanon.errors import InputError
 
-from ._labels import Labels
+from ._labels import Labels, Polygons
 from ._plane import Chain, Size
 from ._read import Fill
 from ._warp import Warp, size_of
@@ -59,6 +59,7 @@ class FrameMap(ABC):
         masks: ArrayLike | None = None,
         padding_mode: str = "constant",
         flip_indices: Sequence[int] | None = None,
+        polygons: Polygons | None = None,
     ) -> Labels:
         """`Warp.warp_labels` on an image of `size`."""
         return self.as_warp(size).warp_labels(
@@ -68,4 +69,5 @@ class FrameMap(ABC):
             masks=masks,
             padding_mode=padding_mode,
             flip_indices=flip_indices,
+            polygons=polygons,
         )

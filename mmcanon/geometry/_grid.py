@@ -20,11 +20,9 @@ def grid_strips(chain: Chain, size: Size) -> Iterator[tuple[slice, np.ndarray]]:
             moved = chain.at(np.arange(width) + 1j * np.arange(rows.start, rows.stop)[:, None])
             yield rows, np.stack([moved.real, moved.imag], dtype=np.float32)
         return
-    # With one Möbius map, x and y are ratios of quadratics: a thin matrix product and a division, with no complex arrays.
-    by_column, by_row = (
-        _quadratics(chain.affines[0], chain.bends[0], chain.affines[1]) @ _powers(width).T,
-        _powers(height),
-    )
+    # With one Möbius map, x and y are ratios of quadratics: a thin matrix product and a division.
+    by_column = _quadratics(chain.affines[0], chain.bends[0], chain.affines[1]) @ _powers(width).T
+    by_row = _powers(height)
     buffer = np.empty((3, step, width), np.float32)
     for rows in strips:
         planes = np.matmul(by_row[rows], by_column, out=buffer[:, : rows.stop - rows.start])

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mmcanon.errors import InputError
 
+from ._arrays import as_array
 from ._frame_map import FrameMap
 from ._plane import Affine, Chain, Projective, Size, centre
 
@@ -25,7 +26,7 @@ class Homography(FrameMap):
     """
 
     def __init__(self, matrix: ArrayLike = ((1, 0, 0), (0, 1, 0), (0, 0, 1))) -> None:
-        values = np.array(matrix, dtype=np.float64)
+        values = as_array(matrix, np.float64)
         if values.shape != (3, 3) or not np.isfinite(values).all():
             raise InputError(f"A homography is a 3 x 3 matrix of finite numbers, not {values.tolist()}")
         if np.linalg.matrix_rank(values) < 3:

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mmcanon.errors import InputError
 
-from ._boxes import frame_box, mask_bounds, visible_bounds
+from ._arrays import as_array
+from ._boxes import bounds, frame_box, mask_bounds, visible_bounds
 from ._plane import Chain, Size, as_complex, as_pairs, in_frame
+from ._polygons import has_area, visible_ring
 from ._resample import resample_nearest
 from ._tiles import Tile
+
+Polygons = Sequence[Sequence[ArrayLike]]  # for each instance, its parts as (m, 2) corners
+
+NOWHERE = -1.0  # the x and y of a keypoint that went behind the camera
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +33,12 @@ class Labels:
     boxes: np.ndarray | None = None
     keypoints: np.ndarray | None = None
     masks: np.ndarray | None = None
+    polygons: list[list[np.ndarray]] | None = None
 
 
 def as_rows(values: ArrayLike, name: str, width: int) -> np.ndarray:
     """(n, width) floats, from any empty array or a single row too."""
-    rows = np.asarray(values, dtype=np.float64)
+    rows = as_array(values, np.float64)
     if rows.size and rows.shape[-1:] != (width,):
         raise InputError(f"{name} must have shape (n, {width}), not {rows.shape}")
     return rows.reshape(-1, width)
@@ -47,6 +55,7 @@ class Instances:
         keypoints: ArrayLike | None,
         masks: ArrayLike | None,
         flip_indices: Sequence[int] | None,
+        polygons: Polygons | None,
     ) -> None:
         self.size = size
         self.flip_indices = flip_indices
@@ -59,21 +68,26 @@ class Instances:
             self.given["keypoints"] = _checked_keypoints(keypoints)
         if masks is not None:
             self.given["masks"] = _checked_masks(masks, size)
+        if polygons is not None:
+            self.given["polygons"] = _objects([_checked_rings(parts) for parts in polygons])
         counts = {name: len(rows) for name, rows in self.given.items()}
         if len(set(counts.values())) != 1:
             found = ", ".join(f"{count} {name}" for name, count in counts.items()) or "no labels"
-            raise InputError(f"Give points, boxes, keypoints or masks with one row for each instance; found {found}")
+            raise InputError(f"Give each kind of label with one row for each instance; found {found}")
         self.count = max(counts.values())
 
     def warp(self, forward: Chain, size: Size, tiles: list[Tile]) -> Labels:
         parts = [self._in_tile(forward @ tile.placement, size, tile) for tile in tiles]
-        merged = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        merged: dict[str, Any] = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if "polygons" in merged:
+            merged["polygons"] = [[as_pairs(ring) for ring in rings] for rings in merged["polygons"]]
         return Labels(is_copy=np.arange(len(merged["index"])) >= len(parts[0]["index"]), **merged)
 
     def _in_tile(self, forward: Chain, size: Size, tile: Tile) -> dict[str, np.ndarray]:
-        """The most exact kind of label decides what is visible: masks, else boxes, else points, else keypoints."""
+        """The most exact kind of label decides what is visible: masks, then polygons, boxes, points, keypoints."""
         index = self._candidates(tile)
         rows = {name: values.take(index, axis=0) for name, values in self.given.items()}
+        visible = np.zeros(len(index), bool)
         if "keypoints" in rows:
             rows["keypoints"], visible = self._move_keypoints(rows["keypoints"], forward, size, tile)
         if "points" in rows:
@@ -81,15 +95,13 @@ class Instances:
         if "boxes" in rows:
             rows["boxes"] = visible_bounds(rows["boxes"], forward, size)
             visible = (rows["boxes"][:, 2:] - rows["boxes"][:, :2]).min(axis=1) > 0
-        if "masks" in rows:
-            drawn = rows["masks"].any(axis=(1, 2))
-            planes = resample_nearest(np.moveaxis(rows["masks"], 0, 2), forward.inverse(), size, "constant", 0)
-            rows["masks"] = np.ascontiguousarray(np.moveaxis(planes, 2, 0))
-            fitted = mask_bounds(rows["masks"])
-            # An instance whose mask was blank from the start is judged by its other labels.
-            visible = np.where(drawn, ~np.isnan(fitted[:, 0]), visible if len(rows) > 1 else False)
-            if "boxes" in rows:
-                rows["boxes"][drawn] = fitted[drawn]
+        for name, move in (("polygons", self._move_polygons), ("masks", self._move_masks)):
+            if name in rows:
+                rows[name], drawn, fitted = move(rows[name], forward, size)
+                # An instance whose shape was blank from the start is judged by its other labels.
+                visible = np.where(drawn, ~np.isnan(fitted[:, 0]), visible)
+                if "boxes" in rows:
+                    rows["boxes"][drawn] = fitted[drawn]
         return {name: values.compress(visible, axis=0) for name, values in {"index": index, **rows}.items()}
 
     def _candidates(self, tile: Tile) -> np.ndarray:
@@ -97,10 +109,25 @@ class Instances:
         if "boxes" in self.given:
             x1, y1, x2, y2 = self.given["boxes"].T
             return np.flatnonzero(tile.x.overlaps(x1, x2) & tile.y.overlaps(y1, y2))
-        if "points" in self.given and "masks" not in self.given:
+        if "points" in self.given and not {"masks", "polygons"} & self.given.keys():
             x, y = self.given["points"].T
             return np.flatnonzero(tile.x.shows(x) & tile.y.shows(y))
         return np.arange(self.count)
+
+    def _move_masks(self, masks: np.ndarray, forward: Chain, size: Size) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Also returns which were not blank, and their new boxes."""
+        planes = resample_nearest(np.moveaxis(masks, 0, 2), forward.inverse(), size, "constant", 0)
+        moved = np.ascontiguousarray(np.moveaxis(planes, 2, 0))
+        return moved, np.logical_or.reduce(masks, axis=(1, 2)), mask_bounds(moved)
+
+    def _move_polygons(
+        self, polygons: np.ndarray, forward: Chain, size: Size
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Like `_move_masks`."""
+        seen = [[visible_ring(ring, self.size, forward, size) for ring in rings] for rings in polygons]
+        fitted = [bounds(np.concatenate([[complex(np.nan, np.nan)], *rings])) for rings in seen]
+        moved = _objects([[ring for ring in rings if len(ring)] for rings in seen])
+        return moved, np.array([len(rings) > 0 for rings in polygons], bool), np.reshape(fitted, (-1, 4))
 
     def _move_points(self, xy: np.ndarray, forward: Chain, size: Size) -> tuple[np.ndarray, np.ndarray]:
         before = as_complex(xy)
@@ -114,7 +141,17 @@ class Instances:
             keypoints = keypoints[:, list(self.flip_indices)]
         xy, seen = self._move_points(keypoints[..., :2], forward, size)
         seen &= tile.x.shows(keypoints[..., 0]) & tile.y.shows(keypoints[..., 1]) & (keypoints[..., 2] > 0)
-        return np.dstack([xy, keypoints[..., 2] * seen]), seen.sum(axis=1) > 0
+        return np.dstack([np.nan_to_num(xy, nan=NOWHERE), keypoints[..., 2] * seen]), seen.sum(axis=1) > 0
+
+
+def _objects(items: list[Any]) -> np.ndarray:
+    """Ragged rows, which can then be picked and joined like the others."""
+    return np.fromiter(items, object, len(items))
+
+
+def _checked_rings(parts: Sequence[ArrayLike]) -> list[np.ndarray]:
+    rings = [as_complex(as_rows(part, "Each part of a polygon", 2)) for part in parts]
+    return [ring for ring in rings if has_area(ring)]
 
 
 def _checked_boxes(boxes: ArrayLike, size: Size) -> np.ndarray:
@@ -127,7 +164,7 @@ def _checked_boxes(boxes: ArrayLike, size: Size) -> np.ndarray:
 
 
 def _checked_keypoints(keypoints: ArrayLike) -> np.ndarray:
-    rows = np.asarray(keypoints, dtype=np.float64)
+    rows = as_array(keypoints, np.float64)
     if rows.ndim == 3 and rows.shape[2] == 3:
         return rows
     if rows.size:
@@ -136,7 +173,7 @@ def _checked_keypoints(keypoints: ArrayLike) -> np.ndarray:
 
 
 def _checked_masks(masks: ArrayLike, size: Size) -> np.ndarray:
-    rows = np.asarray(masks)
+    rows = as_array(masks)
     if rows.size and rows.shape[1:] != size:
         raise InputError(f"masks must have shape (n, {size[0]}, {size[1]}), not {rows.shape}")
     return rows.reshape(-1, *size)

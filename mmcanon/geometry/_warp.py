@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 from mmcanon.errors import InputError
 
 from ._boxes import bounds, outlines
-from ._labels import Instances, Labels, as_rows
+from ._labels import Instances, Labels, Polygons, as_rows
 from ._plane import Affine, Chain, Size, as_complex, as_pairs, centre, pixel_centres, shows_horizon
 from ._read import Fill, check_padding_mode
 from ._resample import resample, resample_nearest
 from ._tiles import Tile, mirror_tiles
+
+_NUDGES = np.array([1e-3, 1e-3j])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,10 @@ class Warp:
         # Sizes arrive as lists and tensor shapes too, and must compare equal.
         object.__setattr__(self, "input_size", tuple(self.input_size))
         object.__setattr__(self, "output_size", tuple(self.output_size))
+
+    @classmethod
+    def identity(cls, size: Size) -> Warp:
+        return cls.crop(size, 0, 0, size)
 
     @classmethod
     def about_centre(cls, input_size: Size, output_size: Size, linear: ArrayLike) -> Warp:
@@ -58,6 +64,16 @@ class Warp:
     @classmethod
     def crop(cls, input_size: Size, top: float, left: float, size: Size) -> Warp:
         return cls(input_size, size, Chain((Affine(1, 0, -complex(left, top)),)))
+
+    @property
+    def mirrors(self) -> bool:
+        """Whether it swaps left and right hands."""
+        return self._forward.mirrors
+
+    @property
+    def matrix(self) -> np.ndarray | None:
+        """The 3 x 3 homography from input to output pixels, or None if the warp bends straight lines."""
+        return self._forward.matrix()
 
     def __matmul__(self, first: Warp) -> Warp:
         if first.output_size != self.input_size:
@@ -91,6 +107,12 @@ class Warp:
         """Where the (n, 2) input points land. They are never clamped to the frame."""
         return as_pairs(self._forward(as_complex(as_rows(xy, "points", 2))))
 
+    def jacobians(self, xy: ArrayLike) -> np.ndarray:
+        """(n, 2, 2): the linear map that moves small offsets (x, y) around each of the (n, 2) input points."""
+        around = as_complex(as_rows(xy, "points", 2))[:, None]
+        change = self._forward(around + _NUDGES) - self._forward(around - _NUDGES)
+        return as_pairs(change / (2 * np.abs(_NUDGES))).transpose(0, 2, 1)
+
     def warp_boxes(self, boxes: ArrayLike) -> np.ndarray:
         """The boxes around the bent edges of (n, 4) boxes (x1, y1, x2, y2). They are never clamped to the frame."""
         return bounds(self._forward(outlines(as_rows(boxes, "boxes", 4))))
@@ -104,14 +126,16 @@ class Warp:
         masks: ArrayLike | None = None,
         padding_mode: str = "constant",
         flip_indices: Sequence[int] | None = None,
+        polygons: Polygons | None = None,
     ) -> Labels:
         """The instances that are visible afterwards, with their copies under `'reflect'` padding.
 
-        Row i of `points` (n, 2), `boxes` (n, 4), `keypoints` (n, k, 3) and `masks` (n, h, w) is one instance, kept or
-        dropped as a whole. A box bounds the visible part, or the mask if there is one. A keypoint that leaves the
-        frame gets visibility 0. `flip_indices` reorders the keypoints of an instance that comes out mirrored.
+        Row i of `points` (n, 2), `boxes` (n, 4), `keypoints` (n, k, 3), `masks` (n, h, w) and `polygons` (n lists of
+        (m, 2) outlines) is one instance, kept or dropped as a whole. A box bounds the visible part, or the mask or
+        polygon if there is one. A keypoint that leaves the frame gets visibility 0. `flip_indices` reorders the
+        keypoints of an instance that comes out mirrored.
         """
-        instances = Instances(self.input_size, points, boxes, keypoints, masks, flip_indices)
+        instances = Instances(self.input_size, points, boxes, keypoints, masks, flip_indices, polygons)
         to_source = self._to_source(padding_mode)
         mirrored = padding_mode == "reflect"
         tiles = mirror_tiles(to_source, self.input_size, self.output_size) if mirrored else [Tile()]
@@ -129,6 +153,11 @@ class Warp:
         if pole is not None and 0 <= pole.real <= width - 1 and 0 <= pole.imag <= height - 1:
             raise InputError(f"This map has its pole in the frame, at x = {pole.real:.0f}, y = {pole.imag:.0f}")
         return to_source
+
+
+def chained(earlier: object, warp: Warp) -> Warp:
+    """`warp` after the one that a sample has recorded so far, if that ends where this one starts."""
+    return warp @ earlier if isinstance(earlier, Warp) and earlier.output_size == warp.input_size else warp
 
 
 def size_of(array: np.ndarray) -> Size:

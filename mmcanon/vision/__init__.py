@@ -1,6 +1,16 @@
-"""Möbius perspective distortion for torchvision v2, PIL and batches on any device. None of it needs the MM stack."""
+"""Möbius views and camera tilts for torchvision v2, PIL and batches on any device. None of it needs the MM stack."""
 
-from ._batch import RandomBatchMobius, warp_batch
-from ._transforms import RandomMobius, RandomMobiusResizedCrop
+from ._batch import warp_batch, warp_batch_homography
+from ._random_batch import RandomBatchHomography, RandomBatchMobius
+from ._transforms import RandomHomography, RandomHomographyResizedCrop, RandomMobius, RandomMobiusResizedCrop
 
-__all__ = ["RandomBatchMobius", "RandomMobius", "RandomMobiusResizedCrop", "warp_batch"]
+__all__ = [
+    "RandomBatchHomography",
+    "RandomBatchMobius",
+    "RandomHomography",
+    "RandomHomographyResizedCrop",
+    "RandomMobius",
+    "RandomMobiusResizedCrop",
+    "warp_batch",
+    "warp_batch_homography",
+]

@@ -1,17 +1,17 @@
-"""A Möbius map for each image of a batch, on the batch's device."""
+"""A Möbius map or a homography for each image of a batch, on the batch's device."""
 
 import functools
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from numpy.typing import ArrayLike
+from torch import Tensor
 from torch.nn import functional as F
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Mobius, MobiusDistribution
-from mmcanon.geometry._read import Fill, check_fill, check_padding_mode, fill_per_channel
-
-from ._random import uniform
+from mmcanon.geometry._plane import HORIZON
+from mmcanon.geometry._read import Fill, check_padding_mode, fill_per_channel
 
 Coefficient = complex | Sequence[complex] | Tensor
 
@@ -37,64 +37,69 @@ def warp_batch(
     >>> warp_batch(torch.ones(2, 3, 8, 8), c=[0.3, -0.2j]).shape
     torch.Size([2, 3, 8, 8])
     """
+    maps = _coefficients((a, b, c, d), len(images), _real_type(images).to_complex())
+    moved = (maps[0] != maps[3]) | (maps[1] != 0) | (maps[2] != 0)
+    return _warp_rows(images, maps.T, moved, _separate_mobius, None, padding_mode, fill, compiled)
+
+
+def warp_batch_homography(
+    images: Tensor,
+    matrices: Tensor | ArrayLike,
+    *,
+    padding_mode: str = "constant",
+    fill: Fill = 0,
+    compiled: bool = False,
+) -> Tensor:
+    """Apply `Homography(matrices[i])` to each of (n, channels, h, w) images, or one 3 x 3 matrix to all.
+
+    All else is as in `warp_batch`.
+
+    >>> warp_batch_homography(torch.ones(2, 3, 8, 8), [[1, 0, 0], [0, 0.5, 0], [0, 0.4, 1]]).shape
+    torch.Size([2, 3, 8, 8])
+    """
+    maps = _sampling_matrices(matrices, len(images), _real_type(images))
+    if padding_mode == "reflect":
+        reach = maps.new_tensor([images.shape[3] - 1, images.shape[2] - 1]) / max(images.shape[2:])
+        nearest = maps[:, 2, 2] - (maps[:, 2, :2].abs() * reach).sum(dim=1)
+        _refuse({"has its horizon in the frame, so mirror padding would need endless copies": nearest < HORIZON})
+    moved = (maps != torch.eye(3, device="cpu")).flatten(1).any(dim=1)
+    return _warp_rows(images, maps, moved, _separate_homography, HORIZON, padding_mode, fill, compiled)
+
+
+def _real_type(images: Tensor) -> torch.dtype:
     if images.ndim != 4:
         raise InputError(f"A batch has shape (n, channels, h, w), not {tuple(images.shape)}")
-    check_padding_mode(padding_mode)
-    real = torch.float64 if images.dtype == torch.float64 else torch.float32
-    maps = _coefficients((a, b, c, d), len(images), real.to_complex())
-    fills = fill_per_channel(fill, images.shape[1])
-    read = _compiled_read() if compiled else _read
+    return torch.float64 if images.dtype == torch.float64 else torch.float32
 
-    def warp(pixels: Tensor, coefficients: Tensor) -> Tensor:
-        by_column, by_row = (part.to(pixels.device) for part in _separate(coefficients, *pixels.shape[2:]))
+
+def _warp_rows(
+    images: Tensor,
+    maps: Tensor,
+    moved: Tensor,
+    separate: Callable[[Tensor, int, int], tuple[Tensor, Tensor]],
+    least_denominator: float | None,
+    padding_mode: str,
+    fill: Fill,
+    compiled: bool,
+) -> Tensor:
+    """Both numerators and the denominator of a sampling grid are f(x) + g(y): `separate` gives f and g."""
+    mode, fills = _TORCH_MODES[check_padding_mode(padding_mode)], fill_per_channel(fill, images.shape[1])
+    real, read = _real_type(images), _compiled_read() if compiled else _read
+
+    def warp(pixels: Tensor, their_maps: Tensor) -> Tensor:
+        by_column, by_row = (part.to(pixels.device) for part in separate(their_maps, *pixels.shape[2:]))
         outside = by_row.new_tensor(fills)[:, None, None] if any(fills) and padding_mode == "constant" else None
-        warped = read(pixels.to(real), by_column, by_row, _TORCH_MODES[padding_mode], outside)
+        warped = read(pixels.to(real), by_column, by_row, least_denominator, mode, outside)
         return (warped if pixels.is_floating_point() else warped.round()).to(pixels.dtype)
 
-    # Images under the identity are copied, which is exact and quicker, unless their coefficients are being learned.
-    moved = (maps[0] != maps[3]) | (maps[1] != 0) | (maps[2] != 0) | maps.requires_grad
-    if moved.all():
+    # Images under the identity are copied, which is exact and quicker, unless their maps are being learned.
+    if maps.requires_grad or moved.all():
         return warp(images, maps)
     result = images.int() if images.dtype == torch.uint16 else images.clone()  # torch cannot assign to rows of uint16
     if moved.any():
         rows = moved.nonzero()[:, 0]
-        result[rows] = warp(result[rows], maps[:, rows])
+        result[rows] = warp(result[rows], maps[rows])
     return result.to(images.dtype)
-
-
-class RandomBatchMobius(nn.Module):
-    """`RandomMobius` for (n, channels, h, w) images on any device, with a draw for each. Idle in `eval()` mode."""
-
-    def __init__(
-        self,
-        p: float = 0.6,
-        magnitude: float | Sequence[float] = (0.2, 0.3),
-        d: complex = 1,
-        padding_mode: str = "constant",
-        fill: Fill = 0,
-        views: str | Sequence[str] = Mobius.VIEWS,
-        compiled: bool = False,
-    ) -> None:
-        super().__init__()
-        self._views = MobiusDistribution(p, magnitude, d, views)
-        check_fill(fill)
-        self._padding_mode, self._fill, self._compiled = check_padding_mode(padding_mode), fill, compiled
-
-    def forward(self, images: Tensor) -> Tensor:
-        if not self.training:
-            return images
-        c, d = self._views.draw_coefficients(len(images), uniform)
-        return warp_batch(
-            images,
-            torch.from_numpy(c),
-            d=torch.from_numpy(d),
-            padding_mode=self._padding_mode,
-            fill=self._fill,
-            compiled=self._compiled,
-        )
-
-    def extra_repr(self) -> str:
-        return f"{self._views}, padding_mode={self._padding_mode!r}, fill={self._fill}"
 
 
 def _coefficients(values: Sequence[Coefficient], count: int, dtype: torch.dtype) -> Tensor:
@@ -110,15 +115,41 @@ def _coefficients(values: Sequence[Coefficient], count: int, dtype: torch.dtype)
         "is singular": a * d == b * c,
         "has its pole in the frame": torch.view_as_real(d / c).abs().amax(dim=1) <= 1,
     }
-    for fault, found in faults.items():
-        if found.any():
-            raise InputError(f"The map of image {found.nonzero()[0].item()} {fault}")
+    _refuse(faults)
     return maps
 
 
-def _separate(maps: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
-    """Both numerators and the denominator of the sampling grid are f(x) + g(y). Returns (n, w, 3) and (n, h, 3)."""
-    a, b, c, d = maps[..., None]
+def _sampling_matrices(values: Tensor | ArrayLike, count: int, dtype: torch.dtype) -> Tensor:
+    """(count, 3, 3), checked, on the CPU."""
+    matrices = torch.as_tensor(values if isinstance(values, Tensor) else np.array(values), dtype=dtype, device="cpu")
+    if matrices.shape not in ((3, 3), (1, 3, 3), (count, 3, 3)):
+        raise InputError(f"{count} images take matrices of shape ({count}, 3, 3), not {tuple(matrices.shape)}")
+    matrices = matrices.expand(count, 3, 3)
+    last = matrices[:, 2:, 2:].detach()
+    inverses, singular = torch.linalg.inv_ex(matrices / last.where(last != 0, 1))
+    _refuse({"is not finite": ~matrices.isfinite().flatten(1).all(dim=1), "is singular": singular != 0})
+    return inverses
+
+
+def _refuse(faults: dict[str, Tensor]) -> None:
+    for fault, found in faults.items():
+        if found.any():
+            raise InputError(f"The map of image {found.nonzero()[0].item()} {fault}")
+
+
+def _separate_homography(maps: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
+    longer = max(height, width)
+    x, y = (
+        (2 * torch.arange(length, dtype=maps.dtype, device="cpu")[:, None] - (length - 1)) / longer
+        for length in (width, height)
+    )
+    to_grid = maps.new_tensor([longer / max(width - 1, 1), longer / max(height - 1, 1), 1])
+    along_x, along_y, at_centre = (column[:, None] * to_grid for column in maps.unbind(2))
+    return along_x * x, along_y * y + at_centre
+
+
+def _separate_mobius(maps: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
+    a, b, c, d = maps.T[..., None]
     x, y = (
         (2 * torch.arange(length, dtype=a.real.dtype, device="cpu") - (length - 1)) / max(length - 1, 1)
         for length in (width, height)
@@ -132,9 +163,12 @@ def _separate(maps: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
     return terms(x) - terms(x.new_zeros(1)), terms(1j * y)
 
 
-def _read(images: Tensor, by_column: Tensor, by_row: Tensor, mode: str, outside: Tensor | None) -> Tensor:
+def _read(
+    images: Tensor, by_column: Tensor, by_row: Tensor, least: float | None, mode: str, outside: Tensor | None
+) -> Tensor:
     across, down = by_column[:, None], by_row[:, :, None]
-    grid = (across[..., :2] + down[..., :2]) / (across[..., 2:] + down[..., 2:])
+    below = across[..., 2:] + down[..., 2:]
+    grid = (across[..., :2] + down[..., :2]) / (below if least is None else below.clamp(min=least))
     if outside is None:
         return F.grid_sample(images, grid, padding_mode=mode, align_corners=True)
     return F.grid_sample(images - outside, grid, align_corners=True) + outside

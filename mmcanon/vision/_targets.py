@@ -11,12 +11,13 @@ from torchvision.ops import box_convert
 from mmcanon.errors import InputError
 from mmcanon.geometry import Labels
 from mmcanon.geometry._distortion import WarpParams
+from mmcanon.geometry._labels import NOWHERE
 
 _KEYPOINTS = getattr(tv_tensors, "KeyPoints", ())  # new in torchvision 0.23
 _EDGE_TO_CENTRE = 0.5  # torchvision counts boxes from pixel edges, and keypoints from centres
 
 
-def warp_targets(leaves: dict[int, Any], drawn: WarpParams, mask_fill: float) -> dict[int, Any]:
+def warp_targets(leaves: dict[int, Any], params: WarpParams, mask_fill: float) -> dict[int, Any]:
     """The new value of each leaf of a sample that changes.
 
     As in torchvision, instances keep their rows, and one that has left the frame gets an empty box. Mirrored copies
@@ -33,14 +34,14 @@ def warp_targets(leaves: dict[int, Any], drawn: WarpParams, mask_fill: float) ->
             places["keypoints"] = keypoints
         places["masks"] = next((at for at in masks if _holds_instances(leaves[at], count)), None)
         group = {name: place for name, place in places.items() if place is not None}
-        moved, sources = _warp_instances({name: leaves[place] for name, place in group.items()}, count, drawn)
+        moved, sources = _warp_instances({name: leaves[place] for name, place in group.items()}, count, params)
         changed = {group[name]: value for name, value in moved.items()}
         if len(sources) > count:
             changed |= {at: leaf[sources] for at, leaf in leaves.items() if _has_rows(leaf, count)}
     if keypoints is not None and keypoints not in changed:
         alone = leaves[keypoints]
-        changed[keypoints] = _warp_instances({"keypoints": alone}, len(alone), drawn)[0]["keypoints"]
-    return changed | {at: _warp_label_map(leaves[at], drawn, mask_fill) for at in masks if at not in changed}
+        changed[keypoints] = _warp_instances({"keypoints": alone}, len(alone), params)[0]["keypoints"]
+    return changed | {at: _warp_label_map(leaves[at], params, mask_fill) for at in masks if at not in changed}
 
 
 def _only(leaves: dict[int, Any], kind: Any) -> int | None:
@@ -64,7 +65,7 @@ def _has_rows(leaf: Any, count: int) -> bool:
     return type(leaf) in (Tensor, np.ndarray) and leaf.shape[:1] == (count,)
 
 
-def _warp_instances(given: dict[str, Any], count: int, drawn: WarpParams) -> tuple[dict[str, Tensor], list[int]]:
+def _warp_instances(given: dict[str, Any], count: int, params: WarpParams) -> tuple[dict[str, Tensor], list[int]]:
     """Also returns the original row of each new row."""
     arrays = {name: value.numpy(force=True) for name, value in given.items()}
     if "boxes" in given:
@@ -72,15 +73,16 @@ def _warp_instances(given: dict[str, Any], count: int, drawn: WarpParams) -> tup
     if "keypoints" in given:
         xy = arrays["keypoints"].reshape(count, -1 if count else 0, 2)
         arrays["keypoints"] = np.dstack([xy, np.ones(xy.shape[:2])])
-    labels = drawn.warp.warp_labels(**arrays, padding_mode=drawn.padding_mode)
-    size = drawn.warp.output_size
+    labels = params.labels(**arrays)
+    size = params.warp.output_size
     moved = {}
     if labels.boxes is not None:
         corners = torch.from_numpy(_in_rows(np.zeros((count, 4)), labels.boxes + _EDGE_TO_CENTRE, labels))
         values = _like(box_convert(corners, "xyxy", given["boxes"].format.value.lower()), given["boxes"])
         moved["boxes"] = tv_tensors.wrap(values, like=given["boxes"], canvas_size=size)
     if labels.keypoints is not None:
-        rows = _in_rows(drawn.warp.warp_points(xy).reshape(xy.shape), labels.keypoints[..., :2], labels)
+        unclamped = np.nan_to_num(params.warp.warp_points(xy), nan=NOWHERE).reshape(xy.shape)
+        rows = _in_rows(unclamped, labels.keypoints[..., :2], labels)
         values = _like(torch.from_numpy(rows).reshape(len(rows), *given["keypoints"].shape[1:]), given["keypoints"])
         moved["keypoints"] = tv_tensors.wrap(values, like=given["keypoints"], canvas_size=size)
     if labels.masks is not None:
@@ -106,7 +108,7 @@ def _like(values: Tensor, original: Tensor) -> Tensor:
     return (values if original.is_floating_point() else values.round()).to(original.device, original.dtype)
 
 
-def _warp_label_map(mask: Tensor, drawn: WarpParams, fill: float) -> Tensor:
+def _warp_label_map(mask: Tensor, params: WarpParams, fill: float) -> Tensor:
     planes = np.moveaxis(mask.numpy(force=True), (-2, -1), (0, 1))
-    warped = np.moveaxis(drawn.label_map(planes, fill), (0, 1), (-2, -1))
+    warped = np.moveaxis(params.label_map(planes, fill), (0, 1), (-2, -1))
     return tv_tensors.Mask(np.ascontiguousarray(warped), device=mask.device)

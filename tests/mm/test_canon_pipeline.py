@@ -42,7 +42,7 @@ def test_pose_and_resize_are_one_resampling():
     image, pose = np.random.default_rng(0).integers(0, 256, (40, 60, 3), dtype=np.uint8), Pose.from_degrees(25)
     result = Compose(with_pose_step([SquareResize(16)], lambda results: pose))({"img": image})
     assert np.array_equal(result["img"], Pose.from_degrees(25, 0.4).as_warp((40, 60), (16, 16)).warp_image(image))
-    assert result.keys() == {"img", "img_shape"}
+    assert result.keys() == {"img", "img_shape", "warp"}
 
 
 def test_a_wide_image_keeps_its_angles():

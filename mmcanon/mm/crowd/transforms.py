@@ -11,9 +11,11 @@ from mmengine.structures import BaseDataElement
 from mmcanon.errors import InputError
 from mmcanon.geometry import Mobius, Warp
 from mmcanon.geometry._crowd import MAGNITUDE, PROBABILITY, crowd_padding
+from mmcanon.geometry._distortion import WarpParams
 from mmcanon.geometry._patches import PatchDistribution, ScaleDistribution
 from mmcanon.geometry._read import Fill
 from mmcanon.mm.transforms import RandomMobius
+from mmcanon.mm.transforms._apply_warp import apply_warp, checked_size
 from mmcanon.registry import TRANSFORMS
 
 __all__ = ["CrowdCrops", "CrowdFlip", "CrowdMobius", "CrowdScale", "PackCrowdInputs"]
@@ -42,17 +44,14 @@ class CrowdMobius(RandomMobius):
 
 
 class _PointStep(BaseTransform):
-    def _image(self, results: dict[str, Any]) -> np.ndarray:
+    def _size(self, results: dict[str, Any]) -> tuple[int, int]:
         if not isinstance(results.get("img"), np.ndarray):
             raise InputError(f"{type(self).__name__} must come after LoadImageFromFile and before CrowdCrops")
-        return results["img"]
+        return checked_size(results, self)
 
-    def _apply(self, warp: Warp, results: dict[str, Any]) -> dict[str, Any]:
+    def _apply(self, warp: Warp | None, results: dict[str, Any]) -> dict[str, Any]:
         """For warps that cut nothing off, so every point is kept."""
-        results["img"], results["img_shape"] = warp.warp_image(results["img"], "edge"), warp.output_size
-        if results.get("gt_points") is not None:
-            results["gt_points"] = warp.warp_points(results["gt_points"])
-        return results
+        return apply_warp(results, WarpParams(warp, "edge") if warp else None, keep_points=True)
 
 
 @TRANSFORMS.register_module()
@@ -66,7 +65,7 @@ class CrowdScale(_PointStep):
         self._scales = ScaleDistribution(factor, max_side)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        warp = self._scales.draw(self._image(results).shape[:2], np.random.random)
+        warp = self._scales.draw(self._size(results), np.random.random)
         factors = np.divide(warp.output_size, warp.input_size)[::-1]
         results["scale_factor"] = tuple((factors * results.get("scale_factor", 1)).tolist())
         return self._apply(warp, results)
@@ -82,13 +81,13 @@ class CrowdFlip(_PointStep):
         self.prob = prob
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        size = self._image(results).shape[:2]
-        return self._apply(Warp.flip(size), results) if np.random.random() < self.prob else results
+        size = self._size(results)
+        return self._apply(Warp.flip(size) if np.random.random() < self.prob else None, results)
 
 
 @TRANSFORMS.register_module()
 class CrowdCrops(_PointStep):
-    """Cuts `count` random squares of `size` pixels. `img` and `gt_points` become lists, so only packing may follow.
+    """Cuts `count` random squares of `size` pixels. `img` and its labels become lists, so only packing may follow.
 
     Each square has its own `scale`, and is flipped with probability `flip`, all in one resampling.
     An image that is too small is padded with black.
@@ -101,11 +100,11 @@ class CrowdCrops(_PointStep):
         self._patches = PatchDistribution(size, scale, flip)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        image = self._image(results)
-        warps = [self._patches.draw(image.shape[:2], np.random.random) for _ in range(self.count)]
-        results["img"], results["img_shape"] = [warp.warp_image(image) for warp in warps], warps[0].output_size
-        if (points := results.get("gt_points")) is not None:
-            results["gt_points"] = [warp.warp_labels(points=points).points for warp in warps]
+        size = self._size(results)
+        warps = [self._patches.draw(size, np.random.random) for _ in range(self.count)]
+        crops = [apply_warp(dict(results), WarpParams(warp)) for warp in warps]
+        moved = {key: [crop[key] for crop in crops] for key, value in crops[0].items() if value is not results.get(key)}
+        results.update(moved, img_shape=warps[0].output_size)
         return results
 
 

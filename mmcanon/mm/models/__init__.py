@@ -7,9 +7,15 @@ from . import _escnn_scorer, _feature_scorer, _orbit_scorer  # noqa: F401
 from ._canon_classifier import CanonClassifier
 from ._canonicalizer_neck import CanonicalizerNeck
 from ._invariant_resnet import InvariantResNet
-from ._mobius_preprocessor import MobiusDataPreprocessor
+from ._mobius_preprocessor import HomographyDataPreprocessor, MobiusDataPreprocessor
 
-__all__ = ["CanonClassifier", "CanonicalizerNeck", "InvariantResNet", "MobiusDataPreprocessor"]
+__all__ = [
+    "CanonClassifier",
+    "CanonicalizerNeck",
+    "HomographyDataPreprocessor",
+    "InvariantResNet",
+    "MobiusDataPreprocessor",
+]
 
 MODELS.register_module(module=GroupResNet)
 MODELS.register_module(module=PolarScorer)

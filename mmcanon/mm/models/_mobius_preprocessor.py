@@ -1,16 +1,31 @@
-"""Möbius perspective distortion on the training device."""
+"""Möbius views and camera tilts on the training device."""
 
+from collections.abc import Callable
 from typing import Any
 
 from mmpretrain.models import ClsDataPreprocessor
 from torch import Tensor
 
+from mmcanon.errors import InputError
 from mmcanon.registry import MODELS
-from mmcanon.vision import RandomBatchMobius
+from mmcanon.vision import RandomBatchHomography, RandomBatchMobius
+
+_PLACED_LABELS = ("gt_bboxes", "gt_instances", "gt_points", "gt_sem_seg")
+
+
+class _DistortingPreprocessor(ClsDataPreprocessor):
+    def _distorted(self, data: dict[str, Any], distort: Callable[[Tensor], Tensor]) -> dict[str, Any]:
+        samples = data.get("data_samples") or ()
+        if placed := [key for sample in samples[:1] for key in _PLACED_LABELS if key in sample]:
+            raise InputError(f"{type(self).__name__} cannot move {placed[0]}: distort in the pipeline instead")
+        inputs = self.cast_data(data["inputs"])
+        if isinstance(inputs, Tensor):
+            return {**data, "inputs": distort(inputs.float())}
+        return {**data, "inputs": [distort(image[None].float())[0] for image in inputs]}
 
 
 @MODELS.register_module()
-class MobiusDataPreprocessor(ClsDataPreprocessor):
+class MobiusDataPreprocessor(_DistortingPreprocessor):
     """`ClsDataPreprocessor` that first distorts each training image: before normalisation, so the fill is black.
 
     Args:
@@ -19,16 +34,27 @@ class MobiusDataPreprocessor(ClsDataPreprocessor):
 
     def __init__(self, mobius: dict[str, Any] | None = None, **options: Any) -> None:
         super().__init__(**options)
-        self.mobius = RandomBatchMobius(
-            **{"p" if key == "prob" else key: value for key, value in (mobius or {}).items()}
-        )
+        self.mobius = RandomBatchMobius(**_with_p(mobius))
 
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
-        if training:
-            inputs = self.cast_data(data["inputs"])
-            if isinstance(inputs, Tensor):
-                inputs = self.mobius(inputs.float())
-            else:
-                inputs = [self.mobius(image[None].float())[0] for image in inputs]
-            data = {**data, "inputs": inputs}
-        return super().forward(data, training)
+        return super().forward(self._distorted(data, self.mobius) if training else data, training)
+
+
+@MODELS.register_module()
+class HomographyDataPreprocessor(_DistortingPreprocessor):
+    """`MobiusDataPreprocessor` with a camera's tilt.
+
+    Args:
+        homography: `prob`, and the other options of `mmcanon.vision.RandomBatchHomography`.
+    """
+
+    def __init__(self, homography: dict[str, Any] | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.homography = RandomBatchHomography(**_with_p(homography))
+
+    def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
+        return super().forward(self._distorted(data, self.homography) if training else data, training)
+
+
+def _with_p(options: dict[str, Any] | None) -> dict[str, Any]:
+    return {"p" if key == "prob" else key: value for key, value in (options or {}).items()}

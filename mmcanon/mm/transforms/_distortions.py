@@ -8,14 +8,13 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmcv.transforms.utils import cache_randomness
 
-from mmcanon.errors import InputError
 from mmcanon.files import file_generator
 from mmcanon.geometry import CropDistribution, Mobius, MobiusDistribution, TiltDistribution
 from mmcanon.geometry._distortion import Distortion, WarpParams
 from mmcanon.geometry._read import Fill
 from mmcanon.registry import TRANSFORMS
 
-from ._label_keys import has_unloaded_labels, warp_label_keys
+from ._apply_warp import apply_warp, checked_size
 
 
 class _RandomDistortion(BaseTransform):
@@ -23,15 +22,8 @@ class _RandomDistortion(BaseTransform):
         self._distortion, self._seg_fill = distortion, seg_fill
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        if not isinstance(results.get("img"), np.ndarray):
-            raise InputError(f"{type(self).__name__} needs img as an array: put it after LoadImageFromFile")
-        if has_unloaded_labels(results):
-            raise InputError(f"{type(self).__name__} must come after LoadAnnotations, or the labels would not move")
-        drawn = self._draw(results)
-        if drawn is not None:
-            warp_label_keys(results, drawn, self._seg_fill)
-            results["img"], results["img_shape"] = drawn.image(results["img"]), drawn.warp.output_size
-        return results
+        checked_size(results, self, self._distortion.padding_mode)
+        return apply_warp(results, self._draw(results), self._seg_fill)
 
     @cache_randomness
     def _draw(self, results: dict[str, Any]) -> WarpParams | None:

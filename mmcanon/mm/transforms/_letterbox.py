@@ -11,7 +11,7 @@ from mmcanon.geometry import Warp
 from mmcanon.geometry._distortion import WarpParams
 from mmcanon.registry import TRANSFORMS
 
-from ._label_keys import warp_label_keys
+from ._apply_warp import apply_warp, checked_size
 
 
 @TRANSFORMS.register_module()
@@ -25,18 +25,20 @@ class Letterbox(BaseTransform):
         self.size = sides[0], sides[1]
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        image = results["img"]
-        scale = min(self.size[0] / image.shape[0], self.size[1] / image.shape[1])
-        height, width = (max(round(side * scale), 1) for side in image.shape[:2])
+        size = checked_size(results, self)
+        scale = min(self.size[0] / size[0], self.size[1] / size[1])
+        height, width = (max(round(side * scale), 1) for side in size)
         top, left = (self.size[0] - height) // 2, (self.size[1] - width) // 2
-        resize = Warp.resize(image.shape[:2], (height, width))
-        framed = np.zeros((*self.size, *image.shape[2:]), image.dtype)
-        # In one warp, the black would bleed into the picture's rim.
-        framed[top : top + height, left : left + width] = resize.warp_image(image, "edge")
+        resize = Warp.resize(size, (height, width))
+
+        def frame(image: np.ndarray) -> np.ndarray:
+            """In one warp, the black would bleed into the picture's rim."""
+            framed = np.zeros((*self.size, *image.shape[2:]), image.dtype)
+            framed[top : top + height, left : left + width] = resize.warp_image(image, "edge")
+            return framed
+
         whole = Warp.crop((height, width), -top, -left, self.size) @ resize
-        warp_label_keys(results, WarpParams(whole, "constant", 0, None, whole), seg_fill=255)
-        results["img"], results["img_shape"] = framed, self.size
-        return results
+        return apply_warp(results, WarpParams(whole, resampler=frame))
 
     def __repr__(self) -> str:
         return f"Letterbox(size={self.size})"

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mmcanon.geometry import Pose
+from mmcanon.geometry._distortion import WarpParams
 
+from ._apply_warp import apply_warp, checked_size
 from ._square_resize import PENDING_POSE, SquareResize
 
 Step = Callable[[dict[str, Any]], Any]
@@ -13,9 +15,12 @@ PoseOf = Callable[[dict[str, Any]], Pose]
 
 
 def loading_steps(steps: Sequence[Step]) -> int:
-    """How many steps it takes until the image is loaded: none if the dataset holds its pixels."""
-    loaders = [index for index, step in enumerate(steps) if type(step).__name__.startswith("LoadImage")]
-    return loaders[0] + 1 if loaders else 0
+    """How many steps it takes until the image and its labels are loaded: none if the dataset holds them."""
+    names = [type(step).__name__ for step in steps]
+    loaded = next((index + 1 for index, name in enumerate(names) if name.startswith("LoadImage")), 0)
+    while loaded < len(names) and names[loaded].startswith("Load"):
+        loaded += 1
+    return loaded
 
 
 def with_pose_step(steps: Sequence[Step], pose_of: PoseOf) -> list[Step]:
@@ -34,6 +39,6 @@ class _PoseStep:
         pose = self.pose_of(results)
         if self.fused:
             results[PENDING_POSE] = pose
-        elif pose.differs():
-            results["img"] = pose.warp_image(results["img"])
-        return results
+            return results
+        size = checked_size(results, self)
+        return apply_warp(results, WarpParams(pose.as_warp(size)) if pose.differs() else None)

@@ -1,5 +1,6 @@
 """Turning, resizing and cropping into a square, in one resampling."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,10 @@ from mmcv.transforms import BaseTransform
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, Warp
+from mmcanon.geometry._distortion import WarpParams
 from mmcanon.registry import TRANSFORMS
+
+from ._apply_warp import apply_warp, checked_size
 
 PENDING_POSE = "mmcanon_pending_pose"
 
@@ -16,7 +20,7 @@ PENDING_POSE = "mmcanon_pending_pose"
 class SquareResize(BaseTransform):
     """Resizes the shorter side of `img` to `size` and keeps the middle square. Angles are never bent.
 
-    Placed right after loading, it also applies the sample's re-alignment or a test rotation.
+    Labels move with it. Placed right after loading, it also applies the sample's re-alignment or a test rotation.
     What a turn uncovers is black, or with `padding_mode` `'edge'` or `'reflect'`, continued from the image.
     """
 
@@ -29,16 +33,13 @@ class SquareResize(BaseTransform):
         self.padding_mode = padding_mode
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        image, square = results["img"], (self.size, self.size)
-        pose = Pose(scale=self.size / min(image.shape[:2])) @ results.pop(PENDING_POSE, Pose())
-        warp = self._augment(pose.as_warp(image.shape[:2], square))
-        if self.padding_mode == "constant" and self.size * 2 > min(image.shape[:2]):
-            # Unless it shrinks a lot, the rim reads past the outermost pixel centres, and black there shows the turn.
-            image = np.pad(image, [(1, 1), (1, 1), (0, 0)][: image.ndim], mode="edge")
-            warp = warp @ Warp.crop((image.shape[0], image.shape[1]), 1, 1, warp.input_size)
-        results["img"] = warp.warp_image(image, self.padding_mode)
-        results["img_shape"] = square
-        return results
+        size = checked_size(results, self, self.padding_mode)
+        pose = Pose(scale=self.size / min(size)) @ results.pop(PENDING_POSE, Pose())
+        warp = self._augment(pose.as_warp(size, (self.size, self.size)))
+        # Unless it shrinks a lot, the rim reads past the outermost pixel centres, and black there shows the turn.
+        needs_rim = self.padding_mode == "constant" and self.size * 2 > min(size)
+        resampler = partial(_warp_with_rim, warp) if needs_rim else None
+        return apply_warp(results, WarpParams(warp, self.padding_mode, resampler=resampler))
 
     def _augment(self, warp: Warp) -> Warp:
         return warp
@@ -82,3 +83,8 @@ class RandomSquareResize(SquareResize):
         pose = Pose.from_degrees(np.random.uniform(-self.degrees, self.degrees), np.random.uniform(*self.zoom))
         top, left = np.random.uniform(-self.shift, self.shift, size=2) * self.size
         return Warp.crop(square, top, left, square) @ pose.as_warp(square) @ warp
+
+
+def _warp_with_rim(warp: Warp, image: np.ndarray) -> np.ndarray:
+    image = np.pad(image, [(1, 1), (1, 1), (0, 0)][: image.ndim], mode="edge")
+    return (warp @ Warp.crop((image.shape[0], image.shape[1]), 1, 1, warp.input_size)).warp_image(image)

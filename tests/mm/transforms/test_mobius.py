@@ -1,10 +1,8 @@
 import pickle
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import pytest
-import torch
 from mmcv.transforms import LoadAnnotations
 from mmengine.dataset import Compose
 from mmengine.registry import TRANSFORMS
@@ -66,27 +64,6 @@ def test_boxes_alone_count_from_pixel_edges():
     results = TRANSFORMS.build(FIXED)({"img": IMAGE, "gt_bboxes": BOXES})
     np.testing.assert_allclose(results["gt_bboxes"], VIEW.warp_boxes(BOXES[1:] - 0.5, SIZE) + 0.5, atol=1e-4)
     np.testing.assert_array_equal(results["img"], VIEW.warp_image(IMAGE))
-
-
-def test_containers_shaped_like_mmdetections_come_back_as_such():
-    class Boxes:
-        def __init__(self, data):
-            self.tensor = torch.as_tensor(data)
-
-    @dataclass
-    class Bitmaps:
-        masks: np.ndarray
-        height: int
-        width: int
-
-    class Polygons:
-        def to_bitmap(self):
-            return Bitmaps(detection_sample()["gt_masks"], *SIZE)
-
-    plain = TRANSFORMS.build(FIXED)(detection_sample())
-    wrapped = TRANSFORMS.build(FIXED)({**detection_sample(), "gt_bboxes": Boxes(BOXES), "gt_masks": Polygons()})
-    np.testing.assert_array_equal(wrapped["gt_bboxes"].tensor, plain["gt_bboxes"])
-    np.testing.assert_array_equal(wrapped["gt_masks"].masks, plain["gt_masks"])
 
 
 def test_a_sample_without_instances():
