@@ -1,16 +1,17 @@
-"""Lightly's multi-view transforms, with Möbius perspective distortion."""
+"""Lightly's multi-view transforms, with Möbius views or a camera's tilt."""
 
 import copy
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lightly.transforms import DINOTransform, SimCLRTransform
+from lightly.transforms import DetConSTransform, DINOTransform, MultiViewTransformV2, SimCLRTransform
 from lightly.transforms.multi_view_transform import MultiViewTransform
 
 from mmcanon.errors import InputError
 from mmcanon.vision import RandomMobius
 
-from ._view import DistortedView
+from ._view import HOMOGRAPHY, MOBIUS, DistortedView, Kind
 
 _PREFIX = "mobius_"
 _OPTIONS = ("magnitude", "d", "padding_mode", "fill", "views")
@@ -55,50 +56,67 @@ def with_mobius(
     Args:
         transform: If it has Möbius views already, the new settings take the place of the old ones.
         p: The probability of a distortion.
-        shared: Distort once before all views, not each view on its own. That is the default for DINO, and the only
-            way for a transform that is no `MultiViewTransform`: VICRegL and DetCon match places across views.
-        **options: `magnitude`, `d`, `padding_mode`, `fill` and `views`, as in `mmcanon.vision.RandomMobius`.
+        shared: Distort once before all views, not each view on its own. That is the default for DINO and DetCon, and
+            the only way for a transform that is no `MultiViewTransform` or `MultiViewTransformV2`, such as VICRegL's.
+        **options: `magnitude`, `d`, `padding_mode`, `fill`, `views` and `mask_fill`, as in
+            `mmcanon.vision.RandomMobius`.
     """
+    return _with_distortion(transform, MOBIUS, p, shared, options)
+
+
+def with_homography(
+    transform: Callable[..., Any], p: float = 0.8, *, shared: bool | None = None, **options: Any
+) -> Callable[..., Any]:
+    """`with_mobius` for a tilt, with the options of `mmcanon.vision.RandomHomography`. The two can be nested."""
+    return _with_distortion(transform, HOMOGRAPHY, p, shared, options)
+
+
+def _with_distortion(transform: Any, kind: Kind, p: float, shared: bool | None, options: dict[str, Any]) -> Any:
     if isinstance(transform, type) or not callable(transform):
-        raise InputError(f"with_mobius takes a transform such as BYOLTransform(), not {transform!r}")
-    plain = _without_mobius(transform)
-    separable = isinstance(plain, MultiViewTransform)
-    if shared is None:
-        shared = not separable or isinstance(transform, DINOTransform | _DistortedFirst)
-    if shared:
-        return _DistortedFirst(RandomMobius(p, **options), plain)
+        name = "with_mobius" if kind == MOBIUS else "with_homography"
+        raise InputError(f"{name} takes a transform such as BYOLTransform(), not {transform!r}")
+    if isinstance(transform, _DistortedFirst):
+        if transform.kind != kind:
+            return dataclasses.replace(transform, plain=_with_distortion(transform.plain, kind, p, shared, options))
+        return _with_distortion(transform.plain, kind, p, shared is not False, options)
+    separable = isinstance(transform, MultiViewTransform | MultiViewTransformV2)
+    plain = _without(transform, kind) if separable else transform
+    if shared or (shared is None and (not separable or isinstance(plain, DINOTransform | DetConSTransform))):
+        return _DistortedFirst(kind, kind.alone(p, **options), plain)
     if not separable:
         raise InputError(f"The views of {type(plain).__name__} cannot be distorted one by one: leave out shared=False")
-    return _with_views(plain, [DistortedView(view, p, **options) for view in plain.transforms])
+    return _with_views(plain, [DistortedView(view, p, kind, **options) for view in plain.transforms])
 
 
+@dataclasses.dataclass(eq=False)
 class _DistortedFirst:
-    def __init__(self, mobius: RandomMobius, plain: Any) -> None:
-        self.mobius = mobius
-        self.plain = plain
+    kind: Kind
+    distortion: Callable[..., Any]
+    plain: Any
 
     @property
     def transforms(self) -> Sequence[Any]:
         return self.plain.transforms
 
     def __call__(self, *inputs: Any) -> Any:
-        return self.plain(*self.mobius(inputs))
+        return self.plain(*self.distortion(inputs))
 
 
 def _pop_mobius_options(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: arguments.pop(_PREFIX + name) for name in _OPTIONS if _PREFIX + name in arguments}
 
 
-def _without_mobius(transform: Any) -> Any:
-    if isinstance(transform, _DistortedFirst):
-        return transform.plain
-    if not isinstance(transform, MultiViewTransform):
-        return transform
-    views = [view.view if isinstance(view, DistortedView) else view for view in transform.transforms]
-    plain = _with_views(transform, views)
-    if isinstance(plain, MobiusDINOTransform):
+def _without(transform: Any, kind: Kind) -> Any:
+    plain = _with_views(transform, [_view_without(view, kind) for view in transform.transforms])
+    if kind == MOBIUS and isinstance(plain, MobiusDINOTransform):
         plain._mobius = RandomMobius(p=0)
     return plain
+
+
+def _view_without(view: Any, kind: Kind) -> Any:
+    if not isinstance(view, DistortedView):
+        return view
+    return view.view if view.kind == kind else view.around(_view_without(view.view, kind))
 
 
 def _with_views(transform: Any, views: list[Any]) -> Any:
