@@ -34,14 +34,15 @@ class PoseTable:
 
     def __getitem__(self, rows: Any) -> Pose:
         """A copy of the poses in these rows; `table[:]` gives all."""
-        return Pose.from_tensor(self._poses[rows].clone())
+        return Pose.from_tensor(self._poses[rows.cpu() if isinstance(rows, Tensor) else rows].clone())
 
     def keys(self) -> list[str]:
         return _unpack(self._packed_keys)
 
     def compose(self, rows: Tensor, found: Pose) -> None:
         """Record that these samples, as the table now aligns them, were found in these poses."""
-        self._poses[rows] = (self[rows] @ found.to("cpu")).as_tensor()
+        rows = torch.as_tensor(rows, device="cpu")
+        self._poses[rows] = (self[rows] @ found.detach().to("cpu")).as_tensor()
 
     def state_dict(self) -> dict[str, Any]:
         """Plain tensors and numbers, which load with `weights_only=True`."""

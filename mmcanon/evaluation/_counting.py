@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial import KDTree
 
 from mmcanon.errors import InputError
+from mmcanon.geometry._arrays import as_array
 from mmcanon.geometry._labels import as_rows
 
 THRESHOLDS = np.arange(5, 96) / 100
@@ -41,9 +42,9 @@ def counting_metrics(
 def best_threshold(scores: Sequence[ArrayLike], counts: Sequence[int]) -> float:
     """The threshold, from 0.05 to 0.95, at which the scores above it give the least MAE. Ties go towards 0.5."""
     _require_pairs(scores, counts)
-    ordered = [np.sort(np.ravel(image)) for image in scores]
+    ordered = [np.sort(as_array(image), axis=None) for image in scores]
     found = np.array([len(image) - np.searchsorted(image, THRESHOLDS, side="right") for image in ordered])
-    errors = np.abs(found - np.array(counts)[:, None]).sum(axis=0)
+    errors = np.abs(found - np.array([as_array(count) for count in counts])[:, None]).sum(axis=0)
     return float(THRESHOLDS[np.lexsort([np.abs(THRESHOLDS - 0.5), errors])[0]])
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mmcanon.errors import InputError
+from mmcanon.geometry._arrays import as_array
 
 
 def squared_distances(queries: ArrayLike, gallery: ArrayLike) -> np.ndarray:
@@ -22,7 +23,7 @@ def squared_lengths(rows: np.ndarray) -> np.ndarray:
 
 def as_embeddings(queries: ArrayLike, gallery: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Both as floats of at least single precision."""
-    first, second = np.asarray(queries), np.asarray(gallery)
+    first, second = as_array(queries), as_array(gallery)
     if first.ndim != 2 or first.shape[1:] != second.shape[1:] or not (first.size and second.size):
         raise InputError(f"Embeddings must have shapes (m, d) and (n, d), not {first.shape} and {second.shape}")
     if not (np.isfinite(first).all() and np.isfinite(second).all()):

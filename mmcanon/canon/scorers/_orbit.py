@@ -58,6 +58,7 @@ class OrbitScorer(Scorer):
             self.backbone.get_submodule(name).requires_grad_(False)
         with torch.no_grad():
             channels = self.eval()._places(torch.zeros(1, 3, input_size, input_size)).shape[-1]
+        self._idle = self._idle_parameters()
         self.votes = nn.Sequential(nn.LayerNorm(channels), nn.Linear(channels, _HIDDEN), nn.GELU())
         self.attention = nn.Linear(_HIDDEN, 1, bias=False)
         self.head = nn.Linear(_HIDDEN, 2 * _FREQUENCIES, bias=False)
@@ -75,7 +76,8 @@ class OrbitScorer(Scorer):
     def score(self, views: Tensor) -> Tensor:
         logits = self._score_one(views)
         if self.training:
-            return logits
+            # DDP wants a gradient for each parameter. Freezing these instead would change the optimiser's groups.
+            return logits + 0 * sum(self.backbone.get_parameter(name).sum() for name in self._idle)
         for turn in range(1, self.turns):
             copies = Pose(-math.tau * turn / self.turns).warp_batch(views)
             logits = logits + self._score_one(copies).roll(turn * self.bins // self.turns, dims=1)
@@ -83,6 +85,18 @@ class OrbitScorer(Scorer):
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"pretrained": False}
+
+    def _idle_parameters(self) -> list[str]:
+        """Those that could learn, but lie beyond the stage that is read."""
+        learning = {name: weight for name, weight in self.backbone.named_parameters() if weight.requires_grad}
+        if not learning or torch.is_inference_mode_enabled():
+            return []
+        self.backbone.zero_grad()
+        with torch.enable_grad():
+            self._places(torch.zeros(1, 3, self.input_size, self.input_size)).sum().backward()
+        idle = [name for name, weight in learning.items() if weight.grad is None]
+        self.backbone.zero_grad()
+        return idle
 
     def _score_one(self, views: Tensor) -> Tensor:
         votes = self.votes(self._places(views))

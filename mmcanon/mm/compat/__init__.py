@@ -2,6 +2,15 @@
 
 from ._checkpoint_loading import extend_checkpoint_loading
 from ._cpu_distributed import start_cpu_process_group
+from ._find_loader import restore_find_loader
+from ._multimodal import guard_multimodal_import
 from ._plain_state import drop_executable_config, make_plain
 
-__all__ = ["drop_executable_config", "extend_checkpoint_loading", "make_plain", "start_cpu_process_group"]
+__all__ = [
+    "drop_executable_config",
+    "extend_checkpoint_loading",
+    "guard_multimodal_import",
+    "make_plain",
+    "restore_find_loader",
+    "start_cpu_process_group",
+]

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
+import numpy as np
 import torch
 from mmengine.dist import all_reduce, get_world_size
 from scipy.optimize import linear_sum_assignment
@@ -20,11 +22,10 @@ class MatchingLoss:
 
     def __call__(self, proposals: Proposals, heads: Sequence[Tensor]) -> dict[str, Tensor]:
         logits, points = proposals.logits.flatten(1), proposals.points.flatten(1, 2)
-        targets, misses = torch.zeros_like(logits), []
-        for image, true in enumerate(heads):
-            chosen, matched = self.match(logits[image], points[image], true)
-            targets[image, chosen] = 1
-            misses.append(points[image, chosen] - true[matched])
+        images, chosen, matched = self.match(logits, points, heads)
+        targets = torch.zeros_like(logits)
+        targets[images, chosen] = 1
+        misses = points[images, chosen] - torch.cat(list(heads))[matched]
         weights = torch.where(targets > 0, 1.0, self.background_weight)
         entropy = F.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
         # DDP averages gradients, so with mean totals the loss is that of one large batch.
@@ -33,14 +34,24 @@ class MatchingLoss:
         weight, count = totals.clamp(min=1) / get_world_size()
         return {
             "loss_cls": entropy / weight,
-            "loss_point": self.point_weight * torch.cat(misses).square().sum() / count,
+            "loss_point": self.point_weight * misses.square().sum() / count,
         }
 
     @torch.no_grad()
-    def match(self, logits: Tensor, points: Tensor, heads: Tensor) -> tuple[Tensor, Tensor]:
-        """The indices of the paired proposals and heads, at the least total of distance cost less probability."""
-        distances = torch.cdist(points, heads, compute_mode="donot_use_mm_for_euclid_dist")
-        cost = self.distance_cost * distances - logits.sigmoid()[:, None]
+    def match(self, logits: Tensor, points: Tensor, heads: Sequence[Tensor]) -> Tensor:
+        """Pairs at the least total of distance cost less probability, as (3, pairs): image, proposal and head.
+
+        Heads are numbered through the batch. Each copy to or from a GPU makes it wait, so there is one each way.
+        """
+        counts = [len(true) for true in heads]
+        costs = [
+            self.distance_cost * torch.cdist(proposed, true, compute_mode="donot_use_mm_for_euclid_dist") - chance
+            for proposed, true, chance in zip(points, heads, logits.sigmoid()[..., None], strict=True)
+        ]
         # An overflow under AMP must reach the loss, where the gradient scaler deals with it.
-        chosen, matched = linear_sum_assignment(cost.nan_to_num(0, 0, 0).cpu().numpy())
-        return torch.as_tensor(chosen, device=points.device), torch.as_tensor(matched, device=points.device)
+        on_host = torch.cat(costs, dim=1).nan_to_num_(0, 0, 0).cpu().numpy()
+        pairs = []
+        for image, (count, stop) in enumerate(zip(counts, accumulate(counts), strict=True)):
+            chosen, matched = linear_sum_assignment(on_host[:, stop - count : stop])
+            pairs.append(np.stack([np.full_like(chosen, image), chosen, matched + stop - count]))
+        return torch.as_tensor(np.hstack(pairs), device=points.device)
