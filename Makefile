@@ -2,13 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 ESCNN_PYTHON := .venv-escnn/bin/python
+FAMILY_PYTHON := .venv-mm-family/bin/python
+ONEDL_PYTHON := .venv-onedl/bin/python
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
 # The MM stack asks for OpenCV's desktop build, which cannot load on a server without libGL.
 mend_opencv = $(1) -c 'import cv2' 2>/dev/null || $(1) -m pip install --force-reinstall --no-deps \
 	"opencv-python-headless==$$($(1) -c 'import importlib.metadata as m; print(m.version("opencv-python"))')"
 
-.PHONY: demo test test-escnn lint wheel-check install
+# An environment that holds only what differs, and finds all else in the first.
+layer = $(BIN)/python -m venv --clear --without-pip $(1) && \
+	$(BIN)/python $(SITE_PACKAGES) > "$$($(1)/bin/python $(SITE_PACKAGES))/first.pth"
+
+export NO_ALBUMENTATIONS_UPDATE := 1
+
+.PHONY: demo test test-escnn test-mm-family test-onedl lint wheel-check install
 
 demo: install
 	$(BIN)/mmcanon demo --out work_dirs/demo
@@ -20,6 +28,14 @@ test: install
 test-escnn: .venv-escnn/.installed
 	$(ESCNN_PYTHON) -c 'import escnn'
 	$(ESCNN_PYTHON) -m pytest tests/with_escnn
+
+test-mm-family: .venv-mm-family/.installed
+	$(FAMILY_PYTHON) -c 'import albumentations, mmdet, mmpose, mmseg, pycocotools, transformers'
+	$(FAMILY_PYTHON) -m pytest -n 2 --dist loadfile -rP tests/with_mm_family tests/mm/test_train_resume_test.py
+
+test-onedl: .venv-onedl/.installed
+	$(ONEDL_PYTHON) -c 'import sys, mmengine, mmpretrain; assert all(m.__file__.startswith(sys.prefix) for m in (mmengine, mmpretrain))'
+	$(ONEDL_PYTHON) -m pytest tests/mm/test_train_resume_test.py
 
 lint: install
 	$(BIN)/ruff check .
@@ -40,10 +56,20 @@ $(INSTALLED): pyproject.toml setup.py constraints.txt
 	@$(call mend_opencv,$(BIN)/python)
 	@touch $@
 
-# escnn needs NumPy 1, so it gets an environment of its own, which finds all else in the first.
+# escnn needs NumPy 1, so it gets an environment of its own.
 .venv-escnn/.installed: $(INSTALLED)
-	$(BIN)/python -m venv --clear --without-pip .venv-escnn
-	$(BIN)/python $(SITE_PACKAGES) > "$$($(ESCNN_PYTHON) $(SITE_PACKAGES))/first.pth"
+	$(call layer,.venv-escnn)
 	$(ESCNN_PYTHON) -m pip install -c constraints.txt -e '.[escnn]'
 	@$(call mend_opencv,$(ESCNN_PYTHON))
+	@touch $@
+
+.venv-mm-family/.installed: $(INSTALLED) tests/with_mm_family/requirements.txt
+	$(call layer,.venv-mm-family)
+	$(FAMILY_PYTHON) -m pip install -c constraints.txt -r tests/with_mm_family/requirements.txt mmcv-lite
+	$(FAMILY_PYTHON) -m pip install -c constraints.txt --no-deps mmpose
+	@touch $@
+
+.venv-onedl/.installed: $(INSTALLED)
+	$(call layer,.venv-onedl)
+	$(ONEDL_PYTHON) -m pip install -c constraints.txt onedl-mmengine onedl-mmpretrain
 	@touch $@
