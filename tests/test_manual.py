@@ -11,6 +11,7 @@ from PIL import Image
 
 from mmcanon.cli import _parser, main
 from mmcanon.mm._config import load_config
+from mmcanon.ssl import MobiusSimCLRTransform
 from tests.support import ROOT
 
 README = ROOT / "README.md"
@@ -34,15 +35,21 @@ def commands(page, program):
 
 def test_the_readmes_python_runs():
     snippets, picture = blocks(README, "python"), Image.effect_noise((64, 48), 50).convert("RGB")
-    assert snippets
+    checked = set()
     for snippet in snippets:
         if snippet.startswith("dict("):  # a line for a pipeline
             pipeline, image = Compose([eval(snippet)]), np.asarray(picture)
             np.random.seed(0)
             assert any((pipeline({"img": image.copy()})["img"] != image).any() for _ in range(10))
+            checked.add("pipeline step")
         else:
             exec(snippet, names := {})
-            assert all(map(torch.is_tensor, names["transform"](picture) if "transform" in names else []))
+            for transform in (value for value in names.values() if isinstance(value, MobiusSimCLRTransform)):
+                first, second = transform(picture)
+                assert first.shape == second.shape == (3, 224, 224)
+                assert not torch.equal(first, second)
+                checked.add("views")
+    assert checked == {"pipeline step", "views"}
 
 
 def test_the_readmes_commands_for_your_own_folder_run(specimens, tmp_path, monkeypatch):

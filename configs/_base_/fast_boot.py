@@ -39,14 +39,14 @@ custom_hooks = [
 
 data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True)
 train_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage", least_side=384),
     dict(type="mmcanon.RandomSquareResize", size=128, zoom=(0.85, 1.3), shift=0.06, padding_mode="reflect"),
     dict(type="RandomFlip", prob=0.5),
     dict(type="mmcanon.CircularMask"),
     dict(type="PackInputs"),
 ]
 test_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage", least_side=384),
     dict(type="mmcanon.SquareResize", size=128),
     dict(type="mmcanon.CircularMask"),
     dict(type="PackInputs"),

@@ -22,7 +22,7 @@ model = dict(
 )
 
 train_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage"),
     dict(type="mmcanon.CrowdScale", factor=0.5),
     dict(type="mmcanon.CrowdMobius", prob=0),
     dict(type="mmcanon.CrowdCrops", size=128, count=4, scale=(0.8, 1.25), flip=0.5),

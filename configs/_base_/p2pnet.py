@@ -14,7 +14,7 @@ model = dict(
 )
 
 train_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage"),
     dict(type="mmcanon.CrowdScale", max_side=2048),  # for UCF-QNRF, JHU-Crowd++ and NWPU-Crowd
     dict(type="mmcanon.CrowdMobius", prob=0),
     dict(type="mmcanon.CrowdCrops", size=128, count=4, scale=(0.7, 1.3), flip=0.5),

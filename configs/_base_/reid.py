@@ -8,7 +8,7 @@ data_preprocessor = dict(mean=[122.771, 116.746, 104.094], std=[68.5, 66.632, 70
 custom_hooks = [dict(type="SyncBuffersHook")]
 
 _pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage"),
     dict(type="mmcanon.Letterbox", size=224),
     dict(type="PackInputs", algorithm_keys=("camera", "is_query", "gt_keypoints", "flip_indices")),
 ]

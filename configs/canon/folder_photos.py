@@ -12,14 +12,14 @@ custom_hooks = [dict(type="mmcanon.BootstrapHook")]
 
 # The jitter covers what the scorer misses. Test images are larger, since the model crops the subject out of them.
 train_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage", least_side=3 * _size),
     dict(type="mmcanon.RandomSquareResize", size=_size, zoom=(0.8, 1.25), shift=0.08, degrees=25),
     dict(type="RandomFlip", prob=0.5),
     dict(type="mmcanon.CircularMask"),
     dict(type="PackInputs"),
 ]
 test_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage", least_side=864),
     dict(type="mmcanon.SquareResize", size=288),
     dict(type="mmcanon.CircularMask"),
     dict(type="PackInputs"),

@@ -10,7 +10,7 @@ model = dict(
 
 data_preprocessor = dict(mean=[128, 128, 128], std=[64, 64, 64], to_rgb=True)
 _pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage", least_side=192),
     dict(type="mmcanon.SquareResize", size=64),
     dict(type="mmcanon.CircularMask"),
     dict(type="PackInputs"),

@@ -17,13 +17,13 @@ model = dict(
 data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True)
 
 train_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage"),
     dict(type="RandomResizedCrop", scale=96, crop_ratio_range=(0.5, 1.0), backend="pillow"),
     dict(type="RandomFlip", prob=0.5),
     dict(type="PackInputs"),
 ]
 test_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage"),
     dict(type="ResizeEdge", scale=110, backend="pillow"),
     dict(type="CenterCrop", crop_size=96),
     dict(type="PackInputs"),

@@ -6,13 +6,13 @@ data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.
 
 # Pillow filters as it shrinks, as torchvision does.
 train_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage"),
     dict(type="RandomResizedCrop", scale=224, backend="pillow"),
     dict(type="RandomFlip", prob=0.5),
     dict(type="PackInputs"),
 ]
 test_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage"),
     dict(type="ResizeEdge", scale=256, backend="pillow"),
     dict(type="CenterCrop", crop_size=224),
     dict(type="PackInputs"),

@@ -10,7 +10,7 @@ model = dict(
 )
 
 # A crop could cut off an object that the labels name, so the whole picture is kept.
-_whole = [dict(type="LoadImageFromFile"), dict(type="Resize", scale=(224, 224), backend="pillow")]
+_whole = [dict(type="mmcanon.LoadImage"), dict(type="Resize", scale=(224, 224), backend="pillow")]
 train_pipeline = [*_whole, dict(type="RandomFlip", prob=0.5), dict(type="PackInputs")]
 test_pipeline = [*_whole, dict(type="PackInputs")]
 _voc = dict(type="mmcanon.VOC360", data_root="data/voc360")

@@ -35,7 +35,7 @@ train_dataloader = dict(
         data_root="data/imagenet/train",
         with_label=False,
         pipeline=[
-            dict(type="LoadImageFromFile"),
+            dict(type="mmcanon.LoadImage"),
             dict(type="MultiView", num_views=2, transforms=[_view]),
             dict(type="PackInputs"),
         ],

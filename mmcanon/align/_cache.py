@@ -21,10 +21,11 @@ class Shelf:
         self._writes = 0
         database.execute(f"CREATE TABLE IF NOT EXISTS {self._table} (name BLOB PRIMARY KEY, stamp BLOB, content BLOB)")
 
-    def get(self, name: str, stamp: str) -> bytes | None:
-        query = f"SELECT content FROM {self._table} WHERE name = ? AND stamp = ?"
-        found = self._database.execute(query, (os.fsencode(name), os.fsencode(stamp))).fetchone()
-        return None if found is None else found[0]
+    def get(self, name: str, stamp: str | None = None) -> bytes | None:
+        """With a `stamp`, only what was made from that."""
+        query = f"SELECT stamp, content FROM {self._table} WHERE name = ?"
+        found = self._database.execute(query, (os.fsencode(name),)).fetchone()
+        return found[1] if found and stamp in (None, os.fsdecode(found[0])) else None
 
     def put(self, name: str, stamp: str, content: bytes = b"") -> None:
         # Bytes, because SQLite's text must be UTF-8 and a file name need not be.
@@ -46,20 +47,18 @@ class Shelf:
 
 
 @contextmanager
-def open_cache(folder: Path) -> Iterator[tuple[Shelf, Shelf]]:
-    """The shelves of thumbnails and of written copies. No other run can open them meanwhile."""
+def open_cache(folder: Path) -> Iterator[tuple[Shelf, Shelf, Shelf]]:
+    """The shelves of thumbnails, of the photos that were given a pose, and of written copies."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with closing(sqlite3.connect(folder / "photos.sqlite", timeout=0)) as database:
-            database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
+        with closing(sqlite3.connect(folder / "photos.sqlite")) as database:
             try:
-                yield Shelf(database, "thumbnails"), Shelf(database, "copies")
+                yield Shelf(database, "thumbnails"), Shelf(database, "posed"), Shelf(database, "copies")
             finally:
                 database.commit()
     except sqlite3.DatabaseError as error:
-        if "locked" in str(error):
-            raise InputError(f"Another mmcanon align is writing to {folder.parent}") from None
-        raise InputError(f"Cannot use {folder} ({error}). If it is damaged, delete it and run again") from None
+        advice = "Check that the disk has room. If the folder is damaged, delete it and run again"
+        raise InputError(f"Cannot use {folder} ({error}). {advice}") from None
 
 
 def file_stamp(path: Path, *settings: object) -> str:

@@ -1,19 +1,19 @@
 """The output folder, and the rules for what in it may be replaced."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mmcanon.errors import InputError
-from mmcanon.files import write_json
+from mmcanon.files import EarlierRun, file_digest, read_json, write_json
 
 from ._cache import Shelf
 
-CANONICALIZER = "canonicalizer.safetensors"
-
+_CANONICALIZER = "canonicalizer.safetensors"
+_POSES = "poses.csv"
+_COPIES = "aligned"
+_CACHE = ".align-cache"
 _RECORD = "align.json"
 _FORMAT_VERSION = 2
 _WAY_OUT = "choose another --out, or add --overwrite to start again"
@@ -38,7 +38,7 @@ class Settings:
 
     def as_dict(self) -> dict[str, Any]:
         files = {"canonicalizer": self.canonicalizer, "anchors": self.anchors}
-        digests = {name: file and hashlib.sha256(file.read_bytes()).hexdigest()[:12] for name, file in files.items()}
+        digests = {name: file and file_digest(file)[:12] for name, file in files.items()}
         return {**vars(self), "source": str(self.source.resolve()), **digests}
 
 
@@ -49,15 +49,14 @@ class Results:
     """
 
     def __init__(self, folder: Path, settings: Settings, overwrite: bool) -> None:
-        if folder.exists() and not folder.is_dir():
-            raise InputError(f"{folder} is a file: --out takes a folder")
         self.folder = folder
-        self.poses = folder / "poses.csv"
+        self.poses = folder / _POSES
         self.report = folder / "report.html"
-        self.canonicalizer = folder / CANONICALIZER
-        self.copies = folder / "aligned"
-        self.cache = folder / ".align-cache"
+        self.canonicalizer = folder / _CANONICALIZER
+        self.copies = folder / _COPIES
+        self.cache = folder / _CACHE
         self.training = self.cache / "training.pt"
+        self.earlier = EarlierRun(folder)
         self._file = folder / _RECORD
         if settings.anchors is not None and self.poses.exists() and self.poses.samefile(settings.anchors):
             raise InputError(f"This run would replace its own anchors, {self.poses}: copy them to another file first")
@@ -66,17 +65,10 @@ class Results:
         self._overwrite = overwrite
         self.record = read_record(folder, overwrite)
 
-    def require_apart(self, source: Path, names: Sequence[str]) -> None:
-        """Links are followed on both sides."""
-        folders = {Path(name).parent for name in names}
-        read = {source.resolve(), *((source / folder).resolve() for folder in folders)}
-        written = {place.resolve() for place in (self.folder, self.cache, *(self.copies / part for part in folders))}
-        copies = self.copies.resolve()
-        writes_into_source = any(read.intersection([place, *place.parents]) for place in written)
-        links = (source / name for name in names if (source / name).is_symlink())
-        originals = (*read, *(link.resolve() for link in links if link.exists()))
-        if writes_into_source or any(path.is_relative_to(copies) for path in originals):
-            raise InputError(f"Writing to {self.folder} would write into the source {source}: choose another --out")
+    @staticmethod
+    def holds_poses(folder: Path) -> bool:
+        """Whether it has poses, and the canonicalizer that found them."""
+        return (folder / _POSES).exists() and (folder / _CANONICALIZER).exists()
 
     def require_ours(self, writes_copies: bool) -> None:
         """Refuse to replace what other settings or another program made."""
@@ -93,19 +85,25 @@ class Results:
                     was, value = ("not given" if setting is None else setting for setting in (was, value))
                     raise InputError(f"{self.folder} is from a run whose {name} was {was} (now: {value}): {_WAY_OUT}")
 
-    def begin(self, digest: str, written: Shelf) -> None:
-        """Carry on with the run on the photos of this digest, or clear the way for it."""
-        is_same = self.record.get("settings") == self._settings and self.record.get("images") == digest
+    def begin(self, digest: str, posed: Shelf, written: Shelf) -> None:
+        """Carry on with the recorded run, or clear the way for a new one on the photos of this digest."""
+        has_same_settings, has_same_photos = (
+            self.record.get("settings") == self._settings,
+            self.record.get("images") == digest,
+        )
         # An unfinished run carries on even under --overwrite, so that the same command can simply be repeated.
-        if is_same and not (self._overwrite and self.record["complete"]):
+        if self._overwrite:
+            carries_on = has_same_photos and not self.record["complete"]
+        else:
+            carries_on = has_same_photos or self._has_results()
+        if has_same_settings and carries_on:
             return
-        if self._has_results() and not self._overwrite:
-            raise InputError(f"The images have changed since the results in {self.folder} were made: {_WAY_OUT}")
-        stale = [self.poses, self.report, self.training, *(self.copies / name for name in written.names())]
-        if not self._was_given_own_canonicalizer():
-            stale.append(self.canonicalizer)
-        for path in stale:
-            path.unlink(missing_ok=True)
+        if self._has_results() or self.report.exists() or (self._file.exists() and not self.record):
+            self.earlier.move(*(self.copies / name for name in written.names()), self.report, self.poses)
+            (self.earlier.copy if self._was_given_own_canonicalizer() else self.earlier.move)(self.canonicalizer)
+            self.earlier.move(self._file)
+        self.training.unlink(missing_ok=True)
+        posed.clear()
         written.clear()
         self.record = {
             "version": _FORMAT_VERSION,
@@ -126,12 +124,24 @@ class Results:
         return given is not None and self.canonicalizer.exists() and given.samefile(self.canonicalizer)
 
 
+def require_apart(source: Path, names: Sequence[str], out: Path) -> None:
+    """Links are followed on both sides."""
+    folders, copies = {Path(name).parent for name in names}, (out / _COPIES).resolve()
+    read = {source.resolve(), *((source / folder).resolve() for folder in folders)}
+    written = {place.resolve() for place in (out, out / _CACHE, *(copies / part for part in folders))}
+    writes_into_source = any(read.intersection([place, *place.parents]) for place in written)
+    links = (source / name for name in names if (source / name).is_symlink())
+    originals = (*read, *(link.resolve() for link in links if link.exists()))
+    if writes_into_source or any(path.is_relative_to(copies) for path in originals):
+        raise InputError(f"Writing to {out} would write into the source {source}: choose another --out")
+
+
 def read_record(folder: Path, overwrite: bool) -> dict[str, Any]:
     """Empty if there is none, or if the file is something else. Settings that an older version lacked are filled in."""
     try:
-        record = json.loads((folder / _RECORD).read_bytes())
+        record = read_json(folder / _RECORD)
         version = record["version"]
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+    except (InputError, KeyError, TypeError):
         return {}
     is_known = version in range(1, _FORMAT_VERSION + 1)
     if not is_known and not overwrite:

@@ -11,10 +11,12 @@ from ._results import Settings
 _NEED_FEATURES = ("upright", "anchors", "centre", "backbone")
 
 
-def choose_scorer(settings: Settings, recorded: str | None) -> tuple[Settings, FeatureScorer | None, list[str]]:
-    """The settings with `'auto'` resolved, the feature scorer if that is the one, and what to tell the user.
+def choose_scorer(
+    settings: Settings, recorded: str | None, is_fitted: bool
+) -> tuple[Settings, FeatureScorer | None, list[str]]:
+    """The settings with `'auto'` resolved, the feature scorer if one is to be fitted, and what to tell the user.
 
-    `recorded` is the scorer of the run that is being carried on, which `'auto'` keeps.
+    `recorded` is the scorer of the run that is carried on, which `'auto'` keeps. If it `is_fitted`, none is built.
     """
     if settings.canonicalizer is not None:
         return settings, None, []
@@ -29,6 +31,8 @@ def choose_scorer(settings: Settings, recorded: str | None) -> tuple[Settings, F
         return replace(settings, scorer=scorer), None, []
     if settings.scale:
         raise InputError("--scale is for the polar scorer. With features, --centre finds both place and size")
+    if recorded is not None and is_fitted:
+        return replace(settings, scorer="features"), None, []
     try:
         return replace(settings, scorer="features"), feature_scorer(settings), []
     except WeightsUnavailableError as error:

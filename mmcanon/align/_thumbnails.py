@@ -15,14 +15,17 @@ from mmcanon.errors import InputError
 from ._cache import Shelf, file_stamp
 from ._photos import in_threads, read_view
 
+_DECODER_VERSION = 2  # a new one makes the thumbnails anew
+
 
 @dataclass(frozen=True)
 class Thumbnails:
-    """The readable photos' names and views, a digest of both, and why each of the others cannot be read."""
+    """The readable photos' names and views, a digest of all and one of each view, and why the others are unreadable."""
 
     names: list[str]
     views: np.ndarray
     digest: str
+    digests: list[str]
     unreadable: dict[str, str]
 
 
@@ -30,7 +33,7 @@ def make_thumbnails(
     source: Path, names: Sequence[str], shelf: Shelf, scratch: Path, progress: Progress, size: int
 ) -> Thumbnails:
     """Decode the photos that are not on the shelf yet. Unreadable ones are tried anew on every run."""
-    stamps = {name: file_stamp(source / name, size) for name in names}
+    stamps = {name: file_stamp(source / name, size, _DECODER_VERSION) for name in names}
     due = [name for name in names if shelf.get(name, stamps[name]) is None]
     unreadable = {}
     results = in_threads(lambda name: _view_or_fault(source / name, size), due)
@@ -44,15 +47,16 @@ def make_thumbnails(
     if not readable:
         raise InputError(f"None of the {len(names)} images in {source} can be read: {due[0]} {unreadable[due[0]]}")
 
-    digest = hashlib.sha256()
+    digest, digests = hashlib.sha256(), []
     with tempfile.TemporaryFile(dir=scratch) as file:
         for name in readable:
             view = shelf.get(name, stamps[name]) or b""
             file.write(view)
             digest.update(os.fsencode(name) + b"\0" + view)
+            digests.append(hashlib.sha256(view).hexdigest()[:16])
         file.flush()
         views = np.memmap(file, np.uint8, "r+", shape=(len(readable), size, size, 3))
-    return Thumbnails(readable, views, digest.hexdigest(), unreadable)
+    return Thumbnails(readable, views, digest.hexdigest(), digests, unreadable)
 
 
 def _view_or_fault(path: Path, size: int) -> bytes | str:

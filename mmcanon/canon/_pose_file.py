@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from torch import Tensor
+
 from mmcanon.errors import InputError
-from mmcanon.files import Line, Row, read_csv, write_csv
+from mmcanon.files import Line, Row, identity, read_csv, read_table, write_csv
 from mmcanon.geometry import Pose
 
 _DECIMALS = {"angle": 2, "scale": 4, "shift_x": 4, "shift_y": 4}
@@ -54,6 +56,21 @@ def write_poses(
     write_csv(file, list(columns), zip(*columns.values(), strict=True))
 
 
+def extend_poses(file: Path, paths: Sequence[str], poses: Pose, confidence: Sequence[float]) -> None:
+    """Put these images' rows at the end, in place of any that they had. The other rows keep all their cells."""
+    table, new = read_table(file, ["path", "angle"]), {"path": paths, **pose_cells(poses, confidence)}
+    titles = dict(zip(table.names, table.titles, strict=True))
+    titles |= {name: name for name in new if name not in titles}
+    replaced = set(map(identity, paths))
+
+    def cell(row: Row, name: str) -> object:
+        return row.number(name) if name in (*_DECIMALS, "confidence") and row.text(name).strip() else row.text(name)
+
+    kept = [[cell(row, name) for name in titles] for row in table.rows() if identity(row.text("path")) not in replaced]
+    added = zip(*(new.get(name, [""] * len(paths)) for name in titles), strict=True)
+    write_csv(file, list(titles.values()), [*kept, *added])
+
+
 def read_poses(file: Path) -> list[PoseRow]:
     """Only the columns `path` and `angle` are required."""
     found: dict[tuple[int | None, str], PoseRow] = {}
@@ -85,6 +102,13 @@ def read_poses(file: Path) -> list[PoseRow]:
 
 def poses_of(rows: Sequence[PoseRow]) -> Pose:
     return Pose.from_degrees(*zip(*(row.parts for row in rows), strict=True))
+
+
+def with_anchors(poses: Pose, rows: Tensor | list[int], anchors: Pose) -> Pose:
+    """Anchors keep their own angle and mirror, and take their place and size from `poses`."""
+    packed = poses.as_tensor().clone()
+    packed[rows] = poses[rows].replace(angle=anchors.angle, mirror=anchors.mirror).as_tensor()
+    return Pose.from_tensor(packed)
 
 
 def _is_mirrored(row: Row) -> bool:

@@ -22,10 +22,14 @@ _UPRIGHTS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=Path, metavar="SRC", help="a folder of images, of up to 100 megapixels each")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="give the same one again to resume")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="give it again to resume, or to take in new photos"
+    )
     parser.add_argument("--write-images", action="store_true", help="also write aligned copies, to DIR/aligned")
     parser.add_argument(
-        "--canonicalizer", type=Path, metavar="FILE", help="apply an earlier run's (or give its DIR); trains nothing"
+        "--canonicalizer",
+        metavar="NAME|FILE",
+        help="train nothing, and apply the ready-made 'everyday', or an earlier run's file or DIR",
     )
     parser.add_argument(
         "--scorer",
@@ -48,7 +52,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scale", action="store_true", default=None, help="find sizes too, with the polar scorer")
     parser.add_argument("--epochs", type=int, metavar="N", help="train for more or fewer epochs, or rounds of features")
     parser.add_argument("--seed", type=int, metavar="N", help="default: 0")
-    parser.add_argument("--overwrite", action="store_true", help="replace the results that DIR holds")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="start again, and move the results in DIR to DIR/earlier-runs"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -72,7 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _settings(arguments: argparse.Namespace) -> Settings:
     from mmcanon.align import Settings
-    from mmcanon.align._results import CANONICALIZER
+    from mmcanon.canon import canonicalizer_file
 
     training = {name: value for name in _TRAINING_OPTIONS if (value := getattr(arguments, name)) is not None}
     if training.get("epochs", 1) < 1:
@@ -92,10 +98,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         return Settings(arguments.source.expanduser(), **training, **options)
     if training:
         raise InputError(f"--{next(iter(training))} is for training, and with --canonicalizer nothing is trained")
-    given = arguments.canonicalizer.expanduser()
-    return Settings(
-        arguments.source.expanduser(), canonicalizer=given / CANONICALIZER if given.is_dir() else given, **options
-    )
+    return Settings(arguments.source.expanduser(), canonicalizer=canonicalizer_file(arguments.canonicalizer), **options)
 
 
 def _tell(outcome: Outcome, wrote_images: bool) -> None:
@@ -107,8 +110,11 @@ def _tell(outcome: Outcome, wrote_images: bool) -> None:
     print(f"{outcome.verdict} {outcome.advice}".strip(), file=sys.stdout if outcome.verdict.found else sys.stderr)
     if outcome.upright is not None and outcome.verdict.found is not False:
         print(_UPRIGHTS[outcome.upright])
-    print(f"Poses of {outcome.count} images: {results.poses}{' (kept as it was)' if outcome.kept_poses else ''}")
+    change = f" (with rows for {outcome.found} new or changed)" if outcome.found else " (kept as it was)"
+    print(f"Poses of {outcome.count} images: {results.poses}{change if outcome.kept_poses else ''}")
     print(f"Report: {results.report}")
     print(f"Canonicalizer: {results.canonicalizer}")
     if wrote_images:
         print(f"Aligned copies: {results.copies}")
+    if results.earlier.note:
+        print(results.earlier.note)

@@ -14,6 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mmcanon.files import locked_folder
+
+    with locked_folder(arguments.out):
+        _compare(arguments)
+
+
+def _compare(arguments: argparse.Namespace) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table

@@ -8,7 +8,7 @@ from mmcanon.errors import InputError
 
 from ._options import CONFIG_HELP, add_config_options, config_from
 
-_NAMED = 3
+_KEPT_SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,18 +25,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mmcanon.files import locked_folder
+
     out = arguments.out.expanduser()
     pictures = _picture_paths(arguments.images, out / "pictures")
-    out.mkdir(parents=True, exist_ok=True)
+    with locked_folder(out):
+        _predict(arguments, pictures, out)
 
+
+def _predict(arguments: argparse.Namespace, pictures: dict[Path, Path], out: Path) -> None:
     from rich.console import Console
     from rich.progress import track
 
+    from mmcanon.files import refuse_faults
     from mmcanon.mm._predictor import Predictor
 
-    from ._prediction_reports import claim_for_predictions, report_for
+    from ._prediction_reports import make_room, report_for, require_no_foreign_files
 
-    claim_for_predictions(out)
+    require_no_foreign_files(out)
     config = config_from(arguments)
     for option in ("threshold", "tile_size"):
         if (value := getattr(arguments, option)) is not None:
@@ -47,7 +53,9 @@ def run(arguments: argparse.Namespace) -> None:
     console = Console(stderr=True)
     predictions, hidden = predictor(list(pictures)), not console.is_terminal
     for path, sample in track(predictions, "Predicting", len(pictures), console=console, disable=hidden):
-        report = report or report_for(sample, predictor.classes)
+        if report is None:
+            report = report_for(sample, predictor.classes)
+            make_room(out)
         report.add(path, sample)
         if not arguments.no_pictures:
             try:
@@ -56,14 +64,12 @@ def run(arguments: argparse.Namespace) -> None:
                 predictor.faults.append(str(error))
     if report is not None:
         print(report.write(out))
-    if faults := predictor.faults:
-        more = f"; and {len(faults) - _NAMED} more" if len(faults) > _NAMED else ""
-        raise InputError(f"{len(faults)} of the images could not be used: {'; '.join(faults[:_NAMED])}{more}")
+    refuse_faults(predictor.faults)
 
 
 def _picture_paths(given: list[Path], folder: Path) -> dict[Path, Path]:
     """Each image once, and where its picture goes. Sub-folders are kept, so that equal names do not collide."""
-    from mmcanon.files import IMAGE_SUFFIXES, image_files
+    from mmcanon.files import image_files
 
     images: dict[Path, Path] = {}
     for path in (path.expanduser() for path in given):
@@ -72,10 +78,9 @@ def _picture_paths(given: list[Path], folder: Path) -> dict[Path, Path]:
         if path.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{path} lies where the pictures would be written; choose another --out")
         for image in image_files(path) if path.is_dir() else [path]:
-            if not image.resolve().is_relative_to(folder.resolve()):  # an earlier run's pictures
-                images.setdefault(image.parent.resolve() / image.name, image)
+            images.setdefault(image.parent.resolve() / image.name, image)
     if not images:
         raise InputError(f"There are no images in {', '.join(map(str, given))}")
     common = os.path.commonpath([place.parent for place in images])
     targets = {image: folder / place.relative_to(common) for place, image in images.items()}
-    return {image: to if to.suffix.lower() in IMAGE_SUFFIXES else Path(f"{to}.jpg") for image, to in targets.items()}
+    return {image: to if to.suffix.lower() in _KEPT_SUFFIXES else Path(f"{to}.jpg") for image, to in targets.items()}

@@ -48,13 +48,17 @@ def run(arguments: argparse.Namespace) -> None:
 def _draw_views(path: Path, arguments: argparse.Namespace) -> None:
     import numpy as np
 
-    from mmcanon.files import read_image, read_points
+    from mmcanon.files import read_heads, read_image
     from mmcanon.geometry import Mobius
     from mmcanon.reports import save_panels, view_panels
 
-    points = read_points(arguments.points) if arguments.points else np.empty((0, 2))
+    image, points = read_image(path), np.empty((0, 2))
+    if arguments.points:
+        heads = read_heads(arguments.points)
+        heads.require_fit(path, (image.shape[0], image.shape[1]))
+        points = heads.points
     views = arguments.views or Mobius.VIEWS + Mobius.DIAGONAL_VIEWS
-    panels = view_panels(read_image(path), points, views, arguments.magnitudes, arguments.d, arguments.padding_mode)
+    panels = view_panels(image, points, views, arguments.magnitudes, arguments.d, arguments.padding_mode)
     save_panels(arguments.out, panels, len(arguments.magnitudes) + 1)
 
 

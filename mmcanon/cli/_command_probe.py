@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     _check(arguments)
 
-    from mmcanon.files import write_json
+    from mmcanon.files import EarlierRun, write_json
     from mmcanon.ssl._checkpoints import checkpoint_file, epochs_done, read_pretrained
     from mmcanon.ssl._pretrain import untrained
     from mmcanon.ssl._probe import Probe
@@ -55,16 +55,18 @@ def run(arguments: argparse.Namespace) -> None:
         backbone = untrained(settings).backbone
     name = f"{arguments.protocol}_untrained" if arguments.untrained else arguments.protocol
     place = run_from(arguments, arguments.out or checkpoint.parent / name)
-    probe = Probe(backbone, settings, arguments.data.expanduser(), source, place)
-    if arguments.protocol == "linear":
-        result = probe.linear(**given(arguments, (*_LINEAR_SETTINGS, "seed")))
-    else:
-        result = probe.knn(**given(arguments, ["neighbours"]))
-    if result is not None:
-        result = dataclasses.replace(result, settings=result.settings | subject)
-        write_json(place.folder / "results.json", result.as_dict())
-        print_conditions(result)
-        print(f"Results are in {place.folder}")
+    with place.locked():
+        probe = Probe(backbone, settings, arguments.data.expanduser(), source, place)
+        if arguments.protocol == "linear":
+            result = probe.linear(**given(arguments, (*_LINEAR_SETTINGS, "seed")))
+        else:
+            result = probe.knn(**given(arguments, ["neighbours"]))
+        if result is not None:
+            result, earlier = dataclasses.replace(result, settings=result.settings | subject), EarlierRun(place.folder)
+            earlier.move(place.folder / "results.json")
+            write_json(place.folder / "results.json", result.as_dict())
+            print_conditions(result)
+            print(f"Results are in {place.folder}. {earlier.note}".removesuffix(". "))
 
 
 def _check(arguments: argparse.Namespace) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from contextlib import nullcontext
 
 from mmcanon.errors import InputError
 
@@ -53,9 +54,9 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.tta:
         use_test_time_augmentation(config)
     runner = build_runner(config, not arguments.no_pin_memory, persistent_workers=False)
-    if arguments.out and not saves_metrics:
-        runner.test_evaluator.metrics.append(DumpResults(arguments.out))
-    metrics = runner.test()
-    if saves_metrics and runner.rank == 0:
-        with atomic_path(arguments.out) as partial:
+    with atomic_path(arguments.out) if arguments.out and runner.rank == 0 else nullcontext() as partial:
+        if arguments.out and not saves_metrics:
+            runner.test_evaluator.metrics.append(DumpResults(str(partial or arguments.out)))
+        metrics = runner.test()
+        if saves_metrics and partial:
             mmengine.dump(metrics, partial)

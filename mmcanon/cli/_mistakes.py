@@ -7,10 +7,13 @@ from mmcanon.errors import InputError
 
 _MM_PACKAGES = ("mmcv", "mmengine", "mmpretrain")
 _WRONG_OPTION = r"__init__\(\) (got an unexpected keyword|missing \d+ required)"
+_NO_ROOM = "No space left on device|File too large|Disk quota exceeded"
 
 
 def is_mistake(error: Exception) -> bool:
     if isinstance(error, InputError | OSError):
+        return True
+    if isinstance(error, RuntimeError) and re.search(_NO_ROOM, str(error)):  # from torch, as for shared memory
         return True
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     is_from_mm = frame.f_globals.get("__name__", "").partition(".")[0] in _MM_PACKAGES

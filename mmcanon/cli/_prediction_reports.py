@@ -8,10 +8,11 @@ import numpy as np
 
 from mmcanon.canon._pose_file import pose_cells
 from mmcanon.errors import InputError
-from mmcanon.files import PREDICTIONS_MARK, atomic_path, read_csv, read_image, write_csv
+from mmcanon.files import PREDICTIONS_MARK, EarlierRun, read_image, write_csv, write_image
 from mmcanon.geometry import Pose
 from mmcanon.reports import Panel, draw_heads, save_panels
 
+_PICTURE_SIDE = 480
 _HEADERS = {
     "counts.csv": ["image", "count"],
     "points.csv": ["image", "x", "y", "score"],
@@ -28,8 +29,7 @@ class CrowdReport:
         self._heads[image] = np.column_stack([points.round(2), scores.round(4)])
 
     def draw(self, image: Path, sample: Any, target: Path) -> None:
-        with atomic_path(target) as partial:
-            draw_heads(read_image(image), self._heads[image][:, :2]).save(partial)
+        write_image(target, draw_heads(read_image(image), self._heads[image][:, :2]))
 
     def write(self, out: Path) -> str:
         counts = {image: len(heads) for image, heads in self._heads.items()}
@@ -54,7 +54,7 @@ class ClassReport:
 
     def draw(self, image: Path, sample: Any, target: Path) -> None:
         caption = ", ".join(f"{score:.0%} {name}" for name, score in self._labels(sample))
-        panels = [Panel(read_image(image), caption).fitted()]
+        panels = [Panel(read_image(image, _PICTURE_SIDE), caption).fitted()]
         if (pose := sample.get("pred_pose")) is not None:
             caption = f"undoing {pose.degrees.item():.0f}°, \N{MULTIPLICATION SIGN}{pose.scale.item():.2f}"
             panels.append(Panel(pose.inverse().warp_image(panels[0].image), caption))
@@ -85,17 +85,19 @@ def report_for(sample: Any, classes: Sequence[str]) -> CrowdReport | ClassReport
     raise InputError("This config's model neither counts nor classifies, so there is nothing to predict")
 
 
-def claim_for_predictions(out: Path) -> None:
-    """A user's own tables and pictures must not be overwritten."""
+def require_no_foreign_files(out: Path) -> None:
+    """A user's own tables and pictures stay where they are."""
     own = [path for path in (*(out / name for name in _HEADERS), *out.glob("pictures/*")) if path.exists()]
     if own and not (out / PREDICTIONS_MARK).exists():
         raise InputError(f"{own[0]} is not an earlier prediction; choose another --out")
-    for name, header in _HEADERS.items():
-        if (out / name).exists():
-            try:
-                read_csv(out / name, header)
-            except InputError:
-                raise InputError(f"{out / name} is not an earlier prediction; choose another --out") from None
+
+
+def make_room(out: Path) -> None:
+    """Earlier predictions may have been corrected, so none is overwritten."""
+    earlier = EarlierRun(out)
+    earlier.move(*(out / name for name in (*_HEADERS, "pictures")))
+    if earlier.note:
+        print(earlier.note)
     (out / PREDICTIONS_MARK).touch()
 
 

@@ -1,17 +1,26 @@
 """ImageNet-PD-style sets on disk."""
 
-import json
 import os
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from mmcanon.errors import InputError
-from mmcanon.files import atomic_path, class_folders, identity, read_image, write_json
+from mmcanon.files import (
+    class_folders,
+    file_digest,
+    identity,
+    image_fault,
+    locked_folder,
+    read_image,
+    read_json,
+    write_image,
+    write_json,
+)
 from mmcanon.geometry import Mobius
 
 from ._perspective import SUBSETS, PerspectiveRecipe
@@ -20,7 +29,8 @@ MANIFEST = "manifest.json"
 
 _FORMAT_VERSION = 1
 _QUALITY = 95
-_LOSSY = (".jfif", ".jpeg", ".jpg", ".webp")
+_LOSSY = (".avif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".jpeg", ".jpg", ".webp")
+_SECONDS_BETWEEN_NOTES = 30
 _AUTHORS_FOLDERS = {
     "PD-T": "val_skew_top",
     "PD-B": "val_skew_down",
@@ -39,7 +49,7 @@ def build_pd_set(
 ) -> dict[str, Any]:
     """Write `out/<subset>/<class>/<file>` for every image in `source/<class>/`, and return the manifest.
 
-    Files that an earlier run with the same settings finished are kept. `lossless` writes `<file>.png`.
+    Files that an earlier run finished, from the same settings and image, are kept. `lossless` writes `<file>.png`.
     """
     if workers is not None and workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {workers}")
@@ -49,27 +59,36 @@ def build_pd_set(
     names = [path.relative_to(source) for paths in classes.values() for path in paths]
     _require_apart(source, out, {name.parent for name in names})
     settings = {"source": str(source.resolve()), **recipe.as_dict(), "lossless": lossless}
-    _require_same_settings(out, settings)
-    manifest: dict[str, Any] = {"version": _FORMAT_VERSION, "complete": False, "settings": settings}
-    write_json(out / MANIFEST, manifest)
+    with locked_folder(out):
+        # For each image, a digest of the content that its files were made from.
+        sources = _require_same_settings(out, settings).get("sources", {})
+        manifest = {"version": _FORMAT_VERSION, "complete": False, "settings": settings, "sources": sources}
+        write_json(out / MANIFEST, manifest)
 
-    magnitudes, unreadable = {}, {}
-    # Threads suffice: decoding, warping and encoding all release the interpreter's lock.
-    pool = ThreadPoolExecutor(workers or os.cpu_count())
-    try:
-        faults = pool.map(lambda name: _write_views(source, name, out, recipe, lossless), names)
-        for done, (name, fault) in enumerate(zip(names, faults, strict=True), start=1):
-            if fault:
-                unreadable[identity(name)] = fault
-            else:
-                magnitudes[identity(name)] = {view: abs(recipe.mobius(view, name).c) for view in Mobius.VIEWS}
-            on_progress(done, len(names))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    if not magnitudes:
-        raise InputError(f"None of the {len(names)} images can be read: {next(iter(unreadable.values()))}")
-    manifest |= {"complete": True, "subsets": list(SUBSETS), "unreadable": unreadable, "magnitudes": magnitudes}
-    write_json(out / MANIFEST, manifest)
+        def write_views(name: Path) -> str | InputError:
+            return _write_views(source, name, out, recipe, lossless, sources.get(identity(name)))
+
+        magnitudes, unreadable, noted = {}, {}, time.monotonic()
+        # Threads suffice: decoding, warping and encoding all release the interpreter's lock.
+        pool = ThreadPoolExecutor(workers or os.cpu_count())
+        try:
+            for done, (name, result) in enumerate(zip(names, pool.map(write_views, names), strict=True), start=1):
+                if isinstance(result, InputError):
+                    unreadable[identity(name)] = str(result)
+                else:
+                    sources[identity(name)] = result
+                    magnitudes[identity(name)] = {view: abs(recipe.mobius(view, name).c) for view in Mobius.VIEWS}
+                if time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
+                    write_json(out / MANIFEST, manifest)
+                    noted = time.monotonic()
+                on_progress(done, len(names))
+        finally:
+            pool.shutdown(cancel_futures=True)
+            write_json(out / MANIFEST, manifest)
+        if not magnitudes:
+            raise InputError(f"None of the {len(names)} images can be read: {next(iter(unreadable.values()))}")
+        manifest |= {"complete": True, "subsets": list(SUBSETS), "unreadable": unreadable, "magnitudes": magnitudes}
+        write_json(out / MANIFEST, manifest)
     return manifest
 
 
@@ -79,7 +98,7 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
     if not path.is_file():
         return None
     try:
-        manifest = json.loads(path.read_bytes())
+        manifest = read_json(path)
         version, _ = manifest["version"], (manifest["settings"]["source"], manifest["complete"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged, or was not written by make-pd") from None
@@ -110,33 +129,36 @@ def _require_apart(source: Path, out: Path, folders: set[Path]) -> None:
         raise InputError(f"Writing to {out} would write into the source {source}: choose another --out")
 
 
-def _require_same_settings(out: Path, settings: dict[str, Any]) -> None:
+def _require_same_settings(out: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """Returns the manifest of the run that is carried on, if there is one."""
     earlier = read_manifest(out)
     if earlier is None:
         if taken := [subset for subset in SUBSETS if (out / subset).exists()]:
             raise InputError(f"{out} already holds {taken[0]} but no {MANIFEST}: choose another --out")
-        return
+        return {}
     for name, value in settings.items():
         if earlier["settings"].get(name) != value:
             was = earlier["settings"].get(name)
             raise InputError(f"{out} was started with {name} {was}, not {value}: repeat that, or choose another --out")
+    return earlier
 
 
-def _write_views(source: Path, name: Path, out: Path, recipe: PerspectiveRecipe, lossless: bool) -> str | None:
-    """Returns why the image cannot be read, if it cannot."""
-    original = source / name
+def _write_views(
+    source: Path, name: Path, out: Path, recipe: PerspectiveRecipe, lossless: bool, made_from: str | None
+) -> str | InputError:
+    """Returns the image's digest, or why it cannot be read."""
+    if fault := image_fault(source / name):
+        return InputError(f"{source / name} {fault}")
+    digest = file_digest(source / name)
     targets = {subset: out / subset / (f"{name}.png" if lossless else name) for subset in SUBSETS}
-    due = {subset: target for subset, target in targets.items() if not _is_current(target, original)}
+    due = {subset: target for subset, target in targets.items() if digest != made_from or not target.exists()}
+    if not due:
+        return digest
     try:
-        image = read_image(original) if due else np.empty(0)
+        image = read_image(source / name)
     except InputError as error:
-        return str(error)
+        return error
     for subset, target in due.items():
-        with atomic_path(target) as partial:
-            options: dict[str, Any] = {"quality": _QUALITY} if target.suffix.lower() in _LOSSY else {}
-            Image.fromarray(recipe.distort(image, subset, name)).save(partial, **options)
-    return None
-
-
-def _is_current(target: Path, original: Path) -> bool:
-    return target.exists() and original.exists() and target.stat().st_mtime >= original.stat().st_mtime
+        options: dict[str, Any] = {"quality": _QUALITY} if target.suffix.lower() in _LOSSY else {}
+        write_image(target, Image.fromarray(recipe.distort(image, subset, name)), **options)
+    return digest

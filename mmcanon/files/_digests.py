@@ -8,12 +8,12 @@ from pathlib import Path
 _FILES_READ = 200
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: str | Path) -> str:
     """Empty for a file that is not there."""
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path.is_file() else ""
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16] if Path(path).is_file() else ""
 
 
-def data_digest(descriptions: Iterable[object], files: Sequence[Path]) -> str:
+def data_digest(descriptions: Iterable[object], files: Sequence[str | Path]) -> str:
     """Of every sample's description, such as its name and label, and of the content of an even spread of the files."""
     digest = hashlib.sha256()
     for part in (*descriptions, *map(file_digest, files[:: math.ceil(len(files) / _FILES_READ) or 1])):

@@ -23,7 +23,7 @@ class EarlierRun:
     @property
     def note(self) -> str:
         """What to tell the user, which is nothing if no file was put aside."""
-        return f"The files that this run replaces were moved to {self.path}" if self.path.exists() else ""
+        return f"The files that this run replaces are kept in {self.path}" if self.path.exists() else ""
 
     def move(self, *paths: Path) -> None:
         """Those of these files and folders that exist. Each keeps its place relative to the output folder."""

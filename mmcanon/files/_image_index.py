@@ -56,7 +56,9 @@ class ImageIndex:
         if self._folder_names.intersection(clue).difference(_folders_of(image)):
             return True
         # An absolute path is from another computer, where the folders may have had other names.
-        return bool(told and own) and not PureWindowsPath(written).root and not set(told) & set(_folders_of(image))
+        if not told or not own or PureWindowsPath(written).root:
+            return False
+        return told[-1] not in own and own[-1] not in told and told[-1] != self._root.name
 
 
 def is_path_of(name: str, image: Path) -> bool:

@@ -103,6 +103,7 @@ def find_table(path: Path, text: str, columns: Sequence[str], rename: Callable[[
             if set(columns) <= set(names):
                 if repeated := [name for name in columns if names.count(name) > 1]:
                     raise Line(path, number, line).error(f"two columns are named {repeated[0]}")
+                names = [f"{name}:{place}" if name in names[:place] else name for place, name in enumerate(names)]
                 return Table(path, separator, titles, names, number, text[end:])
     return None
 

@@ -11,6 +11,7 @@ from mmcanon.errors import InputError
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
+_STOCK_LOADERS = ("LoadImageFromFile", "mmcv.LoadImageFromFile", "mmpretrain.LoadImageFromFile")
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the configs inside the package, a checkout beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -33,7 +34,23 @@ def load_config(name: str | Path, data_root: str | None = None, overrides: Mappi
         for loader in filter(None, map(config.get, LOADERS)):
             for dataset in leaf_configs(loader["dataset"]):
                 dataset["data_root"] = data_root
+    use_our_loader(config)
     return config
+
+
+def use_our_loader(config: Config) -> None:
+    """So that a stock or saved config sees a photo as all commands do. A step that names its decoder is left alone."""
+    loaders = filter(None, map(config.get, LOADERS))
+    given = [loader.get("dataset") for loader in loaders if isinstance(loader, dict)]
+    datasets = [leaf for dataset in given if isinstance(dataset, dict) for leaf in leaf_configs(dataset)]
+    for pipeline in filter(None, [config.get("tta_pipeline"), *(dataset.get("pipeline") for dataset in datasets)]):
+        steps = [step for step in pipeline if isinstance(step, dict)]
+        for step in steps:
+            if step.get("type") in _STOCK_LOADERS and "imdecode_backend" not in step:
+                step["type"] = "mmcanon.LoadImage"
+            if step.get("least_side"):  # a config that inherits the step may ask for larger squares
+                sizes = [other.get("size") for other in steps if str(other.get("type")).endswith("SquareResize")]
+                step["least_side"] = max([step["least_side"], *(3 * size for size in sizes if isinstance(size, int))])
 
 
 def leaf_configs(dataset: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -30,6 +30,8 @@ def build_runner(config: Config, pin_memory: bool = True, persistent_workers: bo
 def require_accelerator_for_amp() -> None:
     if get_device() == "cpu":
         raise InputError("--amp needs a GPU, and none was found")
+    if get_device() == "mps":
+        raise InputError("MMEngine has no mixed precision on Apple's GPU: leave out --amp")
 
 
 def use_test_time_augmentation(config: Config) -> None:

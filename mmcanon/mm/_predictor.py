@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import torch
 from mmengine.config import Config
 from mmengine.dataset import Compose, default_collate
@@ -39,7 +38,7 @@ class Predictor:
         self.model = model.to(target).eval()
         steps = Compose(next(leaf_configs(loader["dataset"])).get("pipeline")).transforms
         loaded = loading_steps(steps)
-        self._load = Compose(steps[:loaded] or [{"type": "LoadImageFromFile"}])
+        self._load = Compose(steps[:loaded] or [{"type": "mmcanon.LoadImage"}])
         self._prepare = Compose(steps[loaded:])
         self._batch_size = loader.get("batch_size", 1)
         self.faults: list[str] = []
@@ -54,13 +53,12 @@ class Predictor:
                 yield from zip(batch, samples, strict=True)
 
     def _packed(self, path: Path) -> dict[str, Any] | None:
-        fault = image_fault(path)
-        if fault is None:
-            try:
-                loaded = self._load({"img_path": str(path)})
-            except (AssertionError, cv2.error):
-                fault = "is of a kind that the pipeline cannot decode"
-            else:
-                return self._prepare(loaded)
-        self.faults.append(f"{path} {fault}")
-        return None
+        if fault := image_fault(path):
+            self.faults.append(f"{path} {fault}")
+            return None
+        try:
+            loaded = self._load({"img_path": str(path)})
+        except InputError as error:  # damage that only decoding finds
+            self.faults.append(str(error))
+            return None
+        return self._prepare(loaded)

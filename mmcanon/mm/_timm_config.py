@@ -27,7 +27,7 @@ def timm_config(name: str, data_root: str | None) -> Config:
     enlarged = int(side / known.crop_pct)
     squash = known.crop_mode == "squash"
     pipeline = [
-        {"type": "LoadImageFromFile"},
+        {"type": "mmcanon.LoadImage"},
         {"type": "Resize" if squash else "ResizeEdge", "scale": (enlarged, enlarged) if squash else enlarged, **pillow},
         {"type": "CenterCrop", "crop_size": side},
         {"type": "PackInputs"},

@@ -1,6 +1,7 @@
 """Reading a checkpoint, and making sure that it belongs to the model."""
 
 import pickle
+import struct
 from collections.abc import Mapping
 from logging import WARNING
 from typing import Any, NamedTuple
@@ -8,11 +9,14 @@ from typing import Any, NamedTuple
 from mmengine.logging import print_log
 from mmengine.model import BaseTTAModel
 from mmengine.runner.checkpoint import CheckpointLoader
+from safetensors import SafetensorError
 from torch import nn
 from torch.nn.modules.utils import consume_prefix_in_state_dict_if_present
 
 from mmcanon.errors import InputError
 from mmcanon.mm.compat import extend_checkpoint_loading
+
+_MOST_UNFILLED = 0.25
 
 
 class Pretrained(NamedTuple):
@@ -27,7 +31,7 @@ def read_checkpoint(filename: str) -> dict[str, Any]:
         checkpoint = CheckpointLoader.load_checkpoint(filename, map_location="cpu", logger="silent")
     except pickle.UnpicklingError as error:
         raise InputError(f"{filename} is not a checkpoint, or holds objects that are not safe to load") from error
-    except (EOFError, IndexError, KeyError, RuntimeError) as error:
+    except (EOFError, IndexError, KeyError, RuntimeError, SafetensorError, UnicodeError, struct.error) as error:
         raise InputError(f"{filename} is not a checkpoint, or is damaged") from error
     if not isinstance(checkpoint, dict):
         raise InputError(f"{filename} holds a {type(checkpoint).__name__}, not a checkpoint")
@@ -70,11 +74,21 @@ def pretrained_weights(backbone: nn.Module) -> Pretrained | None:
 
 
 def require_some_match(model: nn.Module, weights: Mapping[str, Any], filename: str) -> None:
-    """Refuse weights to start from if the model would take none of them."""
+    """Refuse weights to start from if the model would take none of them, or if they are of another architecture."""
     names = {name for name, _ in model.named_parameters()}
-    if names.isdisjoint(key.removeprefix("module.") for key in weights):
+    weights = {key.removeprefix("module."): value for key, value in weights.items()}
+    if names.isdisjoint(weights):
         raise InputError(
             f"{filename} has no weights for this {type(model).__name__}, whose names are like {min(names)}. "
             "A whole classifier goes in load_from, or in the backbone's init_cfg with prefix='backbone'; "
             "a backbone alone goes in its init_cfg with prefix=None"
+        )
+    # A new head or canonicalizer is expected, and so are a few changed layers, such as the first for other channels.
+    start = "backbone." if any(key.startswith("backbone.") for key in weights) else ""
+    own = {name: value.shape for name, value in model.named_parameters() if name.startswith(start)}
+    unfilled = [name for name, shape in own.items() if getattr(weights.get(name), "shape", None) != shape]
+    if (start or not hasattr(model, "backbone")) and len(unfilled) > _MOST_UNFILLED * len(own):
+        raise InputError(
+            f"{filename} does not fit this config's backbone: {len(unfilled)} of its {len(own)} weights are missing "
+            f"there or have another shape, such as {unfilled[0]}"
         )

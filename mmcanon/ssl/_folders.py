@@ -1,15 +1,21 @@
 """Which images of a folder are trained on, and which are tested."""
 
+import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from mmcanon.errors import InputError
-from mmcanon.files import class_folders, held_out, identity, image_fault, image_files, split_folders
-
-_THREADS = 8
-_NAMED = 3
+from mmcanon.files import (
+    class_folders,
+    data_digest,
+    held_out,
+    identity,
+    image_faults,
+    image_files,
+    refuse_faults,
+    split_folders,
+)
 
 
 class Labelled(NamedTuple):
@@ -48,13 +54,13 @@ def labelled_images(root: Path) -> tuple[list[str], Labelled, Labelled]:
 
 
 def require_sound(paths: Sequence[Path]) -> None:
-    def faults(start: int) -> list[str]:
-        return [f"{path} {fault}" for path in paths[start::_THREADS] if (fault := image_fault(path))]
+    refuse_faults(list(image_faults(paths).values()))
 
-    with ThreadPoolExecutor(_THREADS) as pool:
-        found = sorted(fault for share in pool.map(faults, range(_THREADS)) for fault in share)
-    if found:
-        raise InputError(f"{len(found)} of the images cannot be used, such as: {'; '.join(found[:_NAMED])}")
+
+def images_digest(paths: Sequence[Path], labels: Sequence[int] | None) -> str:
+    """It changes with the images and their labels, and not with the place of their folder."""
+    folder = os.path.commonpath([path.parent for path in paths])
+    return data_digest([*(identity(path.relative_to(folder)) for path in paths), labels], paths)
 
 
 def _labelled(images: dict[str, list[Path]], classes: list[str]) -> Labelled:

@@ -11,15 +11,24 @@ _TEMPERATURE = 0.07
 
 
 class NearestNeighbours(nn.Module):
-    """The `k` training images with the most similar features vote, weighted by that similarity, as in DINO."""
+    """The `k` training images with the most similar features vote, weighted by that similarity, as in DINO.
+
+    `count` is the number of images in `training`. With it, their features are written straight into one tensor.
+    """
 
     @torch.no_grad()
-    def __init__(self, backbone: nn.Module, training: Iterable[tuple[Tensor, Tensor]], classes: int, k: int) -> None:
+    def __init__(
+        self, backbone: nn.Module, training: Iterable[tuple[Tensor, Tensor]], classes: int, k: int, count: int
+    ) -> None:
         super().__init__()
         self.backbone = backbone
-        features, labels = zip(*((normalize(backbone(images)), labels) for images, labels in training), strict=True)
-        self.bank = torch.cat(features).T
-        self.labels = torch.cat(labels).to(self.bank.device)
+        start = 0
+        for images, labels in training:
+            features, end = normalize(backbone(images)), start + len(images)
+            if start == 0:
+                self.bank = features.new_empty(count, features.shape[1]).T
+                self.labels = labels.new_empty(count, device=features.device)
+            self.bank[:, start:end], self.labels[start:end], start = features.T, labels, end
         self.classes = classes
         self.k = min(k, len(self.labels))
 

@@ -29,13 +29,19 @@ class TrainingImages(Dataset):
     """Indexed by (epoch, index). Without labels, all are 0."""
 
     def __init__(
-        self, paths: Sequence[Path], transform: Callable[..., Any], seed: int, labels: Sequence[int] | None = None
+        self,
+        paths: Sequence[Path],
+        transform: Callable[..., Any],
+        seed: int,
+        labels: Sequence[int] | None = None,
+        least_side: int | None = None,
     ) -> None:
         # Arrays, because forked workers end up copying every Python object that they touch.
         self._paths = np.array([bytes(path) for path in paths])
         self._labels = np.zeros(len(paths), int) if labels is None else np.array(labels)
         self._transform = transform
         self._seed = seed
+        self._least_side = least_side
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -45,7 +51,7 @@ class TrainingImages(Dataset):
         seed = seed_of(self._seed, *key)
         torch.default_generator.manual_seed(seed)
         np.random.seed(seed_of(seed))  # Lightly's blur and solarisation draw from NumPy
-        image = Image.fromarray(read_image(os.fsdecode(self._paths[index])))
+        image = Image.fromarray(read_image(os.fsdecode(self._paths[index]), self._least_side))
         return self._transform(image), int(self._labels[index])
 
 

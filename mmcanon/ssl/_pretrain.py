@@ -26,6 +26,7 @@ def untrained(settings: Pretraining) -> SimCLR | DINO:
 
 def pretrain(method: str, data: Path, run: Run, **given: Any) -> Trainer:
     """`given` are fields of `Pretraining`, and the paper's values stand in for the rest."""
-    settings = Pretraining(**run.settings("pretrain", METHODS[method].DEFAULTS, {"method": method, **given}))
-    paths = pretraining_images(data)
-    return run.fit(untrained(settings), paths)
+    with run.locked():
+        settings = Pretraining(**run.settings("pretrain", METHODS[method].DEFAULTS, {"method": method, **given}))
+        paths = pretraining_images(data)
+        return run.fit(untrained(settings), paths)

@@ -63,7 +63,8 @@ class Probe:
             raise InputError(f"--neighbours must be at least 1, not {neighbours}")
         require_sound(self._train.paths)
         training = self._batches(_TestImages(self._train, self._resize), "Training images")
-        model = NearestNeighbours(self._backbone.to(self._run.device), training, len(self._classes), neighbours)
+        backbone = self._backbone.to(self._run.device)
+        model = NearestNeighbours(backbone, training, len(self._classes), neighbours, len(self._train.paths))
         return self._measure(model, {"protocol": "knn", "neighbours": model.k})
 
     def linear(self, **given: Any) -> SuiteResult | None:

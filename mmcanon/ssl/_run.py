@@ -6,7 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,16 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.accelerators import CUDAAccelerator
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities import disable_possible_user_warnings, suggested_max_num_workers
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch.utils.data import DataLoader
 
 from mmcanon.errors import InputError
+from mmcanon.files import locked_folder
 
 from ._checkpoints import LAST, epochs_done, read_checkpoint, stored_settings
-from ._folders import require_sound
+from ._folders import images_digest, require_sound
 from ._journal import AtomicCheckpointIO, EpochBar, Journal
 from ._loading import EpochSampler, TrainingImages
 from ._settings import option, resumed
@@ -29,6 +31,7 @@ from ._sync_norm import TimmLayerSync
 from ._task import Task
 
 _MOST_WORKERS = 8
+_SOURCE_PER_VIEW = 4  # the smallest usual crop spans about a quarter of a side
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +64,11 @@ class Run:
         found = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
         return torch.device(found if self.accelerator == "auto" else self.accelerator)
 
+    def locked(self) -> AbstractContextManager[None]:
+        """The first process of a run holds the folder's lock for all."""
+        is_first = all(os.environ.get(name, "0") == "0" for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
+        return locked_folder(self.folder) if is_first else nullcontext()
+
     def worker_count(self, processes: int = 1) -> int:
         return min(suggested_max_num_workers(processes), _MOST_WORKERS) if self.workers is None else self.workers
 
@@ -77,10 +85,12 @@ class Run:
         done = epochs_done(self.checkpoint, task.COMMAND) if self.checkpoint.exists() else 0
         if settings.epochs < done:
             raise InputError(f"The run to resume has done {done} epochs, more than --epochs {settings.epochs}")
-        trainer = self._trainer(task, len(paths), min(settings.epochs, done + (self.stop_after or settings.epochs)))
+        journal = Journal(self.folder, settings, len(paths), images_digest(paths, labels))
+        trainer = self._trainer(task, journal, min(settings.epochs, done + (self.stop_after or settings.epochs)))
         if trainer.is_global_zero:
             require_sound(paths)
-        loader = self._loader(TrainingImages(paths, task.transform, settings.seed, labels), task, trainer, done)
+        images = TrainingImages(paths, task.transform, settings.seed, labels, _SOURCE_PER_VIEW * settings.size)
+        loader = self._loader(images, task, trainer, done)
         self.folder.mkdir(parents=True, exist_ok=True)
         if trainer.is_global_zero:
             start = f"Resuming after epoch {done}" if done else "Starting"
@@ -90,15 +100,17 @@ class Run:
             trainer.fit(task, loader, ckpt_path=self.checkpoint if done else None)
         return trainer
 
-    def _trainer(self, task: Task, images: int, last_epoch: int) -> Trainer:
+    def _trainer(self, task: Task, journal: Journal, last_epoch: int) -> Trainer:
         _quieten_lightning()
         devices, nodes = self._layout()
-        callbacks: list[Callback] = [Journal(self.folder, task.settings, images)]
+        callbacks: list[Callback] = [journal]
         if sys.stdout.isatty():
             callbacks.append(EpochBar())
         plugins: list[Any] = [AtomicCheckpointIO()]
         if devices * nodes > 1 and self.device.type == "cuda":  # torch synchronises no batch norm on CPUs
             plugins.append(TimmLayerSync())
+        if os.environ.get("SLURM_NTASKS") == "1" and "TORCHELASTIC_RUN_ID" not in os.environ:
+            plugins.append(LightningEnvironment())  # or Lightning would leave starting the processes to SLURM
         try:
             return Trainer(
                 accelerator=self.device.type,

@@ -3,18 +3,17 @@ import json
 import os
 import re
 import shutil
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from mmcanon.align import _copies, _folder, _thumbnails
+from mmcanon.align import _copies, _poses, _thumbnails
 from mmcanon.align._training import Training
 from mmcanon.align._verdict import doubts
 from mmcanon.canon._pose_file import read_poses
 from mmcanon.cli import main
+from mmcanon.files import locked_folder, read_csv
 from mmcanon.geometry import Pose
 
 ODD_NAMES = ["=1+1.png", "<script>&\"'.PNG", "größe; 蛾/-a, b.png", os.fsdecode(b"latin\xfc.png")]
@@ -89,7 +88,7 @@ def test_a_run_that_is_stopped_at_every_step_ends_the_same_and_repeats_no_work(p
     monkeypatch.setattr("mmcanon.align._photos._QUEUED", 1)
     stop_once(_thumbnails, "read_view", after=5)
     stop_once(Training, "run_epoch", after=1)
-    stop_once(_folder, "write_poses", after=0)
+    stop_once(_poses, "write_poses", after=0)
     stop_once(_copies, "write_copy", after=3)
     statuses = [align(photos, tmp_path, "--epochs", 2, "--write-images", "--overwrite") for _ in range(5)]
     assert statuses == [130, 130, 130, 130, 0]
@@ -107,6 +106,28 @@ def test_corrections_are_kept_and_reach_the_copies(photos, out):
     np.testing.assert_array_equal(copy, np.rot90(original, -1))
 
 
+def test_new_and_replaced_photos_are_taken_in_and_all_corrections_survive(photos, finished, tmp_path, capsys):
+    source, out = shutil.copytree(photos / "species_00", tmp_path / "source"), tmp_path / "out"
+    for name in ("deleted.png", "unwanted.png"):
+        shutil.copy(source / "000.png", source / name)
+    assert align(source, out, "--canonicalizer", finished, "--write-images") == 0
+    first = {row.path: row.degrees for row in read_poses(out / "poses.csv")}
+    corrected = "Path;Angle;My note\n000.png;-12,5;=checked\n001.png;7;\ndeleted.png;0;\n"
+    (out / "poses.csv").write_text(corrected)
+    (out / "aligned/000.png").write_text("retouched")
+    (source / "deleted.png").rename(source / "new.png")
+    Image.open(source / "001.png").rotate(90).save(source / "001.png")
+
+    assert align(source, out, "--canonicalizer", finished, "--write-images") == 0
+    assert "deleted.png in line 3" in capsys.readouterr().err
+    now = {row.path: row.degrees for row in read_poses(out / "poses.csv")}
+    assert (now.pop("001.png") - first["001.png"]) % 360 == pytest.approx(90, abs=0.5)
+    assert now == pytest.approx({"000.png": -12.5, "deleted.png": 0, "new.png": first["000.png"]}, abs=0.02)
+    assert read_csv(out / "poses.csv", ["my_note"])[0].text("my_note") == "=checked"
+    assert contents(out / "earlier-runs/1") == {"poses.csv": corrected.encode(), "aligned/000.png": b"retouched"}
+    assert (out / "aligned/new.png").exists()
+
+
 def test_a_canonicalizer_serves_another_folder_and_angles_are_counter_clockwise(photos, finished, out, tmp_path):
     (tmp_path / "new").mkdir()
     Image.open(photos / "species_00/000.png").rotate(90).save(tmp_path / "new/turned.png")
@@ -116,7 +137,8 @@ def test_a_canonicalizer_serves_another_folder_and_angles_are_counter_clockwise(
     (upright,) = (row for row in read_poses(finished / "poses.csv") if row.path == "species_00/000.png")
     assert (turned.degrees - upright.degrees) % 360 == pytest.approx(90, abs=0.5)
     assert contents(out)["canonicalizer.safetensors"] == contents(finished)["canonicalizer.safetensors"]
-    assert list(contents(out / "aligned")) == ["mine.txt"]  # the copies of the replaced run are gone
+    assert list(contents(out / "aligned")) == ["mine.txt"]
+    assert contents(out / "earlier-runs/1") == contents(finished)
 
 
 def test_bad_options_cost_no_results_even_with_overwrite(photos, finished, out):
@@ -131,14 +153,8 @@ def test_other_results_are_not_replaced_unasked(photos, finished, out, tmp_path,
 
     assert "epochs was 2 (now: 3)" in refusal(photos, out, "--epochs", 3)
     assert "source was" in refusal(photos / "species_00", out, "--epochs", 2)
-    try:
-        shutil.copy(photos / "blank.jpg", photos / "added.jpg")
-        assert "images have changed" in refusal(photos, out, "--epochs", 2)
-    finally:
-        (photos / "added.jpg").unlink()
-    with closing(sqlite3.connect(out / ".align-cache/photos.sqlite")) as other_run:
-        other_run.execute("BEGIN EXCLUSIVE")
-        assert "Another mmcanon align" in refusal(photos, out, "--epochs", 2)
+    with locked_folder(out):
+        assert "Another mmcanon run" in refusal(photos, out, "--epochs", 2)
     assert contents(out) == contents(finished)
 
     (tmp_path / "poses.csv").write_text("mine")

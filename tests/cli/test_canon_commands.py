@@ -7,6 +7,8 @@ import torch
 from PIL import Image
 
 from mmcanon.cli import main
+from mmcanon.mm._config import load_config
+from mmcanon.mm._subject import Subject
 from tests.support import ROOT, log_of, python
 
 
@@ -36,7 +38,10 @@ def test_test_saves_predictions_with_their_poses_and_pictures(run, tmp_path):
     )
     predictions = pickle.loads((tmp_path / "pred.pkl").read_bytes())
     assert len(predictions) == 6
-    assert abs(predictions[0]["pred_pose"].degrees) <= 180
+    subject = Subject(load_config(run[0]), run[1])
+    expected = subject.predict(torch.stack([sample["inputs"] for sample in subject.dataset])).pose.degrees.tolist()
+    assert len(set(expected)) == 6
+    assert [sample["pred_pose"].degrees.item() for sample in predictions] == pytest.approx(expected, abs=0.01)
     assert len(list((tmp_path / "shown").iterdir())) == 1
 
 
@@ -96,10 +101,24 @@ def test_weights_that_would_not_load_are_refused(run, capsys):
     train = ["train", config, "--work-dir", "run"]
     pretrained = ["model.backbone.init_cfg.type=Pretrained", f"model.backbone.init_cfg.checkpoint={checkpoint}"]
     assert "prefix='backbone'" in error_of(capsys, *train, "--cfg-options", *pretrained)
+    deeper = ["model.backbone.init_cfg.prefix=backbone", "model.backbone.depth=34"]
+    assert "does not fit this config's backbone" in error_of(capsys, *train, "--cfg-options", *pretrained, *deeper)
+    assert "does not fit" in error_of(capsys, *train, "--cfg-options", f"load_from={checkpoint}", deeper[1])
     assert "other.pth has no weights for" in error_of(capsys, *train, "--cfg-options", "load_from=other.pth")
     assert "is not a checkpoint" in error_of(capsys, *train, "--cfg-options", f"load_from={config}")
     assert "cannot be resumed" in error_of(capsys, *train, "--resume", "other.pth")
     assert "device 'gpu'" in error_of(capsys, "robustness", *run, "--device", "gpu")
+
+
+def test_a_last_batch_that_batch_norm_cannot_train_on_is_found_before_the_first(run, tmp_path, capsys):
+    options = ["--work-dir", "run", "--cfg-options", "train_dataloader.dataset.pipeline.1.size=32"]
+    assert "drop_last=True" in error_of(capsys, "train", run[0], *options, "default_hooks.logger.interval=1")
+    assert "Epoch(train)" not in log_of(tmp_path / "run")
+
+
+def test_mixed_precision_is_refused_on_apples_gpu(run, capsys, monkeypatch):
+    monkeypatch.setattr("mmcanon.mm._launch.get_device", lambda: "mps")
+    assert "leave out --amp" in error_of(capsys, "train", run[0], "--amp")
 
 
 def test_a_copied_run_resumes_from_its_own_checkpoint_and_a_changed_length_is_noted(run, trained, tmp_path):
@@ -126,13 +145,6 @@ def test_a_separate_test_folder_is_labelled_by_the_trained_classes(run, specimen
     (tmp_path / "species_00/species_00").rename(tmp_path / "species_00/unknown")
     line = error_of(capsys, "test", *run, "--data-root", "species_00", "--cfg-options", "work_dir=test")
     assert "unknown is not one of the classes" in line
-
-
-def test_an_image_that_only_pillow_can_read_is_named_before_training(run, specimens, tmp_path, capsys):
-    data = shutil.copytree(specimens, tmp_path / "data")
-    Image.new("F", (8, 8)).save(data / "val/species_00/floats.tif")
-    line = error_of(capsys, "train", run[0], "--data-root", data, "--work-dir", "run")
-    assert "floats.tif is of a kind that the pipeline cannot decode" in line
 
 
 def test_broken_and_missing_images_are_named_before_training(specimens, tmp_path, capsys):

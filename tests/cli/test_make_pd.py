@@ -70,13 +70,17 @@ def test_an_interrupted_run_resumes_to_the_same_bytes_with_any_number_of_workers
     with pytest.raises(ValueError, match="unfinished"):
         subset_folders(resumed)
     make(source, resumed, "--workers", "1")
-    kept, outdated = resumed / "PD-T/a/palette.png", resumed / "PD-L/a/palette.png"
-    written_at = kept.stat().st_mtime_ns
-    outdated.write_text("made from an older source")
-    os.utime(outdated, (0, 0))
-    make(source, resumed)
     assert contents(resumed) == contents(whole)
-    assert kept.stat().st_mtime_ns == written_at
+
+
+def test_only_the_files_of_a_replaced_image_are_made_again_whatever_its_date(source, tmp_path):
+    make(source, out := tmp_path / "pd")
+    written_at = (out / "PD-T/a/palette.png").stat().st_mtime_ns
+    Image.new("RGB", (5, 7), "blue").save(source / "grün/thin.png")
+    os.utime(source / "grün/thin.png", (0, 0))
+    assert make(source, out) == 0
+    assert read_image(out / "PD-LI/grün/thin.png").shape == (7, 5, 3)
+    assert (out / "PD-T/a/palette.png").stat().st_mtime_ns == written_at
 
 
 def test_mistakes_end_in_one_line_and_write_nothing(source, tmp_path, capsys):

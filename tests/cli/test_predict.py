@@ -60,9 +60,12 @@ def test_odd_names_a_turned_photo_and_a_broken_file(count, crowds, capsys):
     exif[274] = 6
     Image.open("=1+1.png").rotate(90, expand=True).save("turned.jpg", exif=exif, quality=100)
     Path("broken.jpg").write_text("not a picture")
+    Path("loop.jpg").symlink_to("loop.jpg")
+    Path("raw.CR2").touch()
     for _ in range(2):  # the second run must not count the first one's pictures
         assert count(".") == 2
-        assert "broken.jpg is not an image" in capsys.readouterr().err
+        said = capsys.readouterr().err
+        assert all(part in said for part in ("broken.jpg is not an image", "loop.jpg is missing", "raw.CR2"))
         assert [row["image"] for row in table("counts.csv")] == [
             "'=1+1.png",
             "a, b.png.png",
@@ -82,6 +85,14 @@ def test_mistakes_get_one_line(count, capsys, image, message):
     Path("predictions/pictures").mkdir(parents=True)
     assert count(image) == 2
     assert message in capsys.readouterr().err
+
+
+def test_earlier_predictions_are_moved_aside_with_their_corrections(count, crowds):
+    assert count(crowds / "test/1.png") == 0
+    Path("predictions/counts.csv").write_text("corrected")
+    assert count(crowds / "test/2.png") == 0
+    assert Path("predictions/earlier-runs/1/counts.csv").read_text() == "corrected"
+    assert [path.name for path in Path("predictions/pictures").iterdir()] == ["2.png"]
 
 
 def test_a_users_own_table_is_not_overwritten(count, crowds, capsys):

@@ -1,12 +1,16 @@
+import io
 import struct
+from contextlib import suppress
 
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from mmcanon.errors import InputError
-from mmcanon.files import read_image
+from mmcanon.files import image_fault, read_image
 
 GREYS = np.arange(0, 240, 10, dtype=np.uint8).reshape(4, 6)
 
@@ -60,3 +64,56 @@ def test_faults_are_named(tmp_path):
     for name, message in (("cut.jpg", "cannot be read"), ("text.jpg", "is not an image"), ("no.jpg", "is missing")):
         with pytest.raises(InputError, match=f"{name} {message}"):
             read_image(tmp_path / name)
+        assert image_fault(tmp_path / name).startswith(message)
+
+
+@pytest.mark.parametrize(
+    ("name", "ground", "subject"),
+    [
+        ("dim.png", np.uint16(300), np.uint16(500)),
+        ("colour.png", np.uint16([9, 9, 9]), np.uint16([200, 200, 200])),
+        ("colour.tif", np.uint16([9, 9, 9]), np.uint16([200, 200, 200])),
+        ("signed.tif", np.int32(-1000), np.int32(400)),
+        ("counts.tif", np.float32(1e3), np.float32(1e6)),
+        ("faint.tif", np.float32(1e-5), np.float32(3e-5)),
+        ("silhouette.png", np.uint8([0, 0, 0, 0]), np.uint8([0, 0, 0, 255])),
+        ("white.png", np.uint8([255, 255, 255, 0]), np.uint8([255, 255, 255, 255])),
+    ],
+)
+def test_the_subject_of_a_deep_or_transparent_image_stays_in_view(tmp_path, name, ground, subject):
+    levels = np.full((50, 50, *ground.shape), ground)
+    levels[20:30, 20:30] = subject
+    if levels.dtype != np.uint8:
+        levels[0, 0] = np.nan if name == "faint.tif" else 60_000  # a dead or a hot pixel
+    cv2.imwrite(str(tmp_path / name), levels)
+    assert sorted(read_image(tmp_path / name)[[5, 25], 25, 0].tolist()) == [0, 255]
+
+
+def test_a_large_colour_profile_is_no_fault(tmp_path):
+    Image.fromarray(GREYS).save(tmp_path / "scan.png", icc_profile=bytes(2_000_000))
+    assert image_fault(tmp_path / "scan.png") is None
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "webp", "tif"])
+def test_a_cut_off_file_is_told_from_a_sound_one(tmp_path, suffix):
+    Image.effect_noise((64, 64), 50).save(path := tmp_path / f"image.{suffix}")
+    content = path.read_bytes()
+    assert image_fault(path) is None
+    path.write_bytes(content + b"what some cameras append")
+    assert image_fault(path) is None
+    path.write_bytes(content[: len(content) // 2])
+    assert image_fault(path)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF"])
+@given(changes=st.dictionaries(st.integers(0, 400), st.integers(0, 255), min_size=1, max_size=4))
+def test_a_damaged_file_gives_rgb_or_an_input_error(tmp_path_factory, kind, changes):
+    Image.fromarray(GREYS).save(file := io.BytesIO(), kind)
+    content = bytearray(file.getvalue())
+    for place, value in changes.items():
+        content[place % len(content)] = value
+    (path := tmp_path_factory.getbasetemp() / "damaged").write_bytes(content)
+    with suppress(InputError):
+        pixels = read_image(path)
+        assert (pixels.dtype, pixels.shape[2:]) == (np.uint8, (3,))

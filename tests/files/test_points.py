@@ -1,4 +1,7 @@
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mmcanon.errors import InputError
 from mmcanon.files import read_points
@@ -15,7 +18,13 @@ from mmcanon.files import read_points
         "\tx\ty\n0\t1.5\t2\n1\t30\t4",
         " \tArea\tX\tY\n1\t0\t1.5\t2\n2\t0\t30\t4",
         "\t1.5 2\n\t30 4",
-        "# x y w h\n1.5 2 9 9\n30 4 9 9",
+        "# id,y,x\n1 2 1.5\n2 4 30",
+        "# x and y of each head\n1.5,2\n# and one more\n30,4",
+        "Y [px] X [px]\n2 1.5\n4 30",
+        "id,x_px,y_px\n0,1.5,2\n1,30,4",
+        "index,axis-0,axis-1\n0,2,1.5\n1,4,30",
+        'x,y,note\n1.5,2,"cap; red\nand blue"\n30,4,',
+        "1.5 2 0.9\n30 4 0.8",
     ],
 )
 def test_points_read_the_same_however_they_are_saved(tmp_path, text):
@@ -39,6 +48,16 @@ def test_a_file_without_points(tmp_path, text):
         ("x,y\n#REF!,2", 2),
         ('"1,021",2', 1),
         ("0 0.5 0.4 0.02 0.03", 1),
+        ("0 0.5 0.4 0.1 0.1 0.5 0.4 2", 1),
+        ("7,120,40\n8,60,45", 1),
+        ("120 40 16 16", 1),
+        ("0,1\n120,40", 1),
+        ("V1,V2\n120,40", 1),
+        ("x (mm),y (mm)\n120,40", 1),
+        ('"x" "y"\n"1" 120 40', 2),
+        ("x\ty\n5\t6\n2,400\t7", 3),
+        ("x;y\n5,5;6\n2.400;7", 3),
+        ('x,y,note\n1,2,"tall\n3,4,\n5,6,short"', 2),
         ("1,2\n12,5,30,5", 2),
         ("NA,NA\n1,2", 1),
         ("1\t2\t9\n\t4\t9", 2),
@@ -48,3 +67,21 @@ def test_a_malformed_row_is_reported_with_its_line(tmp_path, text, line):
     (tmp_path / "points.csv").write_text(text)
     with pytest.raises(InputError, match=rf"points\.csv, line {line}:"):
         read_points(tmp_path / "points.csv")
+
+
+@pytest.mark.parametrize("row", ["1.030,5;2,125", "1\xa0030,5;2,125", '"1,030.5";2.125', "1030,5;2,125"])
+def test_thousands_that_can_be_told_from_decimals(tmp_path, row):
+    (tmp_path / "points.csv").write_text(f"x;y\n{row}", encoding="utf-8")
+    assert read_points(tmp_path / "points.csv").tolist() == [[1030.5, 2.125]]
+
+
+@given(
+    st.lists(st.tuples(*[st.integers(8, 20_000).map(lambda quarters: quarters / 4)] * 2), max_size=5),
+    st.sampled_from([",", ";", "\t", " ", ", "]),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    st.booleans(),
+)
+def test_what_numpy_writes_reads_back(tmp_path_factory, points, separator, end, has_header):
+    path = tmp_path_factory.getbasetemp() / "points.txt"
+    np.savetxt(path, np.reshape(points, (-1, 2)), "%g", separator, end, f"x{separator}y" * has_header)
+    assert list(map(tuple, read_points(path).tolist())) == points

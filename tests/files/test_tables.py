@@ -52,6 +52,8 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, text, encoding):
         ("path,angle\na", "line 2: the angle"),
         ("path,angle\na,1,5", "line 2: 3 cells under 2 columns"),
         ("path,angle,angle\na,1,5", "line 1: two columns are named angle"),
+        ('path,angle,note\na,1,"see\nb,2,', "line 2: a quote opens here"),
+        pytest.param("path,angle\n" + "a" * 140_000 + ",1", "line 2: .* a cell is huge", id="huge cell"),
         ("file,angle\na,1", "names path and angle"),
         ("", "names path and angle"),
     ],

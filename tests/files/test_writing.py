@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from mmcanon.errors import InputError
 from mmcanon.files import atomic_path, write_json, write_text
 
 
@@ -30,3 +31,11 @@ def test_the_longest_legal_name_can_be_written(tmp_path):
     with atomic_path(target := tmp_path / f"{'蛾' * 83}.png") as partial:
         partial.write_text("moth")
     assert target.read_text() == "moth"
+
+
+def test_a_file_has_one_writer_at_a_time(tmp_path):
+    with atomic_path(target := tmp_path / "result.txt") as partial:
+        partial.write_text("first")
+        with pytest.raises(InputError, match="Another mmcanon run"):
+            write_text(target, "second")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["first"]

@@ -119,6 +119,12 @@ def test_stock_configs_convert_as_the_manual_shows(specimens, tmp_path, title):
     assert "pipeline, " not in log_of(tmp_path)
 
 
+def test_the_manuals_conversion_keeps_the_stock_hooks(tmp_path):
+    file = documented_config("resnet50_canon.py", tmp_path)
+    file.write_text(file.read_text().replace("resnet/resnet50_8xb32_in1k", "convnext/convnext-tiny_32xb128_in1k"))
+    assert [hook.type for hook in load_config(file).custom_hooks] == ["mmcanon.BootstrapHook", "EMAHook"]
+
+
 def test_the_stock_swin_recipe_is_told_what_to_change():
     stock = load_config(MMPRETRAIN_TOOLS.parent / "configs/swin_transformer/swin-tiny_16xb64_in1k.py")
     init_default_scope("mmpretrain")

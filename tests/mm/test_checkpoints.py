@@ -1,12 +1,16 @@
 import os
 import pickle
 import signal
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
 
 import numpy as np
 import pytest
 import torch
 from mmengine.hooks import Hook
 from mmengine.logging import HistoryBuffer
+from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 from mmcanon.errors import InputError
@@ -139,6 +143,10 @@ def test_a_checkpoint_saved_by_stock_mmengine_loads(tmp_path):
 def test_safetensors_load(tmp_path):
     save_file({"weight": torch.ones(2)}, tmp_path / "weights.safetensors")
     assert read_checkpoint(str(tmp_path / "weights.safetensors"))["weight"].tolist() == [1, 1]
+    (tmp_path / "C:cut.safetensors").write_bytes((tmp_path / "weights.safetensors").read_bytes()[:-3])
+    with pytest.raises(InputError, match="damaged") as refusal:
+        read_checkpoint(str(tmp_path / "C:cut.safetensors"))
+    assert isinstance(refusal.value.__cause__, SafetensorError)
 
 
 class Calls:
@@ -154,6 +162,20 @@ def test_code_in_a_checkpoint_is_refused(tmp_path, content):
     torch.save({"state_dict": content}, tmp_path / "code.pth")
     with pytest.raises(InputError, match=r"not safe to load|refers to code"):
         read_checkpoint(str(tmp_path / "code.pth"))
+
+
+def test_downloads_are_loaded_as_safely_as_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    torch.save({"state_dict": Calls(print, ("ran",))}, tmp_path / "code.pth")
+    save_file({"weight": torch.ones(2)}, tmp_path / "model.safetensors")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        assert read_checkpoint(f"{address}/model.safetensors?download=1")["weight"].tolist() == [1, 1]
+        with pytest.raises(InputError, match="not safe to load"):
+            read_checkpoint(f"{address}/code.pth")
+        server.shutdown()
 
 
 def test_resuming_does_not_run_a_config_stored_in_the_checkpoint(specimens, trained, tmp_path):

@@ -22,6 +22,7 @@ SMALL = (
     "--backbone resnet18 --backbone-options layers=1,1,1,1 channels=32,64,64,128 zero_init_last=False "
     "--size 32 --hidden-dim 256 --head-batch-norm"
 )
+NOISE = 0.03  # two standard errors of an accuracy near 15% on 550 images
 RECIPES = {
     "simclr": "--lr 8 --temperature 0.2 --view-options min_scale=0.3 cj_strength=0.3",
     "dino": "--lr 0.008 --temperature 0.04 --teacher-momentum 0.9 --output-dim 1024 --mobius-padding-mode edge "
@@ -44,12 +45,15 @@ def knn_accuracies(backbones, root):
     resize = normalised(v2.Resize(37), v2.CenterCrop(32))
     train, test = ([(resize(Image.open(path)), label) for path, label in zip(*split, strict=True)] for split in splits)
     images, labels = torch.utils.data.default_collate(test)
-    models = (NearestNeighbours(backbone.eval(), DataLoader(train, 256), len(classes), k=20) for backbone in backbones)
+    models = (
+        NearestNeighbours(backbone.eval(), DataLoader(train, 256), len(classes), 20, len(train))
+        for backbone in backbones
+    )
     return [(model(images).argmax(dim=1) == labels).float().mean().item() for model in models]
 
 
 @pytest.mark.parametrize("method", RECIPES)
-def test_the_loss_falls_and_the_features_beat_untrained_ones(method, moths, tmp_path):
+def test_the_loss_falls_without_collapse_and_simclr_beats_untrained_features(method, moths, tmp_path):
     options = f"--method {method} {SMALL} {RECIPES[method]} --epochs 4 --batch-size 32 --workers 0 --accelerator cpu"
     assert main(["pretrain", "--data", str(moths), "--work-dir", str(tmp_path), *options.split()]) == 0
     backbone, settings = read_pretrained(tmp_path)
@@ -58,4 +62,5 @@ def test_the_loss_falls_and_the_features_beat_untrained_ones(method, moths, tmp_
     print(f"kNN {before:.1%} -> {after:.1%}, losses {losses}, spreads {spreads}")
     assert losses[-1] < losses[0]
     assert min(spreads) > 0.2
-    assert after > before  # for DINO, by a margin within noise: see docs/ssl-results.md
+    if method == "simclr":  # DINO's features need a longer run: see docs/ssl-results.md
+        assert after - before > NOISE

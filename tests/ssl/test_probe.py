@@ -34,7 +34,7 @@ def test_one_close_neighbour_outvotes_two_far_ones_but_not_two_near_ones():
     def ranking(far):
         angles = torch.tensor([0.0, far, -far, 3.0])
         bank = 5 * torch.stack([angles.cos(), angles.sin()], dim=1)
-        model = NearestNeighbours(nn.Identity(), [(bank, torch.tensor([1, 0, 0, 2]))], classes=3, k=20)
+        model = NearestNeighbours(nn.Identity(), [(bank, torch.tensor([1, 0, 0, 2]))], classes=3, k=20, count=4)
         return model(torch.tensor([[2.0, 0.0]]))[0].argsort(descending=True).tolist()
 
     # 2 exp((cos(far) - 1) / 0.07) = 1 at far = 0.313

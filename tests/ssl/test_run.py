@@ -4,9 +4,11 @@ import signal
 import pytest
 import timm
 import torch
+from pytorch_lightning import Callback
 from torch import nn
 
 from mmcanon.cli import main
+from mmcanon.ssl._run import Run
 from mmcanon.ssl._simclr import SimCLR
 from mmcanon.ssl._sync_norm import TimmLayerSync
 from tests.ssl.support import history, pretrain_arguments, refusal
@@ -53,3 +55,14 @@ def test_a_run_is_not_resumed_on_other_images(pretrained, specimens, tmp_path, c
     arguments = pretrain_arguments("simclr", data, run, "--resume --epochs 4")
     assert "trained on 21 images, but --data has 42" in refusal(arguments, capsys)
     assert history(run, "epoch") == [1, 2, 3]
+    shutil.rmtree(data / "train/more")
+    shutil.copy(data / "val/species_00/000.png", data / "train/species_00/000.png")
+    assert "other images than those in --data" in refusal(arguments, capsys)
+
+
+def test_under_slurm_with_one_task_lightning_starts_the_processes_itself(tmp_path, monkeypatch):
+    for name, value in {"NTASKS": "1", "JOB_NAME": "job", "PROCID": "0", "LOCALID": "0", "NODEID": "0"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    trainer = Run(folder=tmp_path, accelerator="cpu", devices=2)._trainer(SimCLR, Callback(), last_epoch=1)
+    assert not trainer.strategy.cluster_environment.creates_processes_externally
+    assert trainer.world_size == 2

@@ -2,7 +2,7 @@
 data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True)
 
 train_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage"),
     dict(type="mmcanon.SquareResize", size=224),
     dict(type="GaussianBlur", magnitude_range=(0.1, 2.0), magnitude_std="inf", prob=0.1),
     dict(type="Sharpness", magnitude=1.0, random_negative_prob=0.0, prob=0.1),
@@ -10,7 +10,7 @@ train_pipeline = [
     dict(type="PackInputs"),
 ]
 test_pipeline = [
-    dict(type="LoadImageFromFile"),
+    dict(type="mmcanon.LoadImage"),
     dict(type="mmcanon.SquareResize", size=224),
     dict(type="mmcanon.CircularMask"),
     dict(type="PackInputs"),

@@ -1,12 +1,16 @@
-"""MMEngine 0.10.7 with torch 2.6 or later cannot read its own checkpoints, nor safetensors files."""
+"""MMEngine 0.10.7 on torch 2.6 or later cannot read its own checkpoints or safetensors files, and trusts downloads."""
 
 import functools
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
 
 import numpy as np
 import torch
 from mmengine.logging import HistoryBuffer
+from mmengine.runner import checkpoint
 from mmengine.runner.checkpoint import CheckpointLoader
 
 from mmcanon.errors import InputError
@@ -29,7 +33,8 @@ def extend_checkpoint_loading() -> None:
     ]
     torch.serialization.add_safe_globals(allowed)
     CheckpointLoader.register_scheme("hf://", _load_from_hub, force=True)
-    CheckpointLoader.register_scheme(r"[^:]+\.safetensors$", _load_safetensors, force=True)
+    CheckpointLoader.register_scheme(r"(?!\w+://).+\.safetensors$", _load_safetensors, force=True)
+    checkpoint.load_url = _load_from_url  # behind http://, and behind the names of model zoos such as torchvision://
 
 
 def _history_statistic(owner: object, name: str) -> Callable[..., Any]:
@@ -37,6 +42,18 @@ def _history_statistic(owner: object, name: str) -> Callable[..., Any]:
     if owner is not HistoryBuffer or name not in _STATISTICS:
         raise InputError(f"This checkpoint refers to code ({name!r}), so it is not loaded")
     return getattr(HistoryBuffer, name)
+
+
+def _load_from_url(url: str, model_dir: str | None = None, **options: Any) -> dict[str, Any]:
+    if not urlparse(url).path.endswith(".safetensors"):
+        return torch.hub.load_state_dict_from_url(url, model_dir, weights_only=True, **options)
+    # Named after the whole address, since most of these files are called model.safetensors.
+    name = f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.safetensors"
+    file = Path(model_dir or Path(torch.hub.get_dir(), "checkpoints"), name)
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(url, str(file), progress=options.get("progress", False))
+    return _load_safetensors(str(file))
 
 
 def _load_from_hub(filename: str, map_location: Any = None) -> dict[str, torch.Tensor]:
@@ -48,4 +65,4 @@ def _load_from_hub(filename: str, map_location: Any = None) -> dict[str, torch.T
 def _load_safetensors(filename: str, map_location: Any = None) -> dict[str, torch.Tensor]:
     from safetensors.torch import load_file
 
-    return load_file(filename)
+    return load_file(Path(filename).expanduser())

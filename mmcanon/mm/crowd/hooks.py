@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mmengine.hooks import CheckpointHook, Hook
+from mmengine.hooks import CheckpointHook, EMAHook, Hook
 from mmengine.runner import Runner
 
 from mmcanon.errors import InputError
@@ -18,6 +18,8 @@ __all__ = ["ThresholdHook"]
 class ThresholdHook(Hook):
     """Validates at the score threshold with the least MAE, and stores that in the model and so in its checkpoints."""
 
+    # After EMAHook has taken the averaged weights out of the model again, and before CheckpointHook saves the best.
+    priority = 89
     _key: str | None = None
 
     def before_train(self, runner: Runner) -> None:
@@ -35,7 +37,12 @@ class ThresholdHook(Hook):
     def after_val_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
         if self._key is None or metrics is None:
             return
-        bare_model(runner).get_buffer("stored_threshold").fill_(metrics[self._key])
+        model = bare_model(runner)
+        model.get_buffer("stored_threshold").fill_(metrics[self._key])
+        for average in (hook.ema_model for hook in runner.hooks if isinstance(hook, EMAHook)):  # which is what is saved
+            for name, buffer in model.named_buffers():
+                if name == "stored_threshold" or not average.update_buffers:
+                    average.module.get_buffer(name).copy_(buffer)
         # The checkpoint of these weights was written before validation, with the threshold of older ones.
         for hook in runner.hooks:
             if isinstance(hook, CheckpointHook) and hook.last_ckpt is not None:

@@ -7,7 +7,7 @@ from mmengine.dist import master_only
 from mmengine.structures import BaseDataElement
 from mmengine.visualization import Visualizer
 
-from mmcanon.files import atomic_path
+from mmcanon.files import write_image
 from mmcanon.registry import VISUALIZERS
 from mmcanon.reports import draw_heads
 
@@ -36,5 +36,4 @@ class CrowdVisualizer(Visualizer):
         if out_file is None:
             self.add_image(name, np.asarray(picture), step)
         else:
-            with atomic_path(out_file) as partial:
-                picture.save(partial)
+            write_image(out_file, picture)

@@ -4,6 +4,7 @@ from ._atomic_checkpoint_hook import AtomicCheckpointHook
 from ._backbone_check_hook import BackboneCheckHook
 from ._bootstrap_hook import BootstrapHook
 from ._bypass_hook import BypassHook
+from ._divergence_hook import DivergenceHook
 from ._preflight_hook import PreflightHook
 from ._resume_hook import ResumeHook
 from ._runner import Runner
@@ -14,6 +15,7 @@ __all__ = [
     "BackboneCheckHook",
     "BootstrapHook",
     "BypassHook",
+    "DivergenceHook",
     "PreflightHook",
     "ResumeHook",
     "Runner",

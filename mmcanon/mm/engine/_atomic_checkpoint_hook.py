@@ -8,15 +8,14 @@ from mmengine.fileio import LocalBackend, register_backend
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 
-from mmcanon.files import atomic_path, write_text
+from mmcanon.files import write_bytes, write_text
 from mmcanon.registry import HOOKS
 
 
 @register_backend("mmcanon_atomic", force=True)
 class _AtomicBackend(LocalBackend):
     def put(self, obj: bytes, filepath: str | Path) -> None:
-        with atomic_path(filepath) as partial:
-            partial.write_bytes(obj)
+        write_bytes(filepath, obj)
 
 
 class _DeferringBackend(LocalBackend):
@@ -83,5 +82,6 @@ class AtomicCheckpointHook(CheckpointHook):
             return
         best = [getattr(self, "best_ckpt_path", None), *getattr(self, "best_ckpt_path_dict", {}).values()]
         for path in self.file_backend.outdated - {self.last_ckpt, *best}:
-            Path(path).unlink(missing_ok=True)
+            if Path(path).parent == Path(self.out_dir):  # a resumed checkpoint remembers the best one of its own folder
+                Path(path).unlink(missing_ok=True)
         self.file_backend.outdated.clear()

@@ -1,6 +1,7 @@
 """Does the canonicalizer help? Validation without it says."""
 
 import copy
+import re
 from typing import Any
 
 import torch
@@ -14,13 +15,15 @@ from mmcanon.registry import HOOKS
 
 from ._access import bare_model
 
+_SCORES = re.compile(r"accuracy|top\d|mAP|f1|precision|recall")
+
 
 @HOOKS.register_module()
 class BypassHook(Hook):
     """Also validates a `CanonClassifier` on the images as they come, and logs each metric as `bypassed/<name>`.
 
     Args:
-        tolerance: Warn when top-1 accuracy is higher by more than this many points without the canonicalizer.
+        tolerance: Warn when a score, such as accuracy or mAP, is this many points higher without the canonicalizer.
     """
 
     def __init__(self, tolerance: float = 1.0) -> None:
@@ -45,13 +48,17 @@ class BypassHook(Hook):
         evaluator, self._evaluator = self._evaluator, None
         if evaluator is None or metrics is None:
             return
+        gains = {}
         for name, value in evaluator.evaluate(len(runner.val_dataloader.dataset)).items():
             if not isinstance(value, int | float):
                 continue
             metrics[f"bypassed/{name}"] = value
             runner.message_hub.update_scalar(f"val/bypassed/{name}", value)
-            if name.endswith("top1") and value > metrics[name] + self.tolerance:
-                runner.logger.warning(
-                    f"The canonicalizer hurts after epoch {runner.epoch}: {name} is {metrics[name]:.1f} with it and "
-                    f"{value:.1f} without. If that lasts, train longer, raise prior_weight or try another scorer."
-                )
+            if _SCORES.search(name):
+                gains[name] = value - metrics[name]
+        if gains and gains[name := max(gains, key=gains.__getitem__)] > self.tolerance:
+            runner.logger.warning(
+                f"The canonicalizer hurts after epoch {runner.epoch}: {name} is {metrics[name]:.1f} with it and "
+                f"{metrics[f'bypassed/{name}']:.1f} without. If that lasts, train longer, raise prior_weight or try "
+                "another scorer."
+            )

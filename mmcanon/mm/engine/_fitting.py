@@ -9,6 +9,7 @@ from mmengine.runner import Runner
 from torch import Tensor
 
 from mmcanon.canon import Fit, fit_scorer
+from mmcanon.canon._pose_file import with_anchors
 from mmcanon.geometry import Pose, frechet_spread, scale_spread, shift_spread
 
 from ._access import bare_model
@@ -18,7 +19,7 @@ from ._verdict_hook import record_verdict
 
 
 def fit_and_align(runner: Runner, samples: TrainingSet, known_rows: Tensor, known: Pose, upright: str) -> Pose:
-    """Returns the poses that the table, which must be new, now holds. Known poses keep their angle and mirror."""
+    """Returns the poses that the table, which must be new, now holds."""
     model: Any = bare_model(runner)
     scorer = model.canonicalizer.scorer
     if model.canonicalizer.pretrained is None:
@@ -32,9 +33,7 @@ def fit_and_align(runner: Runner, samples: TrainingSet, known_rows: Tensor, know
             weight.copy_(shared)
     runner.logger.info(f"Finding the poses of {len(samples):,} training images")
     poses = score_all(model, samples, runner.train_dataloader, prior_only=True)[0]
-    samples.table.compose(torch.arange(len(samples)), poses)
-    wanted = poses[known_rows].replace(angle=known.angle, mirror=known.mirror)
-    samples.table.compose(known_rows, poses[known_rows].inverse() @ wanted)
+    samples.table.compose(torch.arange(len(samples)), with_anchors(poses, known_rows, known))
     poses = samples.table[:]
     runner.logger.info(
         f"Their angles have variance {frechet_spread(poses).variance:.0f} deg^2, their sizes mean "

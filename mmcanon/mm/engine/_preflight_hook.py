@@ -1,7 +1,12 @@
 """Finding at start-up what would spoil a run hours later."""
 
+import copy
+from typing import Any
+
+import torch
 from mmengine.hooks import Hook
-from mmengine.runner import BaseLoop, Runner
+from mmengine.runner import BaseLoop, EpochBasedTrainLoop, Runner
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmcanon.errors import InputError
 from mmcanon.mm._weights import pretrained_weights, require_some_match
@@ -16,7 +21,7 @@ from ._access import bare_model
 
 @HOOKS.register_module()
 class PreflightHook(Hook):
-    """Stops at unusable images or pretrained weights, and names pipeline steps that fight a canonicalizer's prior.
+    """Stops at unusable images, weights or batches, and names pipeline steps that fight a canonicalizer's prior.
 
     Args:
         check_images: Turn this off if opening every file once is too slow on your storage.
@@ -26,12 +31,11 @@ class PreflightHook(Hook):
         self.check_images = check_images
 
     def before_run(self, runner: Runner) -> None:
+        if not isinstance(runner._train_loop, BaseLoop):
+            return
         backbone = getattr(bare_model(runner), "backbone", None)
-        is_training = isinstance(runner._train_loop, BaseLoop)
-        if is_training and backbone is not None and (pretrained := pretrained_weights(backbone)):
+        if backbone is not None and (pretrained := pretrained_weights(backbone)):
             require_some_match(backbone, pretrained.weights, pretrained.filename)
-
-    def before_train(self, runner: Runner) -> None:
         model, training = bare_model(runner), leaf_datasets(runner.train_dataloader.dataset)
         validation = leaf_datasets(runner.val_dataloader.dataset) if runner.val_loop is not None else []
         outputs = getattr(getattr(model, "head", None), "num_classes", None)
@@ -48,6 +52,29 @@ class PreflightHook(Hook):
         if self.check_images:
             require_sound_images(training + validation)
 
+    def before_train(self, runner: Runner) -> None:
+        loader, model = runner.train_dataloader, bare_model(runner)
+        if not loader.batch_size or not isinstance(runner.train_loop, EpochBasedTrainLoop):
+            return
+        last_batch = 0 if loader.drop_last else len(loader.sampler) % loader.batch_size
+        if 1 in (loader.batch_size, last_batch) and any(isinstance(part, _BatchNorm) for part in model.modules()):
+            _try_one_image(copy.deepcopy(model), loader.collate_fn([loader.dataset[0]]))
+
     def before_test(self, runner: Runner) -> None:
         if self.check_images:
             require_sound_images(leaf_datasets(runner.test_dataloader.dataset))
+
+
+@torch.no_grad()
+def _try_one_image(model: Any, batch: Any) -> None:
+    """Whether batch norm can train on it depends on how small the feature maps become."""
+    try:
+        model.train()
+        model._run_forward(model.data_preprocessor(batch, True), mode="loss")
+    except ValueError as error:
+        if "more than 1 value per channel" not in str(error):
+            raise
+        raise InputError(
+            "A batch would hold only one image, which is too few for this model's batch norm: "
+            "choose another train_dataloader.batch_size, or set train_dataloader.drop_last=True"
+        ) from error

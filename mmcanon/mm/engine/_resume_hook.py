@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.hooks import Hook
-from mmengine.runner import EpochBasedTrainLoop, Runner
+from mmengine.runner import BaseLoop, EpochBasedTrainLoop, Runner
 from torch.utils.data import get_worker_info
 
 from mmcanon.errors import InputError
 from mmcanon.mm.compat import drop_executable_config, extend_checkpoint_loading, make_plain
 from mmcanon.mm.datasets._leaves import leaf_datasets
 from mmcanon.registry import HOOKS
+
+from ._training_set import training_digest
 
 _EPOCH, _ITERATION, _WORKER = range(3)
 
@@ -21,13 +23,19 @@ _EPOCH, _ITERATION, _WORKER = range(3)
 class ResumeHook(Hook):
     """Saves checkpoints that load safely, and makes a run resumed at an epoch's end equal an unbroken one.
 
-    No generator state is stored. Every generator is instead seeded anew from the run's seed and its
-    place in the run: the main process at each epoch and iteration, and each worker at each epoch.
+    Resuming on other training data is refused. No generator state is stored. Every generator is instead seeded anew
+    from the run's seed and its place in the run: the main process at each epoch and iteration, and each worker at
+    each epoch.
     """
 
     def __init__(self) -> None:
         extend_checkpoint_loading()
         self._workers: _ReseedWorker | None = None
+        self._data: str | None = None
+
+    def before_run(self, runner: Runner) -> None:
+        if isinstance(runner._train_loop, BaseLoop):
+            self._data = training_digest(leaf_datasets(runner.train_dataloader.dataset))
 
     def before_train(self, runner: Runner) -> None:
         if self._workers is not None or not isinstance(runner.train_loop, EpochBasedTrainLoop):
@@ -47,10 +55,17 @@ class ResumeHook(Hook):
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         checkpoint["meta"]["sampler_seed"] = getattr(_sampler(runner), "seed", None)
+        checkpoint["meta"]["training_data"] = self._data
         make_plain(checkpoint)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         drop_executable_config(checkpoint)
+        stored = checkpoint.get("meta", {}).get("training_data")
+        if runner._resume and stored and self._data and stored != self._data:
+            raise InputError(
+                "The checkpoint to resume was trained on other images or labels than these. "
+                "To train on with these, give it as load_from and do not resume"
+            )
         if not runner._resume or not isinstance(runner._train_loop, EpochBasedTrainLoop):
             return
         if "message_hub" not in checkpoint or "epoch" not in checkpoint.get("meta", {}):

@@ -3,36 +3,46 @@
 import copy
 import logging
 import re
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from mmengine import runner
 from mmengine.config import Config, ConfigDict
 from mmengine.runner import find_latest_checkpoint
+from torch import nn
 
+from mmcanon.errors import InputError
+from mmcanon.files import locked_folder
 from mmcanon.mm._classes import count_classes
+from mmcanon.mm._config import use_our_loader
 from mmcanon.mm._weights import load_weights, read_checkpoint, require_some_match
 from mmcanon.mm.compat import start_cpu_process_group
 from mmcanon.registry import RUNNERS
 
 from ._access import bare_model
 from ._companions import add_companions
+from ._divergence_hook import require_finite_weights
+from ._work_folder import make_room, save_config, saved_config
 
 
 @RUNNERS.register_module()
 class Runner(runner.Runner):
     """Chosen by `runner_type='mmcanon.Runner'`, which MMPretrain's own scripts honour too.
 
-    It counts the classes where `model.head.num_classes` is None, runs under torchrun on CPUs, saves
-    checkpoints atomically, adds `PreflightHook`, `ResumeHook`, `BypassHook` and `VerdictHook`, and refuses to
-    test or resume a checkpoint of another model.
+    It counts the classes where `model.head.num_classes` is None, runs under torchrun on CPUs, loads images with
+    `LoadImage`, saves checkpoints atomically, adds mmcanon's hooks, and refuses to test or resume a checkpoint of
+    another model. Training locks the work folder, and moves an earlier run in it aside.
     """
+
+    _has_made_room = False
 
     @classmethod
     def from_cfg(cls, cfg: Config | ConfigDict | dict[str, Any]) -> "Runner":
         config = copy.deepcopy(cfg) if isinstance(cfg, Config) else Config(dict(cfg))
         config.runner_type = "mmcanon.Runner"  # for the copy that is saved with the run
         start_cpu_process_group(config)
+        use_our_loader(config)
         count_classes(config)
         hooks = config.setdefault("default_hooks", {}) or {}
         saving = hooks.setdefault("checkpoint", {"type": "CheckpointHook", "interval": 1})
@@ -42,6 +52,20 @@ class Runner(runner.Runner):
         built = super().from_cfg(config)
         add_companions(built)
         return built
+
+    def train(self) -> nn.Module:
+        with locked_folder(Path(self.work_dir)) if self.rank == 0 else nullcontext():
+            try:
+                return super().train()
+            except (IndexError, RuntimeError, ValueError) as error:
+                if not isinstance(error, InputError) and isinstance(self._train_loop, runner.BaseLoop):
+                    require_finite_weights(self)  # which would be the cause
+                raise
+
+    def dump_config(self) -> None:
+        # An earlier run's config stays until training has passed its checks, and through any test.
+        if self.rank == 0 and not saved_config(self).exists():
+            save_config(self)
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
         # MMEngine warns of each frozen weight, and a scorer's backbone has hundreds.
@@ -53,10 +77,17 @@ class Runner(runner.Runner):
 
     def load_or_resume(self) -> None:
         # `last_checkpoint` holds a full path, which is wrong once the work folder is moved or copied.
-        latest = find_latest_checkpoint(self.work_dir) if self._resume and self._load_from is None else None  # type: ignore[has-type]
+        latest = find_latest_checkpoint(self.work_dir) if self._resume else None
         if latest and (here := Path(self.work_dir, Path(latest).name)).is_file():
-            self._load_from = str(here)
+            latest = str(here)
+        self._load_from: str | None = self._load_from or latest
         super().load_or_resume()
+        if self.rank == 0 and isinstance(self._train_loop, runner.BaseLoop) and not self._has_made_room:
+            self._has_made_room = True
+            resumed = Path(self._load_from).expanduser() if self._resume and self._load_from else None
+            if not (resumed and latest and resumed.resolve() == Path(latest).resolve()):
+                make_room(self, resumed)
+            save_config(self)
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         checkpoint, model = read_checkpoint(filename), bare_model(self)

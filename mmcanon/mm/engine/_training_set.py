@@ -13,7 +13,7 @@ from torch.utils.data import Dataset
 
 from mmcanon.canon import PoseTable
 from mmcanon.errors import InputError
-from mmcanon.files import identity
+from mmcanon.files import data_digest, identity
 from mmcanon.geometry import Pose
 from mmcanon.mm.transforms._pose_step import Step, loading_steps, with_pose_step
 
@@ -76,16 +76,28 @@ def image_folder(leaf: BaseDataset) -> str:
     return os.path.normpath(leaf.data_prefix.get("img_path") or leaf.data_root or ".")
 
 
-def _identities(leaf: BaseDataset) -> list[str]:
-    """Each sample's path within its image folder or, if it has no file, a digest of its pixels."""
-    folder = image_folder(leaf) + os.sep
-    found = []
-    for index in range(len(leaf)):
-        sample = leaf.get_data_info(index)
-        if sample.get("img_path") is not None:
-            found.append(identity(os.path.normpath(sample["img_path"]).removeprefix(folder)))
-        elif "img" in sample:
-            found.append(hashlib.sha256(np.asarray(sample["img"]).tobytes()).hexdigest()[:24])
-        else:
-            raise InputError(f"BootstrapHook needs an img_path or an img in each sample of {type(leaf).__name__}")
+def _identity(sample: dict[str, Any], folder: str) -> str | None:
+    """Its path within its image folder or, if it has no file, a digest of its pixels."""
+    if sample.get("img_path") is not None:
+        return identity(os.path.normpath(sample["img_path"]).removeprefix(folder + os.sep))
+    return hashlib.sha256(np.asarray(sample["img"]).tobytes()).hexdigest()[:24] if "img" in sample else None
+
+
+def training_digest(leaves: Sequence[BaseDataset]) -> str:
+    """It changes with the samples, their order and their labels, and not with the place of the data."""
+    descriptions, files = [], []
+    for leaf in leaves:
+        folder = image_folder(leaf)
+        for sample in map(leaf.get_data_info, range(len(leaf))):
+            labels = [np.asarray(sample[key]).tolist() for key in ("gt_label", "gt_points") if key in sample]
+            descriptions.append(f"{_identity(sample, folder)} {labels}")
+            files.append(str(sample.get("img_path")))
+    return data_digest(descriptions, files)
+
+
+def _identities(leaf: BaseDataset) -> list[str | None]:
+    folder = image_folder(leaf)
+    found = [_identity(leaf.get_data_info(index), folder) for index in range(len(leaf))]
+    if None in found:
+        raise InputError(f"BootstrapHook needs an img_path or an img in each sample of {type(leaf).__name__}")
     return found

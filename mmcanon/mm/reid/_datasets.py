@@ -30,8 +30,16 @@ class _ReIDDataset(SplitDataset):
         super().__init__(data_root, split, "", **kwargs)
 
     def load_data_list(self) -> list[dict[str, Any]]:
-        parts = ("query", "gallery") if self.split == "test" else (self.split,)
-        return [sample for part in parts for sample in self._samples(part)]
+        if self.split != "test":
+            return self._samples(self.split)
+        queries, gallery = self._samples("query"), self._samples("gallery")
+        cameras = defaultdict(set)
+        for sample in gallery:
+            cameras[sample["gt_label"]].add(sample["camera"])
+        if not any(cameras[query["gt_label"]] - ({query["camera"]} - {None}) for query in queries):
+            where = "" if queries[0]["camera"] is None else " from another camera"
+            raise InputError(f"No query in {self._root} has a match in the gallery{where}, so none can be scored")
+        return queries + gallery
 
     def _samples(self, part: str) -> list[dict[str, Any]]:
         folder = self._root / self.FOLDERS[part]

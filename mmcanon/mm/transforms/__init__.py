@@ -10,11 +10,13 @@ from ._distortions import (
     TiltView,
 )
 from ._letterbox import Letterbox
+from ._load_image import LoadImage
 from ._square_resize import RandomSquareResize, SquareResize
 
 __all__ = [
     "CircularMask",
     "Letterbox",
+    "LoadImage",
     "MobiusView",
     "RandomHomography",
     "RandomHomographyResizedCrop",

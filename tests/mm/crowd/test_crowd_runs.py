@@ -37,6 +37,19 @@ def test_each_checkpoint_holds_the_threshold_of_its_own_validation(counter):
     assert chosen != [0.5, 0.5]
 
 
+@pytest.mark.parametrize("priority", ["ABOVE_NORMAL", "LOW"])
+def test_with_averaged_weights_a_checkpoint_scores_as_it_was_validated(crowds, counter, tmp_path, priority):
+    config = tiny_counter(crowds, tmp_path, load_from=str(counter / "epoch_12.pth"), train_cfg__max_epochs=1)
+    config.custom_hooks.append({"type": "EMAHook", "momentum": 0.05, "priority": priority})
+    train(config)
+    (validated,) = validations(tmp_path)
+    config.update(work_dir=str(tmp_path / "test"), load_from=str(tmp_path / "epoch_1.pth"), custom_hooks=[])
+    config.test_dataloader.dataset.split = "val"
+    tested = build_runner(config).test()
+    assert tested == pytest.approx({name: validated[name] for name in tested})
+    assert weights(tmp_path / "epoch_1.pth")["stored_threshold"].item() == pytest.approx(validated["crowd/threshold"])
+
+
 def test_a_resumed_run_is_the_unbroken_one(crowds, tmp_path):
     train(tiny_counter(crowds, tmp_path / "whole"))
     train(tiny_counter(crowds, tmp_path / "resumed", resume=True, load_from=str(tmp_path / "whole/epoch_1.pth")))

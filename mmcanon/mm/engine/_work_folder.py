@@ -1,0 +1,50 @@
+"""Putting an earlier run aside before a new one writes into its work folder."""
+
+import re
+from pathlib import Path
+
+from mmengine.hooks import CheckpointHook
+from mmengine.runner import Runner
+
+from mmcanon.files import EarlierRun, atomic_path
+
+_BESIDE_CHECKPOINTS = ("last_checkpoint", "verdict.json", "bootstrap")
+
+
+def saved_config(runner: Runner) -> Path:
+    return Path(runner.work_dir, Path(runner.cfg.filename or f"{runner.timestamp}.py").name)
+
+
+def save_config(runner: Runner) -> None:
+    """Unless the run was started from that very file, which its user may have written."""
+    if not _is_given_config(runner):
+        with atomic_path(saved_config(runner)) as partial:
+            runner.cfg.dump(partial)
+
+
+def make_room(runner: Runner, resumed_from: Path | None) -> None:
+    """`resumed_from` stays where it is, since it belongs to the new run as well."""
+    work_dir = Path(runner.work_dir)
+    patterns = {work_dir: [r"(best_.+_)?(epoch|iter)_\d+\.pth"]}
+    for hook in runner.hooks:
+        if isinstance(hook, CheckpointHook):
+            folder = Path(hook.out_dir, work_dir.name).absolute() if hook.out_dir else work_dir
+            name = r"\d+".join(map(re.escape, re.split(r"\{.*?\}", hook.filename_tmpl)))
+            patterns.setdefault(folder, []).append(f"(best_.+_)?{name}")
+    for folder, names in patterns.items():
+        checkpoints = [path for path in folder.glob("*") if re.fullmatch("|".join(names), path.name)]
+        if not checkpoints:
+            continue
+        earlier = EarlierRun(folder)
+        if folder == work_dir and saved_config(runner).exists():
+            earlier.copy(saved_config(runner))
+        for path in checkpoints:
+            is_needed = resumed_from is not None and resumed_from.exists() and path.samefile(resumed_from)
+            (earlier.copy if is_needed else earlier.move)(path)
+        earlier.move(*(folder / name for name in _BESIDE_CHECKPOINTS))
+        runner.logger.warning(earlier.note)
+
+
+def _is_given_config(runner: Runner) -> bool:
+    given, saved = Path(runner.cfg.filename or ""), saved_config(runner)
+    return given.is_file() and saved.exists() and saved.samefile(given)

@@ -1,0 +1,64 @@
+import io
+
+import cv2
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, PngImagePlugin
+
+from mmcanon.align._copy import aligned_copy
+from mmcanon.geometry import Pose
+
+NOISE = np.random.default_rng(0).integers(0, 256, (9, 14, 4), np.uint8)
+
+
+def copied(path, *pose, **more):
+    return Image.open(io.BytesIO(aligned_copy(path, Pose.from_degrees(*pose, **more))))
+
+
+def test_a_photo_that_is_left_alone_is_the_same_file(tmp_path):
+    Image.fromarray(NOISE[..., :3]).save(path := tmp_path / "a.jpg", quality=40)
+    assert aligned_copy(path, Pose.from_degrees(360)) == aligned_copy(path, Pose()) == path.read_bytes()
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("degrees", [90, 180, -90, 270])
+@pytest.mark.parametrize(("name", "mode"), [("a.png", "P"), ("a.png", "RGBA"), ("a.tif", "1"), ("a.webp", "RGBA")])
+def test_quarter_turns_only_move_pixels(tmp_path, name, mode, degrees, mirror):
+    upright = Image.fromarray(NOISE).convert(mode)
+    mirrored = upright.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirror else upright
+    mirrored.rotate(degrees, expand=True).save(tmp_path / name, lossless=True, exact=True)
+    copy = copied(tmp_path / name, degrees, mirror=mirror)
+    assert copy.mode == mode
+    np.testing.assert_array_equal(copy.convert("RGBA"), upright.convert("RGBA"))
+
+
+@pytest.mark.parametrize("by_key", [False, True])
+def test_a_cut_out_stays_transparent_and_its_hidden_colour_stays_hidden(tmp_path, by_key):
+    cut_out = Image.new("RGBA", (40, 40), (255, 0, 255, 0))
+    cut_out.paste((20, 200, 90, 255), (12, 12, 28, 28))
+    stored, options = (cut_out.convert("RGB"), {"transparency": (255, 0, 255)}) if by_key else (cut_out, {})
+    stored.save(tmp_path / "a.png", **options)
+    pixels = np.asarray(copied(tmp_path / "a.png", 25))
+    assert pixels[20, [6, 20], 3].tolist() == [0, 255]
+    assert np.unique(pixels[pixels[..., 3] > 0][:, :3], axis=0).tolist() == [[20, 200, 90]]
+
+
+@pytest.mark.parametrize("degrees", [90, 10])
+def test_resolution_gamma_and_tags_are_kept_but_the_orientation_is_not(tmp_path, degrees):
+    exif, chunks = Image.Exif(), PngImagePlugin.PngInfo()
+    exif.update({ExifTags.Base.Orientation: 3, ExifTags.Base.Model: "Box"})
+    chunks.add(b"gAMA", (55_000).to_bytes(4, "big"))
+    for name in ("a.jpg", "a.png"):
+        Image.fromarray(NOISE[..., :3]).save(tmp_path / name, exif=exif, dpi=(300, 300), pnginfo=chunks)
+        copy = copied(tmp_path / name, degrees)
+        assert dict(copy.getexif()) == {ExifTags.Base.Model: "Box"}
+        assert copy.info["dpi"] == pytest.approx((300, 300), abs=0.01)
+    assert copy.info["gamma"] == 0.55
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_sixteen_bit_colour_keeps_its_depth(tmp_path, name):
+    cv2.imwrite(str(tmp_path / name), levels := NOISE[..., :3] * np.uint16(13))
+    for degrees, expected in ((90, np.rot90(levels, -1)), (20, Pose.from_degrees(-20).warp_image(levels))):
+        stored = np.frombuffer(aligned_copy(tmp_path / name, Pose.from_degrees(degrees)), np.uint8)
+        np.testing.assert_array_equal(cv2.imdecode(stored, cv2.IMREAD_UNCHANGED), expected, strict=True)
