@@ -41,6 +41,7 @@ class Photo:
     deep: np.ndarray | None
     format: str | None
     info: dict[Any, Any]
+    is_as_stored: bool = True
 
     def rgb(self) -> np.ndarray:
         return as_rgb(self.image) if self.deep is None else levels_as_rgb(self.deep)
@@ -55,7 +56,7 @@ class Photo:
             deep = None if deep is None else np.rot90(deep, quarters)
         if quarters % 2 and "dpi" in info:
             info = info | {"dpi": info["dpi"][::-1]}
-        return Photo(image, deep, self.format, info)
+        return Photo(image, deep, self.format, info, self.is_as_stored and not (mirror or quarters))
 
 
 def read_image(path: str | Path, least_side: int | None = None) -> np.ndarray:

@@ -6,6 +6,8 @@ import pytest
 from PIL import ExifTags, Image, PngImagePlugin
 
 from mmcanon.align._copy import aligned_copy
+from mmcanon.align._encoding import _deep_png, _deep_tiff
+from mmcanon.files import read_image
 from mmcanon.geometry import Pose
 
 NOISE = np.random.default_rng(0).integers(0, 256, (9, 14, 4), np.uint8)
@@ -30,6 +32,22 @@ def test_quarter_turns_only_move_pixels(tmp_path, name, mode, degrees, mirror):
     copy = copied(tmp_path / name, degrees, mirror=mirror)
     assert copy.mode == mode
     np.testing.assert_array_equal(copy.convert("RGBA"), upright.convert("RGBA"))
+
+
+@pytest.mark.parametrize(("name", "rounding"), [("a.webp", 0), ("a.heic", 0), ("a.jpg", 4), ("a.avif", 2)])
+def test_a_quarter_turn_loses_no_more_than_a_lossy_format_must(tmp_path, name, rounding):
+    Image.fromarray(NOISE[..., :3]).save(path := tmp_path / name, quality=80)
+    expected, copy = np.rot90(read_image(path), -1), np.asarray(copied(path, 90), int)
+    assert copy.shape == expected.shape
+    assert np.abs(copy - expected).max() <= rounding
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.webp"])
+def test_a_photo_that_only_a_tag_sets_upright_is_stored_upright(tmp_path, name):
+    xmp = b'<x tiff:Orientation="%d" xmp:Rating="5"/>'
+    Image.fromarray(NOISE[..., :3]).save(tmp_path / name, xmp=xmp % 6)
+    copy = copied(tmp_path / name, 0)
+    assert (copy.size, copy.info["xmp"]) == ((9, 14), xmp % 1)
 
 
 @pytest.mark.parametrize("by_key", [False, True])
@@ -62,3 +80,14 @@ def test_sixteen_bit_colour_keeps_its_depth(tmp_path, name):
     for degrees, expected in ((90, np.rot90(levels, -1)), (20, Pose.from_degrees(-20).warp_image(levels))):
         stored = np.frombuffer(aligned_copy(tmp_path / name, Pose.from_degrees(degrees)), np.uint8)
         np.testing.assert_array_equal(cv2.imdecode(stored, cv2.IMREAD_UNCHANGED), expected, strict=True)
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+@pytest.mark.parametrize("encode", [_deep_png, _deep_tiff])
+def test_sixteen_bit_colour_keeps_its_profile_and_resolution(tmp_path, encode, channels):
+    levels = NOISE[..., :channels] * np.uint16(257)
+    (tmp_path / "a").write_bytes(encode(levels, {"icc_profile": b"wide gamut", "dpi": (300, 600)}))
+    copy = copied(tmp_path / "a", 90)
+    assert copy.info["icc_profile"] == b"wide gamut"
+    assert copy.info["dpi"] == pytest.approx((600, 300), abs=0.01)
+    np.testing.assert_array_equal(copy, np.rot90(NOISE[..., :channels], -1))
