@@ -8,6 +8,7 @@ from mmcanon.errors import InputError
 
 from ._lightning_options import MOBIUS_OPTIONS, add_mobius_options, add_run_options, given, run_from
 from ._recipe_options import add_recipe_options, recipe_from
+from ._saved_results import save_results
 
 _LINEAR_SETTINGS = ("epochs", "batch_size", "lr", "min_scale", *MOBIUS_OPTIONS)
 _OWN_OPTIONS = {"knn": ("neighbours",), "linear": (*_LINEAR_SETTINGS, "devices", "num_nodes", "precision")}
@@ -35,7 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     _check(arguments)
 
-    from mmcanon.files import EarlierRun, write_json
     from mmcanon.ssl._checkpoints import checkpoint_file, epochs_done, read_pretrained
     from mmcanon.ssl._pretrain import untrained
     from mmcanon.ssl._probe import Probe
@@ -62,11 +62,10 @@ def run(arguments: argparse.Namespace) -> None:
         else:
             result = probe.knn(**given(arguments, ["neighbours"]))
         if result is not None:
-            result, earlier = dataclasses.replace(result, settings=result.settings | subject), EarlierRun(place.folder)
-            earlier.move(place.folder / "results.json")
-            write_json(place.folder / "results.json", result.as_dict())
+            result = dataclasses.replace(result, settings=result.settings | subject)
+            save_results(place.folder, result.as_dict())
             print_conditions(result)
-            print(f"Results are in {place.folder}. {earlier.note}".removesuffix(". "))
+            print(f"Results are in {place.folder}")
 
 
 def _check(arguments: argparse.Namespace) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from mmcanon.errors import InputError
 
 from ._options import CONFIG_HELP, add_config_options, config_from, overrides
 from ._recipe_options import add_recipe_options, recipe_from, recipe_options
+from ._saved_results import save_results
 
 if TYPE_CHECKING:
     from mmengine.config import Config
@@ -43,10 +45,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     _check(arguments)
+    with ExitStack() as until_done:
+        _measure(arguments, until_done)
 
+
+def _measure(arguments: argparse.Namespace, until_done: ExitStack) -> None:
     from mmcanon.evaluation import read_imagenet_x
     from mmcanon.evaluation._rotoscale import PAPER_ZOOMS
-    from mmcanon.files import write_json
+    from mmcanon.files import locked_folder
     from mmcanon.mm._subject import Subject
 
     from . import _condition_suites as suites
@@ -56,7 +62,7 @@ def run(arguments: argparse.Namespace) -> None:
     recipe, config = recipe_from(arguments), _config(arguments)
     name = Path(arguments.model).name if arguments.model else Path(config.filename).stem
     out = arguments.out or Path("work_dirs", name, arguments.suite)
-    out.mkdir(parents=True, exist_ok=True)
+    until_done.enter_context(locked_folder(out))
     if arguments.suite == "imagenet-e":
         suites.use_imagenet_e(config, arguments.data_root)
     subject = Subject(config, arguments.checkpoint, arguments.device)
@@ -75,7 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
         result = suites.measure_built_set(subject, arguments.pd_set)
     else:
         result = suites.measure_on_the_fly(subject, recipe)
-    write_json(out / "results.json", result.as_dict())
+    save_results(out, result.as_dict())
     print_conditions(result)
     print(f"Results are in {out}")
 

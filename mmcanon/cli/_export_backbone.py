@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import torch
 
-    from mmcanon.files import atomic_path
+    from mmcanon.files import atomic_file
     from mmcanon.mm._backbone_export import backbone_checkpoint
     from mmcanon.ssl._backbones import timm_options
     from mmcanon.ssl._checkpoints import checkpoint_file, read_pretrained
@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     if out.is_dir() or (out.exists() and out.samefile(source)):
         raise InputError(f"{out} is {'a folder' if out.is_dir() else 'the checkpoint itself'}: choose another --out")
     exported = backbone_checkpoint(model, settings.backbone, timm_options(settings), settings.size)
-    with atomic_path(out) as partial, partial.open("wb") as file:
+    with atomic_file(out) as file:
         torch.save(exported, file)
     loading = {"type": "Pretrained", "checkpoint": str(out), "prefix": "backbone"}
     print(f"{out} holds all {len(exported['state_dict'])} keys of this MMPretrain backbone:")

@@ -11,11 +11,12 @@ from rich.table import Column, Table
 from torch import Tensor
 
 from mmcanon.evaluation import RotationResult, RotoScaleResult, rotation_suite, rotoscale_suite
-from mmcanon.files import write_json
 from mmcanon.geometry import Pose
 from mmcanon.mm._pictures import caption
 from mmcanon.mm._subject import Subject
 from mmcanon.reports import save_before_after, save_polar_plot
+
+from ._saved_results import save_results
 
 
 def measure_rotation(subject: Subject, name: str, out: Path, angles: int = 17) -> RotationResult:
@@ -74,7 +75,7 @@ def _watched(subject: Subject, passes: int) -> Iterator[Callable[[Pose], Iterato
 def _save(
     subject: Subject, out: Path, result: RotationResult | RotoScaleResult, curves: dict[str, RotationResult]
 ) -> None:
-    write_json(out / "results.json", result.as_dict())
+    save_results(out, result.as_dict())
     degrees = next(iter(curves.values())).degrees
     save_polar_plot(out / "polar.png", degrees, {name: curve.top1 for name, curve in curves.items()})
     if examples := subject.alignment_examples():

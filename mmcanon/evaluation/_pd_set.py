@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,10 +10,12 @@ from typing import Any
 
 from PIL import Image
 
-from mmcanon.errors import InputError
+from mmcanon.errors import InputError, InputWarning
 from mmcanon.files import (
+    EarlierRun,
     class_folders,
     file_digest,
+    find_spelling,
     identity,
     image_fault,
     locked_folder,
@@ -68,7 +71,7 @@ def build_pd_set(
         def write_views(name: Path) -> str | InputError:
             return _write_views(source, name, out, recipe, lossless, sources.get(identity(name)))
 
-        magnitudes, unreadable, noted = {}, {}, time.monotonic()
+        magnitudes, unreadable, noted, earlier = {}, {}, time.monotonic(), EarlierRun(out)
         # Threads suffice: decoding, warping and encoding all release the interpreter's lock.
         pool = ThreadPoolExecutor(workers or os.cpu_count())
         try:
@@ -87,6 +90,11 @@ def build_pd_set(
             write_json(out / MANIFEST, manifest)
         if not magnitudes:
             raise InputError(f"None of the {len(names)} images can be read: {next(iter(unreadable.values()))}")
+        for gone in sources.keys() - magnitudes.keys():
+            earlier.move(*(find_spelling(out / subset, f"{gone}.png" if lossless else gone) for subset in SUBSETS))
+            del sources[gone]
+        if earlier.note:
+            warnings.warn(f"Some images are gone from {source}. {earlier.note}", InputWarning, stacklevel=2)
         manifest |= {"complete": True, "subsets": list(SUBSETS), "unreadable": unreadable, "magnitudes": magnitudes}
         write_json(out / MANIFEST, manifest)
     return manifest

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mmcanon.files import atomic_path
+from mmcanon.files import write_image
 from mmcanon.geometry import Pose
 
 _CANVAS = 192
@@ -26,8 +26,7 @@ def write_specimens(
         for number in range(per_class):
             name = f"species_{species:02}/{number:03}.png"
             poses[name] = random.uniform(-180, 180) if random.random() < turned_share else 0.0
-            with atomic_path(folder / name) as partial:
-                Image.fromarray(draw_specimen(species, poses[name], random)).save(partial)
+            write_image(folder / name, Image.fromarray(draw_specimen(species, poses[name], random)))
     return poses
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from mmcanon.errors import InputError
-from mmcanon.files import atomic_path
+from mmcanon.files import write_image
 from mmcanon.geometry import Warp
 
 _SIDE = 240
@@ -48,8 +48,7 @@ def save_panels(path: Path, panels: Sequence[Panel], columns: int) -> None:
     sheet = Image.new("RGB", (columns * width + _GAP, -(-len(tiles) // columns) * height + _GAP), "white")
     for index, tile in enumerate(tiles):
         sheet.paste(tile, (index % columns * width + _GAP, index // columns * height + _GAP))
-    with atomic_path(path) as partial:
-        sheet.save(partial)
+    write_image(path, sheet)
 
 
 def _tile(panel: Panel) -> Image.Image:

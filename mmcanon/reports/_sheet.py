@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from mmcanon.files import atomic_path
+from mmcanon.files import write_image
 
 _TILE = 112
 _GAP = 10
@@ -27,5 +27,4 @@ def save_before_after(
         for side, picture in enumerate(pair):
             sheet.paste(ImageOps.pad(Image.fromarray(np.asarray(picture)), (_TILE, _TILE)), (left + side * _TILE, top))
         pen.text((left + _TILE, top + 2), caption, "white", font, anchor="mt", stroke_width=2, stroke_fill="black")
-    with atomic_path(path) as partial:
-        sheet.save(partial)
+    write_image(path, sheet)

@@ -83,6 +83,15 @@ def test_only_the_files_of_a_replaced_image_are_made_again_whatever_its_date(sou
     assert (out / "PD-T/a/palette.png").stat().st_mtime_ns == written_at
 
 
+def test_the_files_of_a_removed_image_are_moved_aside(source, tmp_path):
+    make(source, out := tmp_path / "pd")
+    made = (out / "PD-T/a/palette.png").read_bytes()
+    (source / "a/palette.png").unlink()
+    assert make(source, out) == 0
+    assert not list(out.glob("PD-*/a/palette.png"))
+    assert (out / "earlier-runs/1/PD-T/a/palette.png").read_bytes() == made
+
+
 def test_mistakes_end_in_one_line_and_write_nothing(source, tmp_path, capsys):
     make(source, tmp_path / "pd")
     (tmp_path / "link").symlink_to(source)

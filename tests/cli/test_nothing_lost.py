@@ -41,7 +41,7 @@ def photos(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize("command", ["train", "predict", "align", "make-pd", "pretrain"])
+@pytest.mark.parametrize("command", ["train", "predict", "align", "make-pd", "pretrain", "robustness"])
 def test_a_rerun_completes_what_a_second_run_or_a_full_disk_stopped(command, trained, photos, tmp_path, capsys):
     config, checkpoint, out = trained / "tiny_specimens_boot.py", trained / "epoch_2.pth", tmp_path / "out"
     arguments, result = {
@@ -50,6 +50,7 @@ def test_a_rerun_completes_what_a_second_run_or_a_full_disk_stopped(command, tra
         "align": (["align", photos, "--out", out, "--scorer", "polar", "--epochs", 1, "--write-images"], "aligned/b"),
         "make-pd": (["make-pd", photos, "--out", out], "PD-BI/b/3.jpg"),
         "pretrain": (pretrain_arguments("simclr", photos, out, "--epochs 1"), "last.ckpt"),
+        "robustness": (["robustness", config, checkpoint, "--out", out, "--angles", 2], "polar.png"),
     }[command]
     limit = 15_000 if command == "train" else 8000
     for obstacle, cause in (
