@@ -1,4 +1,4 @@
-"""Time Möbius distortion beside its peers, on one thread and with a new c on each call.
+"""Time Möbius views and tilts beside their peers, on one thread and with a new draw on each call.
 
 pip install mobius-mpd albumentations kornia    # each is left out if it is missing
 python benchmarks/mobius_cpu.py
@@ -16,7 +16,8 @@ from PIL import Image
 from torchvision.transforms import v2
 
 from mmcanon.geometry import CropDistribution, Mobius
-from mmcanon.vision import RandomMobius, RandomMobiusResizedCrop
+from mmcanon.mm import transforms as steps
+from mmcanon.vision import RandomHomography, RandomHomographyResizedCrop, RandomMobius, RandomMobiusResizedCrop
 
 Contenders = dict[str, Callable[[], object]]
 
@@ -30,11 +31,15 @@ def peers(array: np.ndarray, pil: Image.Image, tensor: torch.Tensor) -> tuple[Co
     """Those that are installed, by the kind of image that they take."""
     on_arrays, on_pil, on_tensors = {}, {}, {}
     if importlib.util.find_spec("albumentations"):
-        os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
         import albumentations
 
-        perspective = albumentations.Perspective(p=1)
-        on_arrays["albumentations Perspective"] = lambda: perspective(image=array)
+        from mmcanon import albumentations as ours
+
+        for name, transform in {
+            "albumentations Perspective": albumentations.Perspective(p=1),
+            "mmcanon.albumentations.RandomHomography": ours.RandomHomography(p=1),
+        }.items():
+            on_arrays[name] = lambda transform=transform: transform(image=array)
     if importlib.util.find_spec("mobius_mpd"):
         from mobius_mpd import MobiusMPDTransform
 
@@ -50,30 +55,41 @@ def peers(array: np.ndarray, pil: Image.Image, tensor: torch.Tensor) -> tuple[Co
 
 def whole_image(height: int, width: int) -> None:
     array, pil, tensor = pictures(height, width)
-    ours, stock = RandomMobius(p=1), v2.RandomPerspective(p=1)
+    tilt, mobius, stock = RandomHomography(p=1), RandomMobius(p=1), v2.RandomPerspective(p=1)
+    step, slight = steps.RandomHomography(prob=1), RandomHomography(p=1, degrees=5)
     xs, ys = np.moveaxis(Mobius.view("left", 0.25).source_coords((height, width)), 2, 0).astype(np.float32, order="C")
     on_arrays, on_pil, on_tensors = peers(array, pil, tensor)
+    on_arrays["RandomHomography as an MM step"] = lambda: step({"img": array})
+    on_arrays["RandomHomography at 5 degrees"] = lambda: slight(
+        array
+    )  # with next to no border, which is quicker to fill
     on_arrays["cv2.remap, ready maps"] = lambda: cv2.remap(array, xs, ys, cv2.INTER_LINEAR)
     on_pil["torchvision RandomPerspective"] = lambda: stock(pil)
     on_tensors["torchvision RandomPerspective"] = lambda: stock(tensor)
-    print_ratios(f"{width} x {height} array", {"RandomMobius": lambda: ours(array), **on_arrays})
-    print_ratios(f"{width} x {height} PIL image", {"RandomMobius": lambda: ours(pil), **on_pil})
-    print_ratios(f"{width} x {height} tensor", {"RandomMobius": lambda: ours(tensor), **on_tensors})
+    for kind, image, others in (
+        ("array", array, on_arrays),
+        ("PIL image", pil, on_pil),
+        ("tensor", tensor, on_tensors),
+    ):
+        ours = {"RandomHomography": lambda image=image: tilt(image), "RandomMobius": lambda image=image: mobius(image)}
+        print_ratios(f"{width} x {height} {kind}", ours | others)
 
 
 def fused_crop() -> None:
     array, pil, tensor = pictures(375, 500)
     fused, mobius, crop = RandomMobiusResizedCrop(224, p=1), RandomMobius(p=1), v2.RandomResizedCrop(224)
-    crops = CropDistribution(224)
+    crops, fused_tilt = CropDistribution(224), RandomHomographyResizedCrop(224, p=1)
     for kind, image in (("PIL image", pil), ("tensor", tensor)):
         contenders = {
             "RandomMobiusResizedCrop": lambda image=image: fused(image),
+            "RandomHomographyResizedCrop": lambda image=image: fused_tilt(image),
             "RandomMobius, then RandomResizedCrop": lambda image=image: crop(mobius(image)),
             "RandomResizedCrop alone": lambda image=image: crop(image),
         }
         print_ratios(f"500 x 375 {kind} to 224", contenders)
     contenders = {
         "RandomMobiusResizedCrop": lambda: fused(array),
+        "RandomHomographyResizedCrop": lambda: fused_tilt(array),
         "RandomMobius, then a filtered crop": lambda: crops.draw((375, 500), np.random.random).warp_image(
             mobius(array)
         ),
@@ -81,6 +97,11 @@ def fused_crop() -> None:
     contenders["RandomMobius, then cv2.resize (aliases)"] = lambda: cv2.resize(
         mobius(array)[55:320, 73:427], (224, 224)
     )
+    if importlib.util.find_spec("albumentations"):
+        import albumentations as A
+
+        theirs = A.Compose([A.Perspective(p=1), A.RandomResizedCrop((224, 224))])
+        contenders["albumentations Perspective and crop (aliases)"] = lambda: theirs(image=array)
     print_ratios("500 x 375 array to 224", contenders)
 
 
@@ -97,6 +118,7 @@ def points() -> None:
 
 
 if __name__ == "__main__":
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
     torch.set_num_threads(1)
     cv2.setNumThreads(0)
     torch.manual_seed(0)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ._plane import Affine, Bend, Chain, Size
+from ._plane import HORIZON, Affine, Bend, Chain, Size
 
 _STRIP_PIXELS = 2**16  # a strip stays near the processor, and is too small for BLAS to start threads on
 
@@ -15,21 +15,26 @@ def grid_strips(chain: Chain, size: Size) -> Iterator[tuple[slice, np.ndarray]]:
     height, width = size
     step = min(max(_STRIP_PIXELS // width, 1), height)
     strips = [slice(top, min(top + step, height)) for top in range(0, height, step)]
-    if len(chain.bends) != 1 or not isinstance(chain.bends[0], Bend):
+    if (matrix := chain.matrix()) is not None:
+        factors = np.zeros((3, 3, 3), np.float32)
+        factors[:, 0, 1], factors[:, 1, 0], factors[:, 0, 0] = matrix.T
+    elif len(chain.bends) == 1 and isinstance(chain.bends[0], Bend):
+        factors = _quadratics(chain.affines[0], chain.bends[0], chain.affines[1])
+    else:
         for rows in strips:
             moved = chain.at(np.arange(width) + 1j * np.arange(rows.start, rows.stop)[:, None])
             yield rows, np.stack([moved.real, moved.imag], dtype=np.float32)
         return
-    # With one Möbius map, x and y are ratios of quadratics: a thin matrix product and a division.
-    by_column = _quadratics(chain.affines[0], chain.bends[0], chain.affines[1]) @ _powers(width).T
-    by_row = _powers(height)
+    # With one bend, x and y are ratios of quadratics: a thin matrix product and a division, with no complex arrays.
+    by_column, by_row = factors @ _powers(width).T, _powers(height)
     buffer = np.empty((3, step, width), np.float32)
     for rows in strips:
         planes = np.matmul(by_row[rows], by_column, out=buffer[:, : rows.stop - rows.start])
-        x, y, denominator = planes[0], planes[1], planes[2]
-        x /= denominator
-        y /= denominator
-        yield rows, planes[:2]
+        grid, denominator = planes[:2], planes[2]
+        if matrix is not None:
+            np.maximum(denominator, HORIZON, out=denominator)
+        grid /= denominator
+        yield rows, grid
 
 
 @functools.lru_cache(maxsize=64)
