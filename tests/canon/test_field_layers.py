@@ -31,7 +31,7 @@ def assert_same_to_second_order(layer, plain, features):
 def test_a_factored_convolution_equals_the_dense_one(name, size):
     conv = CONVS[name](32, 3, size)
     features = torch.randn(7, conv.kernel().shape[1], 15, 17)  # two pieces, the second shorter
-    assert "Convolve" in conv(features).grad_fn.next_functions[0][0].name()
+    assert "Convolve" in type(conv(features).grad_fn.next_functions[0][0]).__name__
     assert_same_to_second_order(conv, lambda x: F.conv2d(x, conv.kernel(), padding=size // 2), features)
 
 
