@@ -7,34 +7,46 @@ import numpy as np
 
 from ._plane import HORIZON, Affine, Bend, Chain, Size
 
+Strip = tuple[slice, slice]  # rows and columns
+
 _STRIP_PIXELS = 2**16  # a strip stays near the processor, and is too small for BLAS to start threads on
+_STRIP_WIDTH = 64
 
 
-def grid_strips(chain: Chain, size: Size) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield a few rows at a time, with the float32 x and y of their pixels as (2, rows, w). The memory is reused."""
+def strips(size: Size, narrowest: int = _STRIP_WIDTH) -> list[Strip]:
+    """Narrow, upright pieces of a frame. Each of their rows reads beside the last, which is then still in the cache."""
     height, width = size
-    step = min(max(_STRIP_PIXELS // width, 1), height)
-    strips = [slice(top, min(top + step, height)) for top in range(0, height, step)]
+    columns = max(_STRIP_PIXELS // height // narrowest, 1) * narrowest
+    rows = _STRIP_PIXELS // min(narrowest, width)
+    return [
+        (slice(top, min(top + rows, height)), slice(left, min(left + columns, width)))
+        for left in range(0, width, columns)
+        for top in range(0, height, rows)
+    ]
+
+
+def grid_strips(chain: Chain, size: Size) -> Iterator[tuple[Strip, np.ndarray]]:
+    """Yield each strip, with the float32 x and y of its pixels as (2, rows, columns)."""
+    height, width = size
     if (matrix := chain.matrix()) is not None:
         factors = np.zeros((3, 3, 3), np.float32)
         factors[:, 0, 1], factors[:, 1, 0], factors[:, 0, 0] = matrix.T
     elif len(chain.bends) == 1 and isinstance(chain.bends[0], Bend):
         factors = _quadratics(chain.affines[0], chain.bends[0], chain.affines[1])
     else:
-        for rows in strips:
-            moved = chain.at(np.arange(width) + 1j * np.arange(rows.start, rows.stop)[:, None])
-            yield rows, np.stack([moved.real, moved.imag], dtype=np.float32)
+        for rows, columns in strips(size):
+            moved = chain.at(np.arange(width)[columns] + 1j * np.arange(height)[rows, None])
+            yield (rows, columns), np.stack([moved.real, moved.imag], dtype=np.float32)
         return
     # With one bend, x and y are ratios of quadratics: a thin matrix product and a division, with no complex arrays.
     by_column, by_row = factors @ _powers(width).T, _powers(height)
-    buffer = np.empty((3, step, width), np.float32)
-    for rows in strips:
-        planes = np.matmul(by_row[rows], by_column, out=buffer[:, : rows.stop - rows.start])
+    for rows, columns in strips(size):
+        planes = by_row[rows] @ by_column[..., columns]
         grid, denominator = planes[:2], planes[2]
         if matrix is not None:
             np.maximum(denominator, HORIZON, out=denominator)
         grid /= denominator
-        yield rows, grid
+        yield (rows, columns), grid
 
 
 @functools.lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from mmcanon.errors import InputError
 
-from ._grid import grid_strips
+from ._grid import grid_strips, strips
 from ._plane import Chain, Size, shows_horizon
 
 Fill = float | Sequence[float]
@@ -16,6 +16,7 @@ Fill = float | Sequence[float]
 _BORDERS = {"constant": cv2.BORDER_CONSTANT, "edge": cv2.BORDER_REPLICATE, "reflect": cv2.BORDER_REFLECT_101}
 _SCIPY_MODES = {"constant": "grid-constant", "edge": "nearest", "reflect": "mirror"}
 _OPENCV_MAX_SIDE = 32766
+_PERSPECTIVE_STRIP_WIDTH = 128
 # From version 5 on, OpenCV reads four 8-bit channels twice as fast as three.
 _FOUR_CHANNELS_ARE_FASTER = int(cv2.__version__.partition(".")[0]) >= 5
 
@@ -57,16 +58,22 @@ def read(
     method, border = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR, _BORDERS[padding_mode]
     if max(*image.shape, *size) > _OPENCV_MAX_SIDE:
         order, mode = int(not nearest), _SCIPY_MODES[padding_mode]
-        for rows, grid in grid_strips(to_source, size):
+        for strip, grid in grid_strips(to_source, size):
             for channel, value in enumerate(fill):
-                ndimage.map_coordinates(image[..., channel], grid[::-1], result[rows, :, channel], order, mode, value)
-    elif (matrix := to_source.matrix()) is None or shows_horizon(to_source, size):
-        if not image[0].flags.c_contiguous or image.strides[0] < 0:
-            image = image.copy()  # OpenCV would copy it for every strip
-        for rows, grid in grid_strips(to_source, size):
-            cv2.remap(image, grid[0], grid[1], method, result[rows], border, fill)
+                result[strip][..., channel] = ndimage.map_coordinates(
+                    image[..., channel], grid[::-1], order=order, mode=mode, cval=value
+                )
+        return result
+    if not image[0].flags.c_contiguous or image.strides[0] < 0:
+        image = image.copy()  # OpenCV would copy it for every strip
+    if (matrix := to_source.matrix()) is None or shows_horizon(to_source, size):
+        for strip, grid in grid_strips(to_source, size):
+            cv2.remap(image, grid[0], grid[1], method, result[strip], border, fill)
     elif to_source.bends:
-        cv2.warpPerspective(image, matrix, size[::-1], result, method | cv2.WARP_INVERSE_MAP, border, fill)
+        for rows, columns in strips(size, _PERSPECTIVE_STRIP_WIDTH):
+            part, shifted = result[rows, columns], matrix.copy()
+            shifted[:, 2] = matrix.dot((columns.start, rows.start, 1))
+            cv2.warpPerspective(image, shifted, part.shape[1::-1], part, method | cv2.WARP_INVERSE_MAP, border, fill)
     else:
         cv2.warpAffine(image, matrix[:2], size[::-1], result, method | cv2.WARP_INVERSE_MAP, border, fill)
     return result

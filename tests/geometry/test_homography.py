@@ -102,3 +102,12 @@ def test_draws_for_mirror_padding_keep_the_horizon_out_of_view():
 def test_mistakes_are_named(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+@pytest.mark.parametrize("size", [(300, 333), (1100, 150), (70, 1500)])
+@pytest.mark.parametrize("view", [Homography.tilt(35, 20), Homography.tilt(70, 200, 1.3), Mobius.view("top", 0.3)])
+def test_a_large_picture_shows_no_seams_between_its_strips(view, size):
+    picture = np.dstack([*np.indices(size)[::-1], np.ones(size)]).astype(np.float32)
+    source = view.source_coords(size)
+    inside = ((source >= 0) & (source <= np.subtract(size, 1)[::-1])).all(axis=2)
+    np.testing.assert_allclose(view.warp_image(picture)[inside, :2], source[inside], atol=0.05)
