@@ -35,7 +35,7 @@ test-mm-family: .venv-mm-family/.installed
 
 test-onedl: .venv-onedl/.installed
 	$(ONEDL_PYTHON) -c 'import sys, mmengine, mmpretrain; assert all(m.__file__.startswith(sys.prefix) for m in (mmengine, mmpretrain))'
-	$(ONEDL_PYTHON) -m pytest tests/mm/test_train_resume_test.py
+	$(ONEDL_PYTHON) -m pytest tests/mm/test_train_resume_test.py tools/test_requirements.py
 
 lint: install
 	$(BIN)/ruff check .
