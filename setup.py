@@ -46,5 +46,5 @@ setup(
     install_requires=[*REQUIREMENTS, *(name for name, rivals in RIVALS.items() if not any(map(is_installed, rivals)))],
     packages=[*find_packages(include=["mmcanon", "mmcanon.*"]), *configs],
     package_dir={"mmcanon.configs": "configs"},
-    package_data={"mmcanon": ["py.typed"], "mmcanon.reports": ["*.html"]},
+    package_data={"mmcanon": ["py.typed"], "mmcanon.canon": ["ready_made/*"], "mmcanon.reports": ["*.html"]},
 )

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmcanon.canon import Canonicalizer, Estimate, FeatureScorer, Scorer
+from mmcanon.canon import Canonicalizer, Estimate, FeatureScorer, SceneScorer, Scorer
 from mmcanon.geometry import Pose
 
 VIEW_SIZE = 96
@@ -20,6 +20,8 @@ BLACK = -_MEAN / _STD
 
 def view_size(scorer: Scorer | None) -> int:
     """A `FeatureScorer` needs room to turn and enlarge."""
+    if isinstance(scorer, SceneScorer):
+        return scorer.input_size
     return scorer.input_size * 3 // 2 if isinstance(scorer, FeatureScorer) else VIEW_SIZE
 
 

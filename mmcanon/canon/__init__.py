@@ -1,6 +1,7 @@
 """Canonicalization in plain torch: score every turn of an image, undo the likeliest, and re-align the training set."""
 
 from ._bootstrap import BootstrapRound, RoundReport
+from ._canonicalized import Canonicalized
 from ._canonicalizer import Canonicalizer, Estimate
 from ._file import canonicalizer_file
 from ._matching import match_poses
@@ -16,12 +17,14 @@ from .scorers import (
     PolarScorer,
     Reading,
     RotoScaleResNet,
+    SceneScorer,
     Scorer,
     SteerableResNet,
 )
 
 __all__ = [
     "BootstrapRound",
+    "Canonicalized",
     "Canonicalizer",
     "EscnnScorer",
     "Estimate",
@@ -36,6 +39,7 @@ __all__ = [
     "Reading",
     "RotoScaleResNet",
     "RoundReport",
+    "SceneScorer",
     "Scorer",
     "SteerableResNet",
     "Verdict",

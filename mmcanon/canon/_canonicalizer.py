@@ -1,21 +1,25 @@
 """Turning a batch of images upright."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Pose, disc
+from mmcanon.geometry import Pose, Warp, disc
 
 from ._copies import random_copies
 from ._file import canonicalizer_file, read_canonicalizer, write_canonicalizer
+from ._photo import upright, view_of
 from ._posterior import Posterior, Prior
 from .scorers import Reading, Scorer
 from .scorers._base import require_positive
+
+_Photo = TypeVar("_Photo")
 
 
 class Estimate(NamedTuple):
@@ -70,8 +74,7 @@ class Canonicalizer(nn.Module):
             raise InputError(f"turned_copies must be a whole number, 0 or more, not {turned_copies}")
         if not isinstance(min_confidence, int | float) or not 0 <= min_confidence <= 1:
             raise InputError(f"min_confidence must lie in [0, 1], not {min_confidence!r}")
-        if not isinstance(leave_alone, int | float) or not 1 <= leave_alone < math.inf:
-            raise InputError(f"leave_alone must be 1 or more, not {leave_alone!r}")
+        require_leave_alone(leave_alone)
         require_positive(passes=passes, turns=1 if turns is None else turns)
         self.scorer = scorer
         self.prior = prior or Prior()
@@ -89,6 +92,20 @@ class Canonicalizer(nn.Module):
         pose = self.estimate(images).pose if self.training else self.candidates(images, 1)[0][0]
         return self.undo(images, pose), pose
 
+    @torch.no_grad()
+    def align(self, image: _Photo) -> tuple[_Photo, Warp]:
+        """One photo of any size, upright and of the same type, and the warp that took it there.
+
+        It is a PIL image, an (h, w, channels) array or a (channels, h, w) tensor: RGB or grey, in bytes or in floats
+        from 0 to 1. `warp.inverse()` takes what is found in the upright photo back onto this one.
+        """
+        view, was_training = view_of(image, 2 * self.scorer.input_size).to(self.fill.device), self.training
+        try:
+            pose = self.eval().candidates(view, 1)[0][0]
+        finally:
+            self.train(was_training)
+        return upright(image, pose[0].to("cpu"))
+
     def posterior(self, images: Tensor) -> Posterior:
         """The belief after one pass."""
         return self._posterior(images)
@@ -102,6 +119,17 @@ class Canonicalizer(nn.Module):
     def candidates(self, images: Tensor, count: int) -> list[tuple[Pose, Tensor]]:
         """The `count` likeliest poses that are at least 45 degrees apart, each with its confidence."""
         return self._candidates(images, self.posterior(images), count)
+
+    def mean_over_poses(
+        self, images: Tensor, count: int, scores_in: Callable[[Pose], Tensor]
+    ) -> tuple[Tensor, Pose, Tensor]:
+        """The mean of (n, classes) scores over the `count` likeliest poses, weighted by their confidence.
+
+        Also the likeliest pose and its confidence.
+        """
+        poses, confidences = zip(*self.candidates(images, count), strict=True)
+        scores, weights = torch.stack([scores_in(pose) for pose in poses]), torch.stack(confidences)[..., None]
+        return (weights * scores).sum(dim=0) / weights.sum(dim=0), poses[0], confidences[0]
 
     def decide(self, reading: Reading) -> Estimate:
         """The estimate for images that the scorer has already read."""
@@ -123,18 +151,35 @@ class Canonicalizer(nn.Module):
         write_canonicalizer(Path(path), self.scorer, options | {name: getattr(self, name) for name in names})
 
     @staticmethod
-    def load(path: str | Path, scorer: Scorer | None = None, backbone: str | None = None) -> "Canonicalizer":
-        """What `save` wrote, in evaluation mode. A scorer that holds your own network has to be built and passed.
+    def load(path: str | Path, scorer: Scorer | None = None, backbone: str | Path | None = None) -> "Canonicalizer":
+        """What `save` or `mmcanon align` wrote, or the ready-made `'everyday'`, in evaluation mode.
 
-        `backbone` is a folder with the weights that a `FeatureScorer`'s file names, if they are not to be fetched.
+        A scorer that holds your own network has to be built and passed. `backbone` is a folder with the pretrained
+        weights that the file names, if they are not to be fetched.
         """
-        scorer, options = read_canonicalizer(canonicalizer_file(path), scorer, backbone)
-        return Canonicalizer(scorer, Prior(**options.pop("prior")), **options).eval()
+        file = canonicalizer_file(path)
+        try:
+            scorer, options = read_canonicalizer(file, scorer, backbone)
+            return Canonicalizer(scorer, Prior(**options.pop("prior")), **options).eval()
+        except (AttributeError, KeyError, TypeError) as error:
+            raise InputError(f"{file} is damaged, or has settings that this mmcanon does not know: {error}") from error
+
+    @property
+    def _resamples(self) -> bool:
+        """Whether a pose can be other than a quarter turn."""
+        return self.turns not in (1, 2, 4) or self.scorer.locates or len(self.scorer.scales) > 1
+
+    @property
+    def _keeps_frame(self) -> bool:
+        return self.turns in (2, 4) and self.passes == 1 and not self.training
 
     def _posterior(self, images: Tensor, origin: Pose | None = None) -> Posterior:
-        logits, place = self.scorer.read(images)
+        if not isinstance(images, Tensor):
+            raise InputError(f"A canonicalizer takes a batch of tensors, not {type(images).__name__}: use its align")
+        read = self.scorer.read_quarter_turns if self._keeps_frame else self.scorer.read
+        logits, place = read(images)
         if self.mirror and not self.training:
-            logits = (logits + self.scorer(images.flip(-1)).flip(-1).roll(1, dims=-1)) / 2
+            logits = (logits + read(images.flip(-1)).logits.flip(-1).roll(1, dims=-1)) / 2
         return self._belief(Reading(logits, place), origin)
 
     def _belief(self, reading: Reading, origin: Pose | None = None) -> Posterior:
@@ -153,18 +198,39 @@ class Canonicalizer(nn.Module):
         return Estimate(pose[:count], confidence[:count], self.prior.loss(posterior).view(-1, count).mean(dim=0))
 
     def _candidates(self, images: Tensor, posterior: Posterior, count: int) -> list[tuple[Pose, Tensor]]:
+        return self._chosen(self._refined(images, posterior), count)
+
+    def _refined(self, images: Tensor, posterior: Posterior) -> Posterior:
         for _ in range(self.passes - 1):
             pose = posterior.peak()[0]
             shift = Pose(pose.angle)  # the scale is read afresh: a zoom would draw the mask's edge into view
             posterior = self._posterior(shift.inverse().warp_batch(images, self.fill), origin=shift)
-        return self._chosen(posterior, count)
+        return posterior
 
     def _chosen(self, posterior: Posterior, count: int) -> list[tuple[Pose, Tensor]]:
-        if self.turns is not None:
-            posterior = posterior.in_turns(self.turns)
+        posterior = self._in_turns(posterior)
         peaks = posterior.peaks(count)
-        is_sure = peaks[0][1] >= self.min_confidence
         if self.leave_alone > 1:
             is_turned = posterior.odds_of_a_turn() > math.log(self.leave_alone)
             peaks = [(pose.replace(angle=pose.angle.where(is_turned, 0)), mass) for pose, mass in peaks]
-        return [(pose.where(is_sure, Pose()), mass) for pose, mass in peaks] if self.min_confidence else peaks
+        return [(self._if_sure(pose, peaks[0][1]), mass) for pose, mass in peaks]
+
+    def _choices(self, images: Tensor, count: int) -> list[tuple[Pose, Tensor]]:
+        """No turn, and then the likeliest poses, each with the log odds that further evidence can be added to."""
+        posterior = self._in_turns(self._refined(images, self.posterior(images)))
+        poses, masses = zip(*posterior.peaks(count), strict=True)
+        as_it_is = poses[0].replace(angle=torch.zeros_like(poses[0].angle))
+        odds = [posterior.log_probability(pose) for pose in (as_it_is, *poses)]
+        odds[0] = odds[0] + math.log(self.leave_alone)
+        return [(self._if_sure(pose, masses[0]), odd) for pose, odd in zip((as_it_is, *poses), odds, strict=True)]
+
+    def _in_turns(self, posterior: Posterior) -> Posterior:
+        return posterior if self.turns is None else posterior.in_turns(self.turns)
+
+    def _if_sure(self, pose: Pose, confidence: Tensor) -> Pose:
+        return pose.where(confidence >= self.min_confidence, Pose()) if self.min_confidence else pose
+
+
+def require_leave_alone(odds: float) -> None:
+    if not isinstance(odds, int | float) or not 1 <= odds < math.inf:
+        raise InputError(f"leave_alone must be 1 or more, not {odds!r}")

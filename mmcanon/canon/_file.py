@@ -12,6 +12,7 @@ from mmcanon.files import atomic_path
 
 from . import scorers
 from .scorers import Scorer
+from .scorers._on_backbone import BackboneScorer
 
 _FORMAT_VERSION = 2  # version 1 lacks some options, whose defaults keep its meaning
 _HEADER_KEY = "mmcanon.canonicalizer"
@@ -44,7 +45,7 @@ def write_canonicalizer(path: Path, scorer: Scorer, options: dict[str, Any]) -> 
         partial.write_bytes(save(weights, {_HEADER_KEY: json.dumps(header)}))  # save_file would ignore the umask
 
 
-def read_canonicalizer(path: Path, scorer: Scorer | None, backbone: str | None) -> tuple[Scorer, dict[str, Any]]:
+def read_canonicalizer(path: Path, scorer: Scorer | None, backbone: str | Path | None) -> tuple[Scorer, dict[str, Any]]:
     """The scorer with its weights, and the canonicalizer's other arguments."""
     try:
         with safe_open(path, "pt") as file:
@@ -63,7 +64,7 @@ def read_canonicalizer(path: Path, scorer: Scorer | None, backbone: str | None) 
             raise InputError(
                 f"{path} holds only the weights of its {header['scorer']}: build one, and pass it as scorer"
             )
-        if backbone is not None and kind is not scorers.FeatureScorer:
+        if backbone is not None and not issubclass(kind, BackboneScorer):
             raise InputError(f"{path} holds all the weights of its {header['scorer']}, and takes no backbone")
         scorer = kind(**header["arguments"] | ({} if backbone is None else {"backbone": backbone}))
     try:

@@ -73,8 +73,12 @@ class Posterior:
 
     def odds_of_a_turn(self) -> Tensor:
         """The logarithm of how much likelier each image's best angle is than no turn at all."""
-        upright = (_nearest_to_zero(self.angles, self.step) * self.log_probabilities).sum(dim=1)
-        return self.log_probabilities.amax(dim=1) - upright
+        return self.log_probabilities.amax(dim=1) - self.log_probability(Pose(torch.zeros_like(self.angles[:, 0])))
+
+    def log_probability(self, pose: Pose) -> Tensor:
+        """Of one angle for each image, between the bins too."""
+        offsets = Pose(self.angles - pose.angle[:, None]).angle
+        return (_nearest_to_zero(offsets, self.step) * self.log_probabilities).sum(dim=1)
 
     def _around(self, best: Tensor, offsets: Tensor) -> tuple[Pose, Tensor]:
         if self.continuous:

@@ -11,6 +11,7 @@ from mmcanon.geometry import Pose
 
 from ._canonicalizer import Canonicalizer
 from ._matching import LookAlikes
+from .scorers import SceneScorer
 
 LEAST_PHOTOS = 30
 
@@ -76,17 +77,19 @@ def judge(
     look_alikes, found, generator = LookAlikes(), [], torch.Generator().manual_seed(0)
     scorer, was_training = canonicalizer.scorer, canonicalizer.training
     canonicalizer.eval()
+    reads_corners = isinstance(scorer, SceneScorer) and canonicalizer._keeps_frame
+    bins = 4 if reads_corners else scorer.bins
     for images in batches:
         look_alikes.add(images)
         # Turned at random, or a scorer that always answers "upright" would pass.
-        turn = Pose(torch.randint(scorer.bins, (len(images),), generator=generator) * math.tau / scorer.bins)
+        turn = Pose(torch.randint(bins, (len(images),), generator=generator) * math.tau / bins)
         pose = canonicalizer.posterior(turn.warp_batch(images, canonicalizer.fill)).peak()[0]
         found.append(turn.inverse() @ pose.to("cpu"))
     canonicalizer.train(was_training)
     poses = Pose.cat([Pose([]), *found])
     if len(poses) < LEAST_PHOTOS:
         return too_few(len(poses))
-    agreeing, possible = look_alikes.agreement(poses, step=0 if scorer.continuous else 360 / scorer.bins)
+    agreeing, possible = look_alikes.agreement(poses, step=0 if scorer.continuous and not reads_corners else 360 / bins)
     if possible < _LEAST_LIKENESS:
         unseen = poses if is_unseen is None else poses[is_unseen]
         verdict = upright_verdict(unseen) if len(unseen) >= LEAST_PHOTOS else upright_verdict(poses, is_unseen=False)

@@ -59,10 +59,10 @@ class Deployed(nn.Module):
         inputs = model.data_preprocessor(self._as_packed(images))["inputs"]
         if not isinstance(model, CanonClassifier):
             return (self._scores(model.extract_feat(inputs)),)
-        candidates = model.canonicalizer.candidates(inputs, model.top_poses)
-        scores = torch.stack([self._scores(model._features(inputs, pose)) for pose, _ in candidates])
-        weights = torch.stack([confidence for _, confidence in candidates])[..., None]
-        return (weights * scores).sum(dim=0) / weights.sum(dim=0), *self._pose_outputs(*candidates[0])
+        scores, pose, confidence = model.canonicalizer.mean_over_poses(
+            inputs, model.top_poses, lambda pose: self._scores(model._features(inputs, pose))
+        )
+        return scores, *self._pose_outputs(pose, confidence)
 
     def reference(self, images: Tensor) -> list[Tensor]:
         """The same outputs, by MMPretrain's own route."""

@@ -7,6 +7,7 @@ from ._group import GroupResNet
 from ._orbit import OrbitScorer
 from ._polar import PolarScorer
 from ._rotoscale import RotoScaleResNet
+from ._scene import SceneScorer
 from ._steerable import SteerableResNet
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "PolarScorer",
     "Reading",
     "RotoScaleResNet",
+    "SceneScorer",
     "Scorer",
     "SteerableResNet",
 ]

@@ -62,6 +62,10 @@ class Scorer(nn.Module):
         """All that the scorer finds in (n, channels, h, w) images."""
         return Reading(self(images))
 
+    def read_quarter_turns(self, images: Tensor) -> Reading:
+        """For images that can only be turned by quarters. Their corners turn with them, so a scorer may look there."""
+        return self.read(images)
+
     def score(self, views: Tensor) -> Tensor:
         """The logits of (n, channels, input_size, input_size) views that are zero outside their disc."""
         raise NotImplementedError

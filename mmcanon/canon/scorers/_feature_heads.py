@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-_FREQUENCIES = 4
+FREQUENCIES = 4
 _HIDDEN = 128
 
 
@@ -27,7 +27,7 @@ class AngleHead(nn.Module):
         super().__init__()
         self.hidden = nn.Sequential(nn.Linear(channels, _HIDDEN), nn.GELU())
         self.parts = nn.Linear(_HIDDEN, 6)
-        self.scene = nn.Linear(_HIDDEN, 2 * _FREQUENCIES, bias=False)
+        self.scene = nn.Linear(_HIDDEN, 2 * FREQUENCIES, bias=False)
         self.register_buffer("reads_scene", torch.ones(()))
         self.register_buffer("sharpness", torch.ones(()))
 
@@ -40,21 +40,21 @@ class AngleHead(nn.Module):
         x, y = ((positions - centre[..., None, :]) / (radius[..., None, None] + 0.02)).unbind(-1)
         heading = 4 * _pooled_product(weights, x, -y, votes[..., 1:3])
         axis = 2 * _pooled_product(weights, x * x - y * y, -2 * x * y, votes[..., 3:5])
-        parts = torch.stack([heading, axis, *[torch.zeros_like(axis)] * (_FREQUENCIES - 2)], dim=-2)
+        parts = torch.stack([heading, axis, *[torch.zeros_like(axis)] * (FREQUENCIES - 2)], dim=-2)
         scene = self.scene((votes[..., 5:].softmax(dim=-2) * hidden).sum(dim=-2))
-        return self.sharpness * (parts + 2 * self.reads_scene * scene.unflatten(-1, (_FREQUENCIES, 2)))
+        return self.sharpness * (parts + 2 * self.reads_scene * scene.unflatten(-1, (FREQUENCIES, 2)))
 
 
 def turned(waves: Tensor, angle: Tensor) -> Tensor:
     """The coefficients that the same views would have if they were turned further by `angle`."""
-    phases = angle[..., None] * torch.arange(1, _FREQUENCIES + 1, device=waves.device)
+    phases = angle[..., None] * torch.arange(1, FREQUENCIES + 1, device=waves.device)
     (real, imaginary), cos, sin = waves.unbind(-1), phases.cos(), phases.sin()
     return torch.stack([real * cos - imaginary * sin, real * sin + imaginary * cos], dim=-1)
 
 
 def as_logits(waves: Tensor, bins: int) -> Tensor:
     steps = torch.arange(bins, device=waves.device) * math.tau / bins
-    phases = torch.arange(1, _FREQUENCIES + 1, device=waves.device)[:, None] * steps
+    phases = torch.arange(1, FREQUENCIES + 1, device=waves.device)[:, None] * steps
     return (waves[..., :1] * phases.cos() + waves[..., 1:] * phases.sin()).sum(dim=-2)
 
 

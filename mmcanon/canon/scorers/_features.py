@@ -7,21 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, disc
 
-from ._base import Reading, Scorer, middle_square, require_positive, round_view
+from ._base import Reading, middle_square, require_positive, round_view
 from ._feature_heads import AngleHead, as_logits, centre_and_radius, turned
-from ._frozen_backbone import DEFAULT_BACKBONE, frozen_backbone
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
+from ._frozen_backbone import DEFAULT_BACKBONE
+from ._on_backbone import BackboneScorer
 
 _MARGIN = 1.75  # a subject's disc, in units of its root mean square radius
 _MOST_ZOOM = 2.5
 
 
-class FeatureScorer(Scorer):
+class FeatureScorer(BackboneScorer):
     """Finds the angle, place and size of the subject in an ordinary photo. `fit_scorer` trains it without labels.
 
     It takes RGB images that are normalised by ImageNet's mean and deviation.
@@ -38,15 +35,11 @@ class FeatureScorer(Scorer):
         pretrained: Fetch the backbone's weights now. Otherwise they must come from a checkpoint.
     """
 
-    needs_copies = True
     is_fitted: Tensor
     positions: Tensor
     token_mean: Tensor
     token_spread: Tensor
     _inside: Tensor
-    _black: Tensor
-    _gain: Tensor
-    _offset: Tensor
 
     def __init__(
         self,
@@ -59,46 +52,17 @@ class FeatureScorer(Scorer):
         bins: int = 72,
         pretrained: bool = True,
     ) -> None:
-        super().__init__(bins, input_size, continuous=True)
         require_positive(turns=turns, looks=looks, memory_mb=memory_mb)
+        super().__init__(backbone, input_size, bins, pretrained)
         self.turns, self.looks, self.locates, self.memory_mb = turns, looks, centre, memory_mb
-        self.backbone, self.backbone_name = frozen_backbone(str(backbone), input_size, pretrained)
-        own, mean, std = self.backbone.pretrained_cfg, torch.tensor(IMAGENET_MEAN), torch.tensor(IMAGENET_STD)
-        own_mean, own_std = torch.tensor(own["mean"]), torch.tensor(own["std"])
-        for name, values in {
-            "_black": -mean / std,
-            "_gain": std / own_std,
-            "_offset": (mean - own_mean) / own_std,
-        }.items():
-            self.register_buffer(name, values[:, None, None], persistent=False)
-        try:
-            _, count, channels = self._all_tokens(torch.zeros(1, 3, input_size, input_size)).shape
-        except (AssertionError, RuntimeError) as error:
-            raise InputError(f"{backbone} cannot take RGB images of {input_size} px: {error}") from error
-        side = math.isqrt(count)
-        if side < 3 or side * side != count:
-            raise InputError(f"At {input_size} px, {backbone} gives {count} places, not a grid of 3 x 3 or more")
-        steps = (torch.arange(side) + 0.5) * 2 / side - 1
-        grid = torch.cartesian_prod(steps, steps).flip(1)
-        self.register_buffer("_inside", (grid.norm(dim=1) < 1).nonzero()[:, 0], persistent=False)
-        self.register_buffer("positions", grid[self._inside], persistent=False)
-        self.register_buffer("token_mean", torch.zeros(channels))
+        self.register_buffer("_inside", (self._grid.norm(dim=1) < 1).nonzero()[:, 0], persistent=False)
+        self.register_buffer("positions", self._grid[self._inside], persistent=False)
+        self.register_buffer("token_mean", torch.zeros(self._channels))
         self.register_buffer("token_spread", torch.ones(()))
         self.register_buffer("is_fitted", torch.tensor(False))
-        self.head = AngleHead(channels)
-        self.foreground = nn.Linear(channels, 1).requires_grad_(False)
+        self.head = AngleHead(self._channels)
+        self.foreground = nn.Linear(self._channels, 1).requires_grad_(False)
         nn.init.zeros_(self.foreground.weight)
-
-    def train(self, mode: bool = True) -> "FeatureScorer":
-        super().train(mode)
-        self.backbone.eval()
-        return self
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.read(images).logits
-
-    def score(self, views: Tensor) -> Tensor:
-        return self.read(views).logits
 
     def read(self, images: Tensor) -> Reading:
         view = round_view(images, self._disc)
@@ -138,39 +102,7 @@ class FeatureScorer(Scorer):
         return torch.cat([found.shift, found.scale[..., None]], dim=-1)
 
     def arguments(self) -> dict[str, Any]:
-        return super().arguments() | {"backbone": self.backbone_name, "centre": self.locates, "pretrained": True}
-
-    def heads(self) -> dict[str, Tensor]:
-        """The state dict without the backbone."""
-        return {key: value for key, value in self.state_dict().items() if not key.startswith("backbone.")}
-
-    def fetch_backbone(self) -> None:
-        """Load the pretrained weights, if the scorer was built without them."""
-        self.backbone.load_state_dict(frozen_backbone(self.backbone_name, self.input_size, True)[0].state_dict())
-
-    def _stored_weights(self) -> dict[str, Tensor]:
-        return self.heads() | {"backbone_size": self._backbone_size()}
-
-    def _load_stored_weights(self, weights: dict[str, Tensor]) -> None:
-        heads = dict(weights)
-        if not torch.isclose(heads.pop("backbone_size", torch.zeros(())), self._backbone_size(), rtol=1e-4):
-            raise InputError(f"The canonicalizer was fitted on other weights than those of {self.backbone_name}")
-        self.load_state_dict(heads | self.backbone.state_dict(prefix="backbone."))
-
-    def _backbone_size(self) -> Tensor:
-        """A fingerprint that, unlike a hash, survives another CPU's rounding of the position embedding."""
-        return (
-            torch.stack([weight.detach().double().abs().mean().cpu() for weight in self.backbone.parameters()])
-            .sum()
-            .float()
-        )
-
-    def _all_tokens(self, views: Tensor) -> Tensor:
-        features = self.backbone.forward_features(views * self._gain + self._offset)
-        if features.ndim == 3:
-            return features[:, getattr(self.backbone, "num_prefix_tokens", 0) :]
-        is_channels_last = getattr(self.backbone, "output_fmt", None) == "NHWC"
-        return (features if is_channels_last else features.permute(0, 2, 3, 1)).flatten(1, 2)
+        return super().arguments() | {"centre": self.locates}
 
     def _look(self, view: Tensor, frame: Pose) -> tuple[Tensor, Tensor]:
         """What one view says about the image in which it has the pose `frame`."""

@@ -71,7 +71,7 @@ def _fetching(repository: str) -> Iterator[None]:
     except Exception as error:  # the hub's HTTP clients share no other base
         raise WeightsUnavailableError(
             f"Cannot fetch the weights of {repository} ({type(error).__name__}). Download that model from "
-            "Hugging Face on another machine, and give its folder as the backbone"
+            "Hugging Face on another machine, and give its folder as backbone=DIR or --backbone DIR"
         ) from error
 
 

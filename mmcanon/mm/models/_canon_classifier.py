@@ -99,11 +99,11 @@ class CanonClassifier(ImageClassifier):
     def predict(self, inputs: Tensor, data_samples: list[DataSample] | None = None, **kwargs: Any) -> list[DataSample]:
         if self._is_bypassed:
             return super().predict(inputs, data_samples, **kwargs)
-        candidates = self.canonicalizer.candidates(inputs, self.top_poses)
-        pose, confidences = candidates[0]
-        samples = self.head.predict(self._features(inputs, pose), data_samples, **kwargs)
-        if self.top_poses > 1:
-            self._average_over_poses(inputs, samples, candidates)
+        if self.top_poses == 1:
+            pose, confidences = self.canonicalizer.candidates(inputs, 1)[0]
+            samples = self.head.predict(self._features(inputs, pose), data_samples, **kwargs)
+        else:
+            samples, pose, confidences = self._predict_over_poses(inputs, data_samples, **kwargs)
         poses = pose.detach().to("cpu")
         for index, (sample, confidence) in enumerate(zip(samples, confidences.tolist(), strict=True)):
             sample.set_data({"pred_pose": poses[index], "pose_confidence": confidence})
@@ -135,16 +135,21 @@ class CanonClassifier(ImageClassifier):
             images = images.contiguous(memory_format=torch.channels_last)
         return super().extract_feat(images, stage)
 
-    def _average_over_poses(
-        self, inputs: Tensor, samples: list[DataSample], candidates: list[tuple[Pose, Tensor]]
-    ) -> None:
+    def _predict_over_poses(
+        self, inputs: Tensor, data_samples: list[DataSample] | None, **kwargs: Any
+    ) -> tuple[list[DataSample], Pose, Tensor]:
         if not isinstance(self.head, ClsHead):
             raise InputError(f"top_poses needs a head that gives one label an image, not {type(self.head).__name__}")
-        answers = [samples, *(self.head.predict(self._features(inputs, pose)) for pose, _ in candidates[1:])]
-        scores = torch.stack([torch.stack([sample.pred_score for sample in answer]) for answer in answers])
-        weights = torch.stack([confidence for _, confidence in candidates])[..., None]
-        for sample, score in zip(samples, (weights * scores).sum(dim=0) / weights.sum(dim=0), strict=True):
+        samples = data_samples or [DataSample() for _ in inputs]
+
+        def scores_in(pose: Pose) -> Tensor:
+            answers = self.head.predict(self._features(inputs, pose), samples, **kwargs)
+            return torch.stack([answer.pred_score for answer in answers])
+
+        scores, pose, confidence = self.canonicalizer.mean_over_poses(inputs, self.top_poses, scores_in)
+        for sample, score in zip(samples, scores, strict=True):
             sample.set_pred_score(score).set_pred_label(score.argmax(dim=0, keepdim=True))
+        return samples, pose, confidence
 
     def _frozen_parts(self) -> list[nn.Module]:
         parts = [getattr(self, name, None) for name in ("backbone", "neck", "head")] if self.frozen_classifier else []

@@ -1,0 +1,159 @@
+"""Any trained model behind a canonicalizer."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmcanon.errors import InputError
+from mmcanon.geometry import Pose
+
+from ._call import Call, is_traced
+from ._canonicalizer import Canonicalizer, require_leave_alone
+from ._normalisation import Channels, for_a_scorer, normalisation
+from ._outputs import class_scores, detections_taken_back, gathered, taken_back
+from ._turn import Turn, lies_on_its_side
+from .scorers._base import middle_square, require_positive
+
+_BRIGHTEST = 16  # far above any pixel from 0 to 1, and far below most from 0 to 255
+
+
+class Canonicalized(nn.Module):
+    """Turns each image upright before `model` sees it. It is called as `model` is, and gives the same kind of output.
+
+    The images are the first argument: an (n, channels, h, w) batch, or a list of (channels, h, w) images as
+    torchvision's detectors take. Boxes, masks, keypoints and maps come back in the frame of the images that were given.
+
+    Args:
+        model: Any module. Its attributes can be read through the wrapper.
+        canonicalizer: The ready-made `'everyday'`, a file or folder that `mmcanon align` wrote, or an instance.
+        turns: Answer with multiples of 360 / `turns` degrees, or with any angle if None.
+        mean: With `std`, how the model's input is normalised from RGB between 0 and 1. By default, as the model states.
+        std: See `mean`.
+        leave_alone: Turn an image only if that is this many times as likely as no turn. By default, as the file says.
+        model_vote: Let a classifier's own log confidence, times this, help to choose. It then runs three times.
+        backbone: A folder with the weights of the scorer's backbone, if they are not to be fetched.
+    """
+
+    _mean: Tensor
+    _std: Tensor
+
+    def __init__(
+        self,
+        model: nn.Module,
+        canonicalizer: Canonicalizer | str | Path = "everyday",
+        turns: int | None = 4,
+        mean: Channels | None = None,
+        std: Channels | None = None,
+        leave_alone: float | None = None,
+        model_vote: float = 0.0,
+        backbone: str | Path | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(model, nn.Module):
+            raise InputError(f"Canonicalized wraps a torch module, not {type(model).__name__}")
+        if not isinstance(model_vote, int | float) or not 0 <= model_vote < torch.inf:
+            raise InputError(f"model_vote must be 0 or more, not {model_vote!r}")
+        require_positive(turns=1 if turns is None else turns)
+        require_leave_alone(1 if leave_alone is None else leave_alone)
+        device = next(model.parameters(), torch.empty(0)).device
+        for name, values in zip(("_mean", "_std"), normalisation(model, mean, std), strict=True):
+            self.register_buffer(name, values.to(device), persistent=False)
+        if isinstance(canonicalizer, Canonicalizer):
+            own = copy.deepcopy(canonicalizer)
+        else:
+            own = Canonicalizer.load(canonicalizer, backbone=backbone)
+        own.turns, own.leave_alone = turns, leave_alone or own.leave_alone
+        self.model = model
+        self.canonicalizer = own.requires_grad_(False).eval().to(device)
+        self.model_vote = float(model_vote)
+        self.training = model.training
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name.startswith("_") or name == "model":
+                raise
+            return getattr(self.model, name)
+
+    def train(self, mode: bool = True) -> "Canonicalized":
+        super().train(mode)
+        self.canonicalizer.eval()
+        return self
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.with_poses(*args, **kwargs)[0]
+
+    def with_poses(self, *args: Any, **kwargs: Any) -> tuple[Any, Pose]:
+        """The output, and the pose that each image was found in."""
+        call = Call.of(self.model, args, kwargs)
+        if not isinstance(call.images, Tensor):
+            return self._on_list(call.images, call)
+        if self.model_vote:
+            return self._voted(call.images, call)
+        pose = self._found(call.images)
+        return self._on_batch(call.images, pose, call), pose
+
+    def _on_batch(self, images: Tensor, pose: Pose, call: Call) -> Any:
+        def run(rows: Tensor | slice, is_sideways: bool) -> Any:
+            turn = self._turn(images, pose[rows], is_sideways)
+            return taken_back(call(turn.upright(images[rows], self._fill())), turn)
+
+        on_its_side, everything = lies_on_its_side(pose), slice(None)
+        if images.shape[2] == images.shape[3]:
+            return run(everything, False)
+        if is_traced():  # a graph cannot split a batch by its content, so it runs both frames
+            return gathered([run(everything, False), run(everything, True)], _picks(on_its_side.long()))
+        if on_its_side.all() or not on_its_side.any():
+            return run(everything, bool(on_its_side.any()))
+        call.require_only_images()
+        level, sideways = (~on_its_side).nonzero()[:, 0], on_its_side.nonzero()[:, 0]
+        return gathered([run(level, False), run(sideways, True)], torch.cat([level, sideways]).argsort())
+
+    def _on_list(self, images: Sequence[Tensor], call: Call) -> tuple[Any, Pose]:
+        if self.model_vote:
+            raise InputError("model_vote needs a classifier that takes one batch, not a list of images")
+        poses = [self._found(image[None]) for image in images]
+        turns = [
+            self._turn(image, pose, bool(lies_on_its_side(pose))) for image, pose in zip(images, poses, strict=True)
+        ]
+        output = call([turn.upright(image[None], self._fill())[0] for image, turn in zip(images, turns, strict=True)])
+        if isinstance(output, list) and len(output) == len(images):
+            output = list(map(detections_taken_back, output, turns))
+        return output, Pose.cat(poses)
+
+    def _voted(self, images: Tensor, call: Call) -> tuple[Any, Pose]:
+        with torch.no_grad():
+            poses, beliefs = zip(*self.canonicalizer._choices(self._view(images), 2), strict=True)
+        outputs = [self._on_batch(images, pose, call) for pose in poses]
+        votes = torch.stack([class_scores(output).float().log_softmax(dim=1).amax(dim=1) for output in outputs])
+        rows = _picks((torch.stack(beliefs) + self.model_vote * votes).argmax(dim=0))
+        return gathered(outputs, rows), Pose.cat(poses)[rows]
+
+    def _found(self, images: Tensor) -> Pose:
+        with torch.no_grad():
+            return self.canonicalizer.candidates(self._view(images), 1)[0][0]
+
+    def _view(self, images: Tensor) -> Tensor:
+        pixels = middle_square(images).float() * self._std + self._mean
+        if not is_traced() and (brightest := pixels.max().item()) > _BRIGHTEST:
+            raise InputError(
+                f"By the model's mean and std, these images have pixels of {brightest:.0f}, where 1 is white. "
+                "Normalise them, or give the mean and std that they have: 0 and 1 / 255 for values up to 255"
+            )
+        return for_a_scorer(pixels)
+
+    def _turn(self, images: Tensor, pose: Pose, is_sideways: bool) -> Turn:
+        return Turn(pose, (images.shape[-2], images.shape[-1]), is_sideways, self.canonicalizer._resamples)
+
+    def _fill(self) -> Tensor:
+        return -self._mean / self._std
+
+
+def _picks(choice: Tensor) -> Tensor:
+    """The rows to keep of whole batches that lie end to end, given the batch that each image takes."""
+    return choice * choice.shape[0] + torch.arange(choice.shape[0], device=choice.device)

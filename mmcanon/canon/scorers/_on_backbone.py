@@ -1,0 +1,106 @@
+"""What the scorers on a frozen, pretrained backbone share: its tokens, and a file that holds the heads alone."""
+
+import math
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from mmcanon.errors import InputError
+
+from ._base import Scorer
+from ._frozen_backbone import frozen_backbone
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+_Self = TypeVar("_Self", bound="BackboneScorer")
+
+
+class BackboneScorer(Scorer):
+    """Takes RGB images that are normalised by ImageNet's mean and deviation. `blocks` cuts a transformer short."""
+
+    needs_copies = True
+    _black: Tensor
+    _gain: Tensor
+    _offset: Tensor
+    _grid: Tensor  # (places, 2): each token's x and y, from -1 to 1 across the view
+
+    def __init__(
+        self, backbone: str | Path, input_size: int, bins: int, pretrained: bool, blocks: int | None = None
+    ) -> None:
+        super().__init__(bins, input_size, continuous=True)
+        self._blocks = blocks
+        self.backbone, self.backbone_name = self._built(str(backbone), pretrained)
+        own, mean, std = self.backbone.pretrained_cfg, torch.tensor(IMAGENET_MEAN), torch.tensor(IMAGENET_STD)
+        own_mean, own_std = torch.tensor(own["mean"]), torch.tensor(own["std"])
+        for name, values in {
+            "_black": -mean / std,
+            "_gain": std / own_std,
+            "_offset": (mean - own_mean) / own_std,
+        }.items():
+            self.register_buffer(name, values[:, None, None], persistent=False)
+        try:
+            _, count, self._channels = self._all_tokens(torch.zeros(1, 3, input_size, input_size)).shape
+        except (AssertionError, RuntimeError) as error:
+            raise InputError(f"{backbone} cannot take RGB images of {input_size} px: {error}") from error
+        side = math.isqrt(count)
+        if side < 3 or side * side != count:
+            raise InputError(f"At {input_size} px, {backbone} gives {count} places, not a grid of 3 x 3 or more")
+        steps = (torch.arange(side) + 0.5) * 2 / side - 1
+        self.register_buffer("_grid", torch.cartesian_prod(steps, steps).flip(1), persistent=False)
+
+    def train(self: _Self, mode: bool = True) -> _Self:
+        super().train(mode)
+        self.backbone.eval()
+        return self
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.read(images).logits
+
+    def score(self, views: Tensor) -> Tensor:
+        return self.read(views).logits
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"backbone": self.backbone_name, "pretrained": True}
+
+    def heads(self) -> dict[str, Tensor]:
+        """The state dict without the backbone."""
+        return {key: value for key, value in self.state_dict().items() if not key.startswith("backbone.")}
+
+    def fetch_backbone(self) -> None:
+        """Load the pretrained weights, if the scorer was built without them."""
+        self.backbone.load_state_dict(self._built(self.backbone_name, True)[0].state_dict())
+
+    def _built(self, source: str, pretrained: bool) -> tuple[Any, str]:
+        network, name = frozen_backbone(source, self.input_size, pretrained)
+        if self._blocks is not None:
+            if not hasattr(network, "pos_embed") or not hasattr(network, "blocks"):
+                raise InputError(f"{type(self).__name__} needs a vision transformer as its backbone, not {source}")
+            network.blocks = network.blocks[: self._blocks]
+        return network, name
+
+    def _stored_weights(self) -> dict[str, Tensor]:
+        return self.heads() | {"backbone_size": self._backbone_size()}
+
+    def _load_stored_weights(self, weights: dict[str, Tensor]) -> None:
+        heads = dict(weights)
+        if not torch.isclose(heads.pop("backbone_size", torch.zeros(())), self._backbone_size(), rtol=1e-4):
+            raise InputError(f"The canonicalizer was fitted on other weights than those of {self.backbone_name}")
+        self.load_state_dict(heads | self.backbone.state_dict(prefix="backbone."))
+
+    def _backbone_size(self) -> Tensor:
+        """A fingerprint that, unlike a hash, survives another CPU's rounding of the position embedding."""
+        return (
+            torch.stack([weight.detach().double().abs().mean().cpu() for weight in self.backbone.parameters()])
+            .sum()
+            .float()
+        )
+
+    def _all_tokens(self, views: Tensor) -> Tensor:
+        features = self.backbone.forward_features(views * self._gain + self._offset)
+        if features.ndim == 3:
+            return features[:, getattr(self.backbone, "num_prefix_tokens", 0) :]
+        is_channels_last = getattr(self.backbone, "output_fmt", None) == "NHWC"
+        return (features if is_channels_last else features.permute(0, 2, 3, 1)).flatten(1, 2)
