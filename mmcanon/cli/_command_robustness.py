@@ -24,10 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", metavar="timm/NAME", help="a pretrained timm model, in place of those two")
     parser.add_argument(
         "--suite",
-        choices=["rotation", "rotoscale", "perspective", "imagenet-e", "imagenet-x"],
+        choices=["rotation", "quarter", "rotoscale", "perspective", "imagenet-e", "imagenet-x"],
         default="rotation",
         help="what to do to the images",
     )
+    parser.add_argument("--canonicalizer", metavar="FILE", help="put this one, or everyday, in front of the model")
+    parser.add_argument("--backbone", metavar="DIR", help="the weights of its backbone, if they cannot be fetched")
     parser.add_argument("--out", type=Path, metavar="DIR", help="for results (default: work_dirs/<config>/<suite>)")
     parser.add_argument("--angles", type=int, default=17, metavar="N", help="how many rotations (default: 17)")
     parser.add_argument(
@@ -50,6 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _measure(arguments: argparse.Namespace, until_done: ExitStack) -> None:
+    from mmcanon.canon import Canonicalizer
     from mmcanon.evaluation import read_imagenet_x
     from mmcanon.evaluation._rotoscale import PAPER_ZOOMS
     from mmcanon.files import locked_folder
@@ -57,17 +60,30 @@ def _measure(arguments: argparse.Namespace, until_done: ExitStack) -> None:
 
     from . import _condition_suites as suites
     from ._condition_tables import print_conditions
-    from ._rotation_report import measure_rotation, measure_rotoscale, print_rotation, print_rotoscale
+    from ._rotation_report import (
+        measure_quarter_turns,
+        measure_rotation,
+        measure_rotoscale,
+        print_rotation,
+        print_rotoscale,
+    )
 
     recipe, config = recipe_from(arguments), _config(arguments)
     name = Path(arguments.model).name if arguments.model else Path(config.filename).stem
+    name += "" if arguments.canonicalizer is None else "_canonicalized"
     out = arguments.out or Path("work_dirs", name, arguments.suite)
     until_done.enter_context(locked_folder(out))
     if arguments.suite == "imagenet-e":
         suites.use_imagenet_e(config, arguments.data_root)
+    canonicalizer = arguments.canonicalizer and Canonicalizer.load(arguments.canonicalizer, None, arguments.backbone)
     subject = Subject(config, arguments.checkpoint, arguments.device)
-    if arguments.suite in ("rotation", "rotoscale"):
-        if arguments.suite == "rotation":
+    if canonicalizer:
+        # Each suite is met with the turns that it makes. One that makes none gets the wrapper's default.
+        subject.put_behind(canonicalizer, None if arguments.suite in ("rotation", "rotoscale") else 4)
+    if arguments.suite in ("rotation", "quarter", "rotoscale"):
+        if arguments.suite == "quarter":
+            print_rotation(measure_quarter_turns(subject, name, out))
+        elif arguments.suite == "rotation":
             print_rotation(measure_rotation(subject, name, out, arguments.angles))
         else:
             print_rotoscale(measure_rotoscale(subject, out, arguments.angles, arguments.scales or PAPER_ZOOMS))
@@ -104,6 +120,8 @@ def _factors(text: str) -> list[float]:
 def _check(arguments: argparse.Namespace) -> None:
     if arguments.config if arguments.model else not arguments.checkpoint:
         raise InputError("Give either a config and a checkpoint, or --model timm/NAME")
+    if arguments.backbone and not arguments.canonicalizer:
+        raise InputError("--backbone belongs to --canonicalizer")
     recipe = list(recipe_options(arguments))
     for option in ("pd_set", *recipe, "annotations", "scales"):
         suite = {"annotations": "imagenet-x", "scales": "rotoscale"}.get(option, "perspective")

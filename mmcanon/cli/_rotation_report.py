@@ -1,5 +1,6 @@
 """Running the rotation and rotoscale suites with a progress bar, and showing what they found."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,18 +19,28 @@ from mmcanon.reports import save_before_after, save_polar_plot
 
 from ._saved_results import save_results
 
+_Posed = Callable[[Pose], Iterator[tuple[Tensor, Tensor]]]
+
 
 def measure_rotation(subject: Subject, name: str, out: Path, angles: int = 17) -> RotationResult:
     """Write `results.json`, `polar.png` and, for a canonicalized model, `aligned.png` into `out`."""
-    with _watched(subject, passes=angles) as turned:
+    with _watched(subject, angles, subject.turned) as turned:
         result = rotation_suite(subject.predict, turned, angles)
+    _save(subject, out, result, {name: result})
+    return result
+
+
+def measure_quarter_turns(subject: Subject, name: str, out: Path) -> RotationResult:
+    """As `measure_rotation`, with four turns that keep every pixel."""
+    with _watched(subject, 4, subject.quarter_turned) as turned:
+        result = dataclasses.replace(rotation_suite(subject.predict, turned, 4), suite="quarter")
     _save(subject, out, result, {name: result})
     return result
 
 
 def measure_rotoscale(subject: Subject, out: Path, angles: int, zoom_out: Sequence[float]) -> RotoScaleResult:
     """As `measure_rotation`, with a curve for each zoom."""
-    with _watched(subject, passes=angles * len(zoom_out)) as posed:
+    with _watched(subject, angles * len(zoom_out), subject.turned) as posed:
         result = rotoscale_suite(subject.predict, posed, angles, zoom_out)
     _save(subject, out, result, {f"zoomed out by {zoom:.4g}": turns for zoom, turns in result.by_zoom.items()})
     return result
@@ -60,12 +71,12 @@ def print_rotoscale(result: RotoScaleResult) -> None:
 
 
 @contextmanager
-def _watched(subject: Subject, passes: int) -> Iterator[Callable[[Pose], Iterator[tuple[Tensor, Tensor]]]]:
+def _watched(subject: Subject, passes: int, turned: _Posed) -> Iterator[_Posed]:
     with Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("Turning the test set", total=passes * len(subject.dataset))
 
         def posed(pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
-            for images, labels in subject.turned(pose):
+            for images, labels in turned(pose):
                 yield images, labels
                 progress.advance(task, len(labels))
 

@@ -31,6 +31,7 @@ class RotationResult:
         stable: The share of images that get the same answer, right or wrong, at all of them.
         follows: The share of predicted poses that move with the turn to within 10 degrees, if there are poses.
         samples: The number of test images.
+        suite: `'quarter'` if the turns moved pixels without resampling.
     """
 
     degrees: list[float]
@@ -38,6 +39,7 @@ class RotationResult:
     stable: float
     follows: float | None
     samples: int
+    suite: str = "rotation"
 
     @property
     def clean(self) -> float:
@@ -51,7 +53,7 @@ class RotationResult:
         """The content of `results.json`."""
         return {
             "version": _FORMAT_VERSION,
-            "suite": "rotation",
+            "suite": self.suite,
             **{name: getattr(self, name) for name in ("samples", "clean", "mean", "stable", "follows")},
             "conditions": [{"degrees": turn, "top1": top1} for turn, top1 in zip(self.degrees, self.top1, strict=True)],
         }

@@ -13,16 +13,19 @@ from mmengine.registry import DATASETS, init_default_scope
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from mmcanon.canon import Canonicalizer
 from mmcanon.errors import InputError
 from mmcanon.evaluation import Prediction
 from mmcanon.geometry import Pose
 from mmcanon.mm._building import build_model, usable_device
 from mmcanon.mm._classes import use_trained_classes
+from mmcanon.mm._packed import PackedClassifier, behind
 from mmcanon.mm._pictures import as_picture
+from mmcanon.mm._suite_steps import QuarterTurn
 from mmcanon.mm._weights import load_weights, read_checkpoint
 from mmcanon.mm.datasets._image_check import require_sound_images
 from mmcanon.mm.datasets._leaves import leaf_datasets
-from mmcanon.mm.transforms._pose_step import Step, with_pose_step
+from mmcanon.mm.transforms._pose_step import Step, loading_steps, with_pose_step
 
 
 class Subject:
@@ -44,16 +47,16 @@ class Subject:
         if checkpoint is not None:
             load_weights(model, stored, checkpoint)
         self.model = model.to(target).eval()
+        self._classifier: Callable[[Tensor], Prediction] = PackedClassifier(self.model)
+
+    def put_behind(self, canonicalizer: Canonicalizer, turns: int | None) -> None:
+        """From now on, this canonicalizer sees each image first."""
+        self._classifier = behind(canonicalizer, self.model, turns, holds_bgr=loading_steps(self._clean_steps[0]) > 0)
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Prediction:
-        samples = self.model.test_step({"inputs": images})
-        if "pred_score" not in samples[0]:
-            raise InputError(f"Measuring robustness needs a classifier, which {type(self.model).__name__} is not")
-        scores = torch.stack([sample.pred_score for sample in samples]).cpu()
-        if "pred_pose" not in samples[0]:
-            return Prediction(scores)
-        return Prediction(scores, Pose.cat([sample.pred_pose for sample in samples]))
+        scores, pose = self._classifier(images)
+        return Prediction(scores.cpu(), None if pose is None else pose.to("cpu"))
 
     def batches(self, change: Callable[[list[Step]], list[Step]]) -> Iterator[tuple[Tensor, Tensor]]:
         """The images and labels of the test set, in order, through its pipeline as `change` rewrites it."""
@@ -72,6 +75,9 @@ class Subject:
 
     def turned(self, pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
         return self.batches(lambda steps: with_pose_step(steps, _Always(pose)))
+
+    def quarter_turned(self, pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
+        return self.batches(QuarterTurn(round(pose.degrees.item() / 90)).insert)
 
     def alignment_examples(self, count: int = 100) -> tuple[list[np.ndarray], list[np.ndarray], Pose] | None:
         """Seeded random test images, the same once aligned, and their poses. None without a canonicalizer."""

@@ -3,20 +3,38 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from mmcanon.evaluation import PerspectiveRecipe
 from mmcanon.mm.transforms._pose_step import Step, loading_steps
 
 
+class _AfterLoading:
+    def insert(self, steps: list[Step]) -> list[Step]:
+        loaded = loading_steps(steps)
+        return [*steps[:loaded], self, *steps[loaded:]]
+
+    def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
+        raise NotImplementedError
+
+
 @dataclass
-class Distort:
+class QuarterTurn(_AfterLoading):
+    """Turns the whole frame counter-clockwise, as a lost orientation tag does."""
+
+    count: int
+
+    def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
+        image = np.rot90(results["img"], self.count).copy()
+        return {**results, "img": image, "img_shape": image.shape[:2]}
+
+
+@dataclass
+class Distort(_AfterLoading):
     """Makes a perspective subset on the fly."""
 
     recipe: PerspectiveRecipe
     subset: str
-
-    def insert(self, steps: list[Step]) -> list[Step]:
-        loaded = loading_steps(steps)
-        return [*steps[:loaded], self, *steps[loaded:]]
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
         name = results.get("img_path") or str(results["sample_idx"])
