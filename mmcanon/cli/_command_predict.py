@@ -1,14 +1,12 @@
 """Count the people in images, or classify them, and write the results as CSV and as pictures."""
 
 import argparse
-import os
 from pathlib import Path
 
 from mmcanon.errors import InputError
 
 from ._options import CONFIG_HELP, add_config_options, config_from
-
-_KEPT_SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+from ._picture_paths import picture_paths
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mmcanon.files import locked_folder
 
     out = arguments.out.expanduser()
-    pictures = _picture_paths(arguments.images, out / "pictures")
+    pictures = picture_paths(arguments.images, out / "pictures")
     with locked_folder(out):
         _predict(arguments, pictures, out)
 
@@ -65,22 +63,3 @@ def _predict(arguments: argparse.Namespace, pictures: dict[Path, Path], out: Pat
     if report is not None:
         print(report.write(out))
     refuse_faults(predictor.faults)
-
-
-def _picture_paths(given: list[Path], folder: Path) -> dict[Path, Path]:
-    """Each image once, and where its picture goes. Sub-folders are kept, so that equal names do not collide."""
-    from mmcanon.files import image_files
-
-    images: dict[Path, Path] = {}
-    for path in (path.expanduser() for path in given):
-        if not path.exists():
-            raise InputError(f"{path} does not exist")
-        if path.resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"{path} lies where the pictures would be written; choose another --out")
-        for image in image_files(path) if path.is_dir() else [path]:
-            images.setdefault(image.parent.resolve() / image.name, image)
-    if not images:
-        raise InputError(f"There are no images in {', '.join(map(str, given))}")
-    common = os.path.commonpath([place.parent for place in images])
-    targets = {image: folder / place.relative_to(common) for place, image in images.items()}
-    return {image: to if to.suffix.lower() in _KEPT_SUFFIXES else Path(f"{to}.jpg") for image, to in targets.items()}

@@ -1,5 +1,6 @@
 """Robustness suites for any `predict(images) -> scores`, and metrics for counting and ranking."""
 
+from ._activation_maps import ActivationMaps
 from ._counting import best_threshold, counting_metrics
 from ._distances import squared_distances
 from ._imagenet_e import imagenet_e_suite
@@ -13,6 +14,7 @@ from ._suite import SuiteResult
 from ._tilt import TiltRecipe, tilt_suite
 
 __all__ = [
+    "ActivationMaps",
     "PerspectiveRecipe",
     "Prediction",
     "RankingResult",

@@ -43,6 +43,12 @@ def timm_config(name: str, data_root: str | None) -> Config:
     )
 
 
+def timm_class_names(model: Any) -> list[str]:
+    """Empty unless it classifies ImageNet."""
+    subset = infer_imagenet_subset(model)
+    return [names.split(",")[0] for names in ImageNetInfo(subset).label_descriptions()] if subset else []
+
+
 class _ImageNetFolders(BaseDataset):
     """Class folders named by WordNet id or by output index, or else one for each output in sorted order."""
 

@@ -2,6 +2,7 @@
 
 from ._alignment_page import Example, Findings, save_alignment_page
 from ._heads import draw_heads
+from ._heat import with_heat
 from ._panels import Panel, save_panels
 from ._polar_plot import save_polar_plot
 from ._sheet import save_before_after
@@ -17,4 +18,5 @@ __all__ = [
     "save_panels",
     "save_polar_plot",
     "view_panels",
+    "with_heat",
 ]
