@@ -66,7 +66,7 @@ def extend_poses(file: Path, paths: Sequence[str], poses: Pose, confidence: Sequ
     def cell(row: Row, name: str) -> object:
         return row.number(name) if name in (*_DECIMALS, "confidence") and row.text(name).strip() else row.text(name)
 
-    kept = [[cell(row, name) for name in titles] for row in table.rows() if identity(row.text("path")) not in replaced]
+    kept = [[cell(row, name) for name in titles] for row in table.rows() if identity(_path(row)) not in replaced]
     added = zip(*(new.get(name, [""] * len(paths)) for name in titles), strict=True)
     write_csv(file, list(titles.values()), [*kept, *added])
 
@@ -77,7 +77,7 @@ def read_poses(file: Path) -> list[PoseRow]:
     for row in read_csv(file, ["path", "angle"]):
         pose = PoseRow(
             row.line,
-            row.text("path"),
+            _path(row),
             row.number("angle"),
             row.number("scale", default=1.0),
             row.number("confidence") if row.text("confidence").strip() else None,
@@ -109,6 +109,12 @@ def with_anchors(poses: Pose, rows: Tensor | list[int], anchors: Pose) -> Pose:
     packed = poses.as_tensor().clone()
     packed[rows] = poses[rows].replace(angle=anchors.angle, mirror=anchors.mirror).as_tensor()
     return Pose.from_tensor(packed)
+
+
+def _path(row: Row) -> str:
+    if path := row.text("path").rstrip():
+        return path
+    raise row.line.error("the row names no image")
 
 
 def _is_mirrored(row: Row) -> bool:

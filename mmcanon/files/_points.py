@@ -11,7 +11,7 @@ import numpy as np
 from mmcanon.errors import InputError
 
 from ._heads import Heads
-from ._tables import Row, Table, as_number, cells_of, find_table, first_lines, unguarded
+from ._tables import Row, Table, as_number, cells_of, find_table, first_lines, is_comment, unguarded
 from ._text import Line, read_text
 
 _AXES = {"x": "x|cx|px|col|column|axis_1", "y": "y|cy|py|row|axis_0"}
@@ -127,14 +127,30 @@ def _careful_columns(table: Table) -> tuple[list[str], np.ndarray]:
 
 def _unnamed_table(path: Path, text: str) -> Table | None:
     """None for a file without rows."""
-    for number, line, _ in first_lines(text):
-        if line.strip(",; \t") and not line.startswith("#"):
-            if (separator := _separator_of(line)) is None:
-                problem = f"expected two numbers, or a header that names the columns x and y, found {line[:60]!r}"
-                raise Line(path, number, line).error(problem)
-            names = ["x", "y", *map(str, range(2, len(cells_of(line.rstrip(",; \t"), separator))))]
-            return Table(path, separator, names, names, number - 1, text[text.index(line) :])
-    return None
+    lines = [Line(path, number, line) for number, line, _ in first_lines(text) if line.strip(",; \t")]
+    lines = [line for line in lines if not is_comment(line.text)]
+    if not lines:
+        return None
+    first = next((line for line in lines if _separator_of(line.text)), lines[0])
+    separator = _separator_of(first.text)
+    if separator is None:
+        raise _no_point(first)
+    for line in lines[: lines.index(first)]:
+        if not _is_title(line.text, separator):
+            raise _no_point(line)
+    names = ["x", "y", *map(str, range(2, len(cells_of(first.text.rstrip(",; \t"), separator))))]
+    start = max((end for number, _, end in first_lines(text) if number < first.number), default=0)
+    return Table(path, separator, names, names, first.number - 1, text[text.index(first.text, start) :])
+
+
+def _no_point(line: Line) -> InputError:
+    return line.error(f"expected two numbers, or a header that names the columns x and y, found {line.text[:60]!r}")
+
+
+def _is_title(line: str, separator: str) -> bool:
+    """Words in the first cell alone. Two cells might name the columns, or be a damaged point."""
+    words, *others = cells_of(line, separator)
+    return line.startswith("sep=") or (words[:1].isalpha() and not any(others))
 
 
 def _separator_of(line: str) -> str | None:

@@ -20,6 +20,7 @@ _SEPARATORS = ",;\t "
 _LINES_ABOVE_HEADER = 100
 _UNIT = re.compile(r"\s*[(\[]\s*(px|pixels?|deg|degrees|°)\s*[)\]]", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?P<mark>[ ,.'])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
+_FORMULA_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/[AV]|###+[,;\t]")
 # Text that a spreadsheet would compute gets an apostrophe in front. So does text that looks guarded already, which
 # lets the reader take exactly one away.
 _NEEDS_GUARD = re.compile(r"'*[=+\-@\s\uff1d\uff0b\uff0d\uff20]")
@@ -64,7 +65,7 @@ class Table:
             for cells in reader:
                 line, last = Line(self.path, last + 1, self.separator.join(cells)), self.header_line + reader.line_num
                 filled = [cell for cell in cells if cell.strip()]
-                if not filled or (line.text.startswith("#") and (len(filled) == 1 or self.separator == " ")):
+                if not filled or (is_comment(line.text) and (len(filled) == 1 or self.separator == " ")):
                     continue
                 if last > line.number and any(map(self._holds_rows, cells)):
                     raise line.error("a quote opens here and takes in the rows below; close it or remove it")
@@ -112,6 +113,10 @@ def first_lines(text: str) -> Iterator[tuple[int, str, int]]:
     """The number, text and end of each line that may still be a header."""
     lines = itertools.islice(re.finditer(r"([^\r\n]*)(?:\r\n?|\n|$)", text), _LINES_ABOVE_HEADER)
     return ((number, line[1], line.end()) for number, line in enumerate(lines, start=1) if line[1].strip())
+
+
+def is_comment(line: str) -> bool:
+    return line.startswith("#") and not _FORMULA_ERROR.match(line)
 
 
 def cells_of(line: str, separator: str) -> list[str]:

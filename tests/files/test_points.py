@@ -24,6 +24,9 @@ from mmcanon.files import read_points
         "id,x_px,y_px\n0,1.5,2\n1,30,4",
         "index,axis-0,axis-1\n0,2,1.5\n1,4,30",
         'x,y,note\n1.5,2,"cap; red\nand blue"\n30,4,',
+        "sep=;\n1,5;2\n30;4",
+        "Heads in a.jpg,\n,\n1.5,2\n30,4",
+        "# as in 1.5,2\n1.5,2\n30,4",
         "1.5 2 0.9\n30 4 0.8",
     ],
 )
@@ -59,6 +62,8 @@ def test_a_file_without_points(tmp_path, text):
         ("x;y\n5,5;6\n2.400;7", 3),
         ('x,y,note\n1,2,"tall\n3,4,\n5,6,short"', 2),
         ("1,2\n12,5,30,5", 2),
+        ("#DIV/0!,2\n3,4", 1),
+        ("1 2\n#N/A 4", 2),
         ("NA,NA\n1,2", 1),
         ("1\t2\t9\n\t4\t9", 2),
     ],
