@@ -50,6 +50,11 @@ def _warp_pil(image: Image.Image, params: WarpParams) -> Image.Image:
         warped = Image.frombytes("RGB", (pixels.shape[1], pixels.shape[0]), pixels.data, "raw", "RGBX")
     elif image.mode == "1":
         warped = Image.fromarray(params.warp.warp_mask(np.asarray(image), params.padding_mode, fill))
+    elif image.mode in ("LA", "RGBA"):  # weighted by alpha, so that hidden colour stays out of the edges
+        weighted = image.mode[:-1] + "a"
+        ground = Image.new(image.mode, (1, 1), tuple(map(round, fill_per_channel(fill, len(image.mode)))))
+        pixels = params.image(np.asarray(image.convert(weighted)), np.asarray(ground.convert(weighted))[0, 0].tolist())
+        warped = _from_array(pixels, weighted).convert(image.mode)
     else:
         warped = _from_array(params.image(np.asarray(image), fill), image.mode)
     warped.info = image.info.copy()

@@ -54,6 +54,15 @@ def test_pil_images_keep_their_mode_and_get_a_black_background(mode, transform):
     assert warped.convert("RGB").getpixel((0, 0)) == (0, 0, 0)
 
 
+@pytest.mark.parametrize("mode", ["LA", "RGBA"])
+def test_colour_under_transparent_pixels_stays_out_of_the_edges(mode):
+    cut_out = Image.new(mode, SIZE[::-1])
+    cut_out.paste("white", (25, 20, 55, 40))
+    pixels = np.asarray(RandomMobius(**FIXED)(cut_out))
+    assert len(np.unique(pixels[..., -1])) > 10
+    assert pixels[pixels[..., -1] > 0][:, :-1].min() == 255
+
+
 def test_a_palette_keeps_its_alpha():
     warped = RandomMobius(**FIXED)(Image.new("RGBA", SIZE[::-1], (255, 0, 0, 100)).quantize()).convert("RGBA")
     assert (warped.getpixel((40, 30)), warped.getpixel((0, 0))[:3]) == ((255, 0, 0, 100), (0, 0, 0))
