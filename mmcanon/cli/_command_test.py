@@ -39,7 +39,8 @@ def run(arguments: argparse.Namespace) -> None:
     from mmcanon.mm._launch import build_runner, require_accelerator_for_amp, use_test_time_augmentation
     from mmcanon.mm._weights import read_checkpoint
 
-    os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
+    if arguments.launcher != "none":  # or Lightning, later in this process, would wait for other processes
+        os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
     config = config_from(arguments)
     config.launcher, config.load_from, config.resume = arguments.launcher, arguments.checkpoint, False
     config.work_dir = arguments.work_dir or config.get("work_dir")

@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from mmcanon.mm._launch import build_runner, require_accelerator_for_amp
 
-    os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
+    if arguments.launcher != "none":  # or Lightning, later in this process, would wait for other processes
+        os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
     config = config_from(arguments)
     config.launcher = arguments.launcher
     config.work_dir = arguments.work_dir or config.get("work_dir")

@@ -5,21 +5,22 @@ import traceback
 
 from mmcanon.errors import InputError
 
-_MM_PACKAGES = ("mmcv", "mmengine", "mmpretrain")
+_OPTION_TAKERS = ("mmcv.", "mmengine.", "mmpretrain.", "torch.optim.", "torch.utils.data.")
 _WRONG_OPTION = r"__init__\(\) (got an unexpected keyword|missing \d+ required)"
-_NO_ROOM = "No space left on device|File too large|Disk quota exceeded"
+# What torch and pathlib raise as a RuntimeError, although it comes from the file system.
+_FROM_STORAGE = "No space left on device|File too large|Disk quota exceeded|Symlink loop from"
 
 
 def is_mistake(error: Exception) -> bool:
     if isinstance(error, InputError | OSError):
         return True
-    if isinstance(error, RuntimeError) and re.search(_NO_ROOM, str(error)):  # from torch, as for shared memory
+    if isinstance(error, RuntimeError) and re.search(_FROM_STORAGE, str(error)):
         return True
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    is_from_mm = frame.f_globals.get("__name__", "").partition(".")[0] in _MM_PACKAGES
-    if isinstance(error, AssertionError | KeyError | ValueError):  # with a sentence, this is MM refusing an option
-        return is_from_mm and " " in str(error)
-    return is_from_mm and isinstance(error, TypeError) and re.search(_WRONG_OPTION, str(error)) is not None
+    takes_options = frame.f_globals.get("__name__", "").startswith(_OPTION_TAKERS)
+    if isinstance(error, AssertionError | KeyError | ValueError):  # with a sentence, this is the refusal of an option
+        return takes_options and " " in str(error)
+    return takes_options and isinstance(error, TypeError) and re.search(_WRONG_OPTION, str(error)) is not None
 
 
 def one_line(error: Exception) -> str:

@@ -25,6 +25,8 @@ def shipped_names() -> list[str]:
 def load_config(name: str | Path, data_root: str | None = None, overrides: Mapping[str, Any] | None = None) -> Config:
     """Read a config file or a shipped config, and apply the overrides and then `data_root`."""
     path = _find(str(name))
+    if path.suffix not in (".py", ".json", ".yaml", ".yml"):
+        raise InputError(f"{path} is not a config, whose name would end in .py, .json or .yaml")
     try:
         config = Config.fromfile(path)
         config.merge_from_dict(dict(overrides or {}))

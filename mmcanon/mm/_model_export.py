@@ -1,6 +1,7 @@
 """Writing a classifier as ONNX or torch.export, and trying the file before it is kept."""
 
 import importlib.util
+import io
 import json
 import logging
 import warnings
@@ -73,7 +74,9 @@ def _trial_images(shape: Sequence[int]) -> Tensor:
 
 
 def _write_program(program: ExportedProgram, classifier: Deployed, path: Path) -> None:
-    torch.export.save(program, path, extra_files={"mmcanon.json": json.dumps(classifier.description())})
+    file = io.BytesIO()  # on a full disk, torch's own writer aborts the process
+    torch.export.save(program, file, extra_files={"mmcanon.json": json.dumps(classifier.description())})
+    path.write_bytes(file.getbuffer())
 
 
 def _write_onnx(program: ExportedProgram, classifier: Deployed, path: Path) -> None:

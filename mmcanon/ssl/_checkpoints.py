@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from torch import nn
 
 from mmcanon.errors import InputError
@@ -39,7 +40,7 @@ def read_checkpoint(path: str | Path, command: str) -> dict[str, Any]:
         raise InputError(f"{path} is missing")
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except (pickle.UnpicklingError, OSError, RuntimeError, ValueError) as error:
+    except (pickle.UnpicklingError, OSError, RuntimeError, SafetensorError, ValueError) as error:
         raise InputError(f"{path} is damaged, is no checkpoint, or holds objects that are not safe to load") from error
     entry = checkpoint.get(_ENTRY) if isinstance(checkpoint, dict) else None
     if not isinstance(entry, dict) or entry.get("command") != command:

@@ -67,6 +67,30 @@ def error_of(capsys, *arguments):
     return line
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("train_dataloader.batch_size=0", "batch_size should be a positive"),
+        ("train_dataloader.batch_size=99 train_dataloader.drop_last=True", "21 training samples fill no batch"),
+        ("train_cfg.max_epochs=0", "max_epochs must be 1 or more"),
+        ("optim_wrapper.optimizer.lr=-1", "learning rate"),
+        ("model.head.in_channels=7", "Set in_channels"),
+        ("model.pretrained=cut.safetensors", "cut.safetensors is not a checkpoint"),
+    ],
+)
+def test_settings_that_cannot_train_are_named(run, tmp_path, capsys, options, cause):
+    (tmp_path / "cut.safetensors").write_bytes(b"\xff" * 9)
+    assert cause in error_of(capsys, "train", run[0], "--work-dir", "run", "--cfg-options", *options.split())
+
+
+def test_files_of_the_wrong_kind_are_named(run, specimens, tmp_path, capsys):
+    (tmp_path / "cut.safetensors").write_bytes(b"\xff" * 9)
+    (tmp_path / "loop").symlink_to("loop")
+    assert "epoch_2.pth is not a config" in error_of(capsys, "predict", *run[::-1], specimens)
+    assert "cut.safetensors is damaged" in error_of(capsys, "probe", "cut.safetensors", "--data", specimens)
+    assert "loop" in error_of(capsys, "make-pd", specimens / "val", "--out", "loop")
+
+
 def test_mistakes_end_in_one_line(run, tmp_path, capsys):
     config, checkpoint = run
     assert "did you mean canon/folder_boot?" in error_of(capsys, "train", "canon/folder_bot")

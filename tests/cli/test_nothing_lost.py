@@ -67,6 +67,15 @@ def test_a_rerun_completes_what_a_second_run_or_a_full_disk_stopped(command, tra
     assert not [path for path in out.rglob("*.jpg") if image_fault(path)]
 
 
+def test_an_export_that_fills_the_disk_keeps_the_earlier_one(trained, tmp_path, capsys):
+    (out := tmp_path / "model.pt2").write_bytes(b"earlier")
+    run = trained / "tiny_specimens_boot.py", trained / "epoch_2.pth"
+    with file_size_limit(40_000):
+        status = main(["export", "model", *map(str, run), "--out", str(out), "--overwrite"])
+    assert (status, contents(tmp_path)) == (2, {"model.pt2": b"earlier"})
+    assert "too large" in capsys.readouterr().err
+
+
 def test_a_finished_run_is_moved_aside_but_not_by_a_mistake_or_a_test(trained, tmp_path):
     run = shutil.copytree(trained, tmp_path / "run")
     (run / "mine.pth").write_text("mine")

@@ -63,7 +63,6 @@ def test_a_run_is_not_resumed_on_other_images(pretrained, specimens, tmp_path, c
 def test_under_slurm_with_one_task_lightning_starts_the_processes_itself(tmp_path, monkeypatch):
     for name, value in {"NTASKS": "1", "JOB_NAME": "job", "PROCID": "0", "LOCALID": "0", "NODEID": "0"}.items():
         monkeypatch.setenv(f"SLURM_{name}", value)
-    monkeypatch.delenv("LOCAL_RANK", raising=False)  # which `mmcanon train` in another test may have set
     trainer = Run(folder=tmp_path, accelerator="cpu", devices=2)._trainer(SimCLR, Callback(), last_epoch=1)
     assert not trainer.strategy.cluster_environment.creates_processes_externally
     assert trainer.world_size == 2

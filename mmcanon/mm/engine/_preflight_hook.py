@@ -17,6 +17,7 @@ from mmcanon.mm.transforms._advice import advice_on
 from mmcanon.registry import HOOKS
 
 from ._access import bare_model
+from ._backbone_check_hook import BackboneCheckHook
 
 
 @HOOKS.register_module()
@@ -33,10 +34,11 @@ class PreflightHook(Hook):
     def before_run(self, runner: Runner) -> None:
         if not isinstance(runner._train_loop, BaseLoop):
             return
-        backbone = getattr(bare_model(runner), "backbone", None)
-        if backbone is not None and (pretrained := pretrained_weights(backbone)):
-            require_some_match(backbone, pretrained.weights, pretrained.filename)
         model, training = bare_model(runner), leaf_datasets(runner.train_dataloader.dataset)
+        is_checked_strictly = any(isinstance(hook, BackboneCheckHook) for hook in runner.hooks)
+        for part in (model, None if is_checked_strictly else getattr(model, "backbone", None)):
+            if part is not None and (pretrained := pretrained_weights(part)):
+                require_some_match(part, pretrained.weights, pretrained.filename)
         validation = leaf_datasets(runner.val_dataloader.dataset) if runner.val_loop is not None else []
         outputs = getattr(getattr(model, "head", None), "num_classes", None)
         for leaf in training:

@@ -60,7 +60,19 @@ class Runner(runner.Runner):
             except (IndexError, RuntimeError, ValueError) as error:
                 if not isinstance(error, InputError) and isinstance(self._train_loop, runner.BaseLoop):
                     require_finite_weights(self)  # which would be the cause
+                    if self.iter == 0 and "shapes cannot be multiplied" in str(error):
+                        advice = "Set in_channels of the head or neck to the width of the backbone's features"
+                        raise InputError(f"The model's parts do not fit together: {error}. {advice}") from error
                 raise
+
+    def build_train_loop(self, loop: Any) -> runner.BaseLoop:
+        built = super().build_train_loop(loop)
+        if isinstance(built, runner.EpochBasedTrainLoop) and built.max_iters < 1:
+            if built.max_epochs < 1:
+                raise InputError(f"train_cfg.max_epochs must be 1 or more, not {built.max_epochs}")
+            count = len(built.dataloader.dataset)
+            raise InputError(f"The {count} training samples fill no batch: lower train_dataloader.batch_size")
+        return built
 
     def dump_config(self) -> None:
         # An earlier run's config stays until training has passed its checks, and through any test.
