@@ -46,7 +46,7 @@ def encoded(photo: Photo, original: Path, is_faithful: bool) -> bytes:
     if is_faithful or (kind == "WEBP" and re.findall(rb"VP8[ L]", original.read_bytes())[:1] == [b"VP8L"]):
         options |= _FAITHFUL.get(kind, {})
     if photo.deep is not None:  # which Pillow cannot write
-        return (_deep_png if kind == "PNG" else _deep_tiff)(photo.deep, options)
+        return {"PNG": _deep_png, "PPM": _deep_ppm, "TIFF": _deep_tiff}[kind](photo.deep, options)
     # Some encoders fall back on what the image remembers, such as its old orientation.
     photo.image.info = {name: value for name, value in photo.image.info.items() if name in ("transparency", "comment")}
     photo.image.save(file := io.BytesIO(), kind, **options)
@@ -89,6 +89,10 @@ def _deep_png(levels: np.ndarray, options: dict[str, Any]) -> bytes:
     metadata = stand_in.getvalue().rpartition(b"IDAT")[0][_PNG_HEADER_END:-4]
     bare = cv2.imencode(".png", levels[..., [2, 1, 0, 3][: levels.shape[2]]])[1].tobytes()
     return bare[:_PNG_HEADER_END] + metadata + bare[_PNG_HEADER_END:]
+
+
+def _deep_ppm(levels: np.ndarray, options: dict[str, Any]) -> bytes:
+    return cv2.imencode(".ppm", levels[..., ::-1])[1].tobytes()
 
 
 def _deep_tiff(levels: np.ndarray, options: dict[str, Any]) -> bytes:

@@ -1,6 +1,7 @@
 """The one image decoder. It reads a picture as a viewer shows it."""
 
 import os
+import re
 import struct
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,9 @@ MAX_PIXELS = 100_000_000
 
 _THREADS = 8  # in checking files, the time goes into waiting for storage
 _CLOSING_BYTES = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_DEEP_MARKS = {"PNG": ";16", "PPM": "65535", "TIFF": ";16"}  # in the arguments of Pillow's decoder
+_LATE_METADATA = re.compile(rb"eXIf|Raw profile type|XML:com.adobe.xmp")  # ImageMagick writes these last
+_MOST_METADATA = 2**17
 # For each EXIF orientation: whether to mirror, and then how many quarter turns to make counter-clockwise.
 _TO_UPRIGHT = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
 
@@ -72,9 +76,11 @@ def open_photo(path: str | Path, least_side: int | None = None) -> Photo:
 
 
 def image_size(path: str | Path, least_side: int | None = None) -> tuple[int, int]:
-    """The (height, width) that `read_image` would give, from the header alone."""
+    """The (height, width) that `read_image` would give, from the header alone where that says it."""
     with _opened(path, least_side) as stored:
-        # Pillow gives a TIFF's size upright already, and would decode a PNG to look for EXIF at its end.
+        if stored.format == "PNG" and _LATE_METADATA.search(_tail(path, _MOST_METADATA)):
+            stored.load()  # Pillow finds what follows the pixels only by decoding them
+        # Pillow gives a TIFF's size upright already.
         is_sideways = stored.format != "TIFF" and _to_upright(stored)[1] % 2
         return stored.size if is_sideways else stored.size[::-1]
 
@@ -82,10 +88,9 @@ def image_size(path: str | Path, least_side: int | None = None) -> tuple[int, in
 def image_fault(path: str | Path) -> str | None:
     """What is wrong with the image file, or None. A JPEG or PNG that starts and ends properly is not decoded."""
     try:
-        with _opened(path) as stored, Path(path).open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 8, 0))
+        with _opened(path) as stored:
             closing = _CLOSING_BYTES.get(stored.format or "")
-            if closing is None or not file.read().endswith(closing):
+            if closing is None or _tail(path, len(closing)) != closing:
                 stored.load()
     except InputError as error:
         return str(error).removeprefix(f"{path} ")
@@ -125,13 +130,25 @@ def _opened(path: str | Path, least_side: int | None = None) -> Iterator[Image.I
     except FileNotFoundError:
         raise InputError(f"{path} is missing") from None
     except UnidentifiedImageError:
-        is_heic = not _READS_HEIC and Path(path).suffix.lower() in (".heic", ".heif", ".hif")
-        fault = "is HEIC, which needs: pip install 'mmcanon[heic]'" if is_heic else "is not an image"
-        raise InputError(f"{path} {fault}") from None
+        raise InputError(f"{path} {_why_unknown(Path(path).suffix.lower())}") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"{path} has more than {MAX_PIXELS // 10**6} million pixels") from None
     except Exception as error:  # Pillow's decoders raise many kinds
         raise InputError(f"{path} cannot be read ({' '.join(str(error).split())})") from None
+
+
+def _why_unknown(suffix: str) -> str:
+    if suffix in (".heic", ".heif", ".hif") and not _READS_HEIC:
+        return "is HEIC, which needs: pip install 'mmcanon[heic]'"
+    if suffix in (".tif", ".tiff"):
+        return "is not an image, or holds floats in colour or of 64 bits: save such a TIFF with 16-bit integers"
+    return "is not an image"
+
+
+def _tail(path: str | Path, count: int) -> bytes:
+    with Path(path).open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - count, 0))
+        return file.read()
 
 
 def _to_upright(image: Image.Image) -> tuple[bool, int]:
@@ -143,7 +160,8 @@ def _to_upright(image: Image.Image) -> tuple[bool, int]:
 
 def _deep_colour(stored: Any, path: str | Path) -> np.ndarray | None:
     """OpenCV, like Pillow, turns a TIFF as it decodes, and with this flag no PNG."""
-    if stored.format not in ("PNG", "TIFF") or stored.mode not in ("RGB", "RGBA") or ";16" not in str(stored.tile[0]):
+    mark = _DEEP_MARKS.get(stored.format)
+    if mark is None or stored.mode not in ("RGB", "RGBA") or mark not in str(stored.tile[0][-1]):
         return None
     levels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
     return None if levels is None else levels[..., [2, 1, 0, 3][: levels.shape[2]]]

@@ -50,6 +50,8 @@ def read_heads(path: Path, starts_with_points: bool = False) -> Heads:
 
 def find_point_table(path: Path, text: str) -> Table | None:
     table = find_table(path, text, ["x", "y"], _usual_name)
+    if table is not None and "axis_2" in table.names:
+        raise InputError(f"{path} has points with three axes: name two of its columns x and y, and delete the third")
     if table is None or not text.startswith("#"):
         return table
     # NumPy writes a header as a comment, whatever separates its names. A comment of another width is prose.

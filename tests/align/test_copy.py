@@ -74,7 +74,7 @@ def test_resolution_gamma_and_tags_are_kept_but_the_orientation_is_not(tmp_path,
     assert copy.info["gamma"] == 0.55
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.ppm"])
 def test_sixteen_bit_colour_keeps_its_depth(tmp_path, name):
     cv2.imwrite(str(tmp_path / name), levels := NOISE[..., :3] * np.uint16(13))
     for degrees, expected in ((90, np.rot90(levels, -1)), (20, Pose.from_degrees(-20).warp_image(levels))):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mmcanon.errors import InputError
-from mmcanon.files import image_fault, read_image
+from mmcanon.files import image_fault, image_size, read_image
 
 GREYS = np.arange(0, 240, 10, dtype=np.uint8).reshape(4, 6)
 
@@ -117,3 +117,20 @@ def test_a_damaged_file_gives_rgb_or_an_input_error(tmp_path_factory, kind, chan
     with suppress(InputError):
         pixels = read_image(path)
         assert (pixels.dtype, pixels.shape[2:]) == (np.uint8, (3,))
+
+
+def test_a_png_whose_orientation_follows_its_pixels(tmp_path):
+    (exif := Image.Exif())[0x0112] = 6
+    Image.fromarray(GREYS).save(file := io.BytesIO(), "PNG", exif=exif)
+    content = file.getvalue()
+    tag, pixels, end = (content.index(name) - 4 for name in (b"eXIf", b"IDAT", b"IEND"))
+    (path := tmp_path / "late.png").write_bytes(
+        content[:tag] + content[pixels:end] + content[tag:pixels] + content[end:]
+    )
+    np.testing.assert_array_equal(read_image(path)[..., 0], np.rot90(GREYS, -1))
+    assert image_size(path) == (6, 4)
+
+
+def test_a_dim_ppm_of_sixteen_bits_keeps_its_subject(tmp_path):
+    (path := tmp_path / "dim.ppm").write_bytes(b"P6 6 4 65535\n" + GREYS.repeat(3).astype(">u2").tobytes())
+    np.testing.assert_allclose(read_image(path)[..., 0], GREYS / GREYS.max() * 255, atol=1)

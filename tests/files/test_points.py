@@ -80,6 +80,12 @@ def test_thousands_that_can_be_told_from_decimals(tmp_path, row):
     assert read_points(tmp_path / "points.csv").tolist() == [[1030.5, 2.125]]
 
 
+def test_points_in_a_stack_of_images_are_refused(tmp_path):
+    (path := tmp_path / "napari.csv").write_text("index,axis-0,axis-1,axis-2\n0,3,20,10")
+    with pytest.raises(InputError, match="three axes"):
+        read_points(path)
+
+
 @given(
     st.lists(st.tuples(*[st.integers(8, 20_000).map(lambda quarters: quarters / 4)] * 2), max_size=5),
     st.sampled_from([",", ";", "\t", " ", ", "]),
