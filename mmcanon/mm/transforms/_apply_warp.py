@@ -18,9 +18,11 @@ SEG_FILL = 255
 
 _CLASS_MAPS = ("gt_seg_map", "gt_edge_map")
 _ZERO_FILLED_MAPS = ("gt_depth_map", "img_mask")
+_COORDINATES_AND_MASKS = ("gt_bboxes", "gt_keypoints", "gt_masks", "gt_points")
 _IMMOVABLE = {
     "gt_bboxes_3d": "it has no meaning in three dimensions",
     "keypoints_3d": "it has no meaning in three dimensions",
+    "gt_bboxes_ignore": "give them as gt_bboxes, marked in gt_ignore_flags",
     "gt_polygons": "give the outlines as gt_masks",
     "heatmaps": "put it before GenerateTarget",
     "keypoint_labels": "put it before GenerateTarget",
@@ -41,9 +43,7 @@ def checked_size(results: dict[str, Any], step: object, padding_mode: str = "con
         for key, advice in _IMMOVABLE.items():
             if results.get(key) is not None:
                 raise InputError(f"cannot move {key}: {advice}")
-        for key in (*_map_keys(results), "img2"):
-            if results.get(key) is not None and np.shape(results[key])[:2] != size:
-                raise InputError(f"cannot move {key} of size {np.shape(results[key])} with an image of size {size}")
+        _check_maps(results, size)
         check_instances(results, size)
         check_people(results, padding_mode)
     except InputError as error:
@@ -82,6 +82,18 @@ def apply_warp(
 def _map_keys(results: dict[str, Any]) -> list[str]:
     keys = dict.fromkeys([*_CLASS_MAPS, *_ZERO_FILLED_MAPS, *results.get("seg_fields", ())])
     return [key for key in keys if results.get(key) is not None]
+
+
+def _check_maps(results: dict[str, Any], size: Size) -> None:
+    known = (*_map_keys(results), "img2")
+    for key, value in results.items():
+        if key in known:
+            if value is not None and np.shape(value)[:2] != size:
+                raise InputError(f"cannot move {key} of size {np.shape(value)} with an image of size {size}")
+        elif str(key).startswith("gt_") and key not in _COORDINATES_AND_MASKS:
+            shape = tuple(getattr(value, "shape", ()))
+            if size in (shape[:2], shape[-2:]):
+                raise InputError(f"does not know {key}, which has the image's size: name it in seg_fields, as (h, w)")
 
 
 def _homography_matrix(warp: Warp, earlier: np.ndarray | None) -> np.ndarray:

@@ -11,6 +11,7 @@ from mmcanon.geometry._plane import Size
 from ._label_types import like, rows_of
 
 _ONE_FOR_EACH_INSTANCE = ("gt_bboxes_labels", "gt_ignore_flags", "gt_instances_ids")
+_INSTANCE_KEYS = ("gt_bboxes", "gt_masks", "gt_keypoints", *_ONE_FOR_EACH_INSTANCE)
 _EDGE_TO_CENTRE = 0.5  # boxes and polygons count from pixel edges there
 
 
@@ -20,6 +21,9 @@ def check_instances(results: dict[str, Any], size: Size) -> None:
     for key in ("gt_bboxes", "proposals"):
         if results.get(key) is not None and (corners := _corners(results[key])).size and corners.shape[-1] != 4:
             raise InputError(f"needs {key} as upright boxes (x1, y1, x2, y2), not rows of {corners.shape[-1]} numbers")
+    rows = {key: _count(results[key]) for key in _INSTANCE_KEYS if results.get(key) is not None}
+    if len(set(rows.values())) > 1:
+        raise InputError(f"needs one row for each instance under each key, but found {rows}")
     masks: Any = results.get("gt_masks")
     if masks is None:
         return
@@ -61,6 +65,10 @@ def moved_proposals(results: dict[str, Any], params: WarpParams) -> dict[str, An
     if results.get("proposals_scores") is not None:
         moved["proposals_scores"] = rows_of(results["proposals_scores"], labels.index)
     return moved
+
+
+def _count(label: Any) -> int:
+    return len(getattr(label, "tensor", getattr(label, "masks", label)))
 
 
 def _corners(boxes: Any) -> np.ndarray:
