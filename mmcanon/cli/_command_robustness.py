@@ -11,11 +11,22 @@ from typing import TYPE_CHECKING
 from mmcanon.errors import InputError
 
 from ._options import CONFIG_HELP, add_config_options, config_from, overrides
-from ._recipe_options import add_recipe_options, recipe_from, recipe_options
+from ._recipe_options import add_recipe_options, add_tilt_options, recipe_from, recipe_options, tilt_recipe_from
 from ._saved_results import save_results
 
 if TYPE_CHECKING:
     from mmengine.config import Config
+
+_SUITES_OF_OPTION = {
+    "pd_set": ("perspective",),
+    "magnitude": ("perspective",),
+    "d": ("perspective",),
+    "seed": ("perspective", "tilt"),
+    "tilts": ("tilt",),
+    "focal_length": ("tilt",),
+    "annotations": ("imagenet-x",),
+    "scales": ("rotoscale",),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", metavar="timm/NAME", help="a pretrained timm model, in place of those two")
     parser.add_argument(
         "--suite",
-        choices=["rotation", "quarter", "rotoscale", "perspective", "imagenet-e", "imagenet-x"],
+        choices=["rotation", "quarter", "rotoscale", "perspective", "tilt", "imagenet-e", "imagenet-x"],
         default="rotation",
         help="what to do to the images",
     )
@@ -42,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--annotations", type=Path, metavar="PATH", help="ImageNet-X's (default: its package's)")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add_recipe_options(parser)
+    add_tilt_options(parser)
     add_config_options(parser)
 
 
@@ -68,7 +80,7 @@ def _measure(arguments: argparse.Namespace, until_done: ExitStack) -> None:
         print_rotoscale,
     )
 
-    recipe, config = recipe_from(arguments), _config(arguments)
+    recipe, tilts, config = recipe_from(arguments), tilt_recipe_from(arguments), _config(arguments)
     name = Path(arguments.model).name if arguments.model else Path(config.filename).stem
     name += "" if arguments.canonicalizer is None else "_canonicalized"
     out = arguments.out or Path("work_dirs", name, arguments.suite)
@@ -93,6 +105,8 @@ def _measure(arguments: argparse.Namespace, until_done: ExitStack) -> None:
         result = suites.measure_imagenet_e(subject)
     elif arguments.suite == "imagenet-x":
         result = suites.measure_imagenet_x(subject, read_imagenet_x(arguments.annotations))
+    elif arguments.suite == "tilt":
+        result = suites.measure_tilt(subject, tilts)
     elif arguments.pd_set:
         result = suites.measure_built_set(subject, arguments.pd_set)
     else:
@@ -122,12 +136,10 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError("Give either a config and a checkpoint, or --model timm/NAME")
     if arguments.backbone and not arguments.canonicalizer:
         raise InputError("--backbone belongs to --canonicalizer")
-    recipe = list(recipe_options(arguments))
-    for option in ("pd_set", *recipe, "annotations", "scales"):
-        suite = {"annotations": "imagenet-x", "scales": "rotoscale"}.get(option, "perspective")
-        if getattr(arguments, option) is not None and arguments.suite != suite:
-            raise InputError(f"--{option.replace('_', '-')} belongs to --suite {suite}")
-    if arguments.pd_set and recipe:
+    for option, suites in _SUITES_OF_OPTION.items():
+        if getattr(arguments, option) is not None and arguments.suite not in suites:
+            raise InputError(f"--{option.replace('_', '-')} belongs to --suite {' or '.join(suites)}")
+    if arguments.pd_set and (recipe := list(recipe_options(arguments))):
         raise InputError(f"--{recipe[0]} cannot change a set that is already built")
 
 

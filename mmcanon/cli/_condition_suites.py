@@ -1,4 +1,4 @@
-"""Running the perspective, ImageNet-E and ImageNet-X suites on a subject, with a progress bar."""
+"""Running the perspective, tilt, ImageNet-E and ImageNet-X suites on a subject, with a progress bar."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
@@ -10,7 +10,15 @@ from rich.progress import Progress
 from torch import Tensor
 
 from mmcanon.errors import InputError
-from mmcanon.evaluation import PerspectiveRecipe, SuiteResult, imagenet_e_suite, imagenet_x_suite, perspective_suite
+from mmcanon.evaluation import (
+    PerspectiveRecipe,
+    SuiteResult,
+    TiltRecipe,
+    imagenet_e_suite,
+    imagenet_x_suite,
+    perspective_suite,
+    tilt_suite,
+)
 from mmcanon.evaluation._counterparts import counterparts
 from mmcanon.evaluation._pd_set import read_manifest, subset_folders
 from mmcanon.evaluation._perspective import SUBSETS
@@ -25,6 +33,11 @@ from mmcanon.mm.datasets._imagenet_e import ORIGINAL
 def measure_on_the_fly(subject: Subject, recipe: PerspectiveRecipe) -> SuiteResult:
     batches = _batches(subject, {subset: Distort(recipe, subset) for subset in SUBSETS})
     return dataclasses.replace(perspective_suite(subject.predict, batches), settings=recipe.as_dict())
+
+
+def measure_tilt(subject: Subject, recipe: TiltRecipe) -> SuiteResult:
+    batches = _batches(subject, {condition: Distort(recipe, condition) for condition in recipe.conditions})
+    return tilt_suite(subject.predict, batches, recipe)
 
 
 def measure_built_set(subject: Subject, folder: Path) -> SuiteResult:

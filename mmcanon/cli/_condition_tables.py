@@ -1,11 +1,11 @@
-"""Showing what the perspective, ImageNet-E and ImageNet-X suites found."""
+"""Showing what the perspective, tilt, ImageNet-E and ImageNet-X suites found."""
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from mmcanon.evaluation import SuiteResult
+from mmcanon.evaluation import SuiteResult, TiltRecipe
 from mmcanon.evaluation._perspective import SUBSETS
 
 _HEADINGS = {"top1": "Top-1 (%)", "top5": "Top-5 (%)", "drop": "Drop", "error_ratio": "Error ratio"}
@@ -13,9 +13,10 @@ _BACKGROUNDS = {"constant": "Black background", "edge": "Edge background"}
 
 
 def print_conditions(result: SuiteResult) -> None:
-    if result.suite == "perspective":
+    if result.suite in ("perspective", "tilt"):
+        known = SUBSETS if result.suite == "perspective" else TiltRecipe(**result.settings).conditions
         for padding_mode, title in _BACKGROUNDS.items():
-            if names := [name for name in result.conditions if SUBSETS[name].padding_mode == padding_mode]:
+            if names := [name for name in result.conditions if known[name].padding_mode == padding_mode]:
                 Console().print(_across(title, result, names))
     else:
         Console().print(_down(result))

@@ -1,4 +1,4 @@
-"""The options that say how perspective subsets are made."""
+"""The options that say how perspective subsets and tilted ones are made."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mmcanon.evaluation import PerspectiveRecipe
+    from mmcanon.evaluation import PerspectiveRecipe, TiltRecipe
 
 
 def add_recipe_options(parser: argparse.ArgumentParser) -> None:
@@ -25,3 +25,16 @@ def recipe_from(arguments: argparse.Namespace) -> PerspectiveRecipe:
     from mmcanon.evaluation import PerspectiveRecipe
 
     return PerspectiveRecipe(**recipe_options(arguments))
+
+
+def add_tilt_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("tilt", "--seed decides each file's axis")
+    group.add_argument("--tilts", nargs="+", type=float, metavar="DEGREES", help="default: 30 45 60")
+    group.add_argument("--focal-length", type=float, metavar="F", help="in halves of the longer side (default: 2)")
+
+
+def tilt_recipe_from(arguments: argparse.Namespace) -> TiltRecipe:
+    from mmcanon.evaluation import TiltRecipe
+
+    options = {"degrees": arguments.tilts, "focal_length": arguments.focal_length, "seed": arguments.seed}
+    return TiltRecipe(**{name: value for name, value in options.items() if value is not None})

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmcanon.evaluation import PerspectiveRecipe
+from mmcanon.evaluation import PerspectiveRecipe, TiltRecipe
 from mmcanon.mm.transforms._pose_step import Step, loading_steps
 
 
@@ -31,9 +31,9 @@ class QuarterTurn(_AfterLoading):
 
 @dataclass
 class Distort(_AfterLoading):
-    """Makes a perspective subset on the fly."""
+    """Makes a perspective subset, or a tilted one, on the fly."""
 
-    recipe: PerspectiveRecipe
+    recipe: PerspectiveRecipe | TiltRecipe
     subset: str
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:

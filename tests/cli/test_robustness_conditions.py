@@ -1,4 +1,4 @@
-"""The perspective, ImageNet-E and ImageNet-X suites, on a model whose answer shows which picture it got."""
+"""The perspective, tilt, ImageNet-E and ImageNet-X suites, on a model whose answer shows which picture it got."""
 
 import json
 import shutil
@@ -72,6 +72,14 @@ def test_on_the_fly_and_from_a_built_set_a_black_background_darkens_one_image(ca
     assert measure(*MODEL, "--suite", "perspective", "--pd-set", "pd")["conditions"] == results["conditions"]
 
 
+def test_a_tilt_darkens_the_bright_images_only_on_a_black_background(capsys):
+    results = measure(*MODEL, "--suite", "tilt", "--tilts", "0", "75", "--focal-length", "3", "--seed", "1")
+    assert top1(results) == {"0-black": 100, "75-black": 50, "0-edge": 100, "75-edge": 100}
+    assert (results["suite"], results["settings"]) == ("tilt", {"degrees": [0, 75], "focal_length": 3, "seed": 1})
+    rows = [line.split()[2:] for line in capsys.readouterr().out.splitlines() if "Top-1" in line]
+    assert rows == [["100.00", "100.00", "50.00", "75.00"], ["100.00"] * 4]
+
+
 def test_the_authors_folder_names(capsys):
     for side in ("left", "down"):
         shutil.copytree("val", f"theirs/val_skew_{side}")
@@ -130,7 +138,9 @@ def test_a_timm_model_gets_its_own_preprocessing():
         (["--model", "timm/resnet18.a9", "--data-root", "val"], "not a pretrained timm classifier"),
         (["--model", "timm/resnet18"], "needs --data-root"),
         (["--model", "timm/resnet18", "--data-root", "val/0"], "do not match the model's 1000 outputs"),
-        ([*MODEL, "--d", "1"], "--d belongs to --suite perspective"),
+        ([*MODEL, "--suite", "tilt", "--d", "1"], "--d belongs to --suite perspective"),
+        ([*MODEL, "--tilts", "30"], "--tilts belongs to --suite tilt"),
+        ([*MODEL, "--suite", "tilt", "--tilts", "90"], "less than 90"),
         ([*MODEL, "--suite", "perspective", "--pd-set", "val", "--seed", "1"], "already built"),
         ([*MODEL, "--suite", "perspective", "--pd-set", "val"], "holds no subset"),
         ([*MODEL, "--suite", "imagenet-e", "--data-root", "val"], "labels.txt does not exist"),
