@@ -4,14 +4,16 @@ pip install mobius-mpd albumentations kornia    # each is left out if it is miss
 python benchmarks/mobius_cpu.py
 """
 
+import functools
 import importlib.util
 import os
+import time
 from collections.abc import Callable
 
+import _side_by_side
 import cv2
 import numpy as np
 import torch
-from _side_by_side import print_ratios
 from PIL import Image
 from torchvision.transforms import v2
 
@@ -20,6 +22,8 @@ from mmcanon.mm import transforms as steps
 from mmcanon.vision import RandomHomography, RandomHomographyResizedCrop, RandomMobius, RandomMobiusResizedCrop
 
 Contenders = dict[str, Callable[[], object]]
+
+print_ratios = functools.partial(_side_by_side.print_ratios, clock=time.process_time)
 
 
 def pictures(height: int, width: int) -> tuple[np.ndarray, Image.Image, torch.Tensor]:
@@ -60,9 +64,8 @@ def whole_image(height: int, width: int) -> None:
     xs, ys = np.moveaxis(Mobius.view("left", 0.25).source_coords((height, width)), 2, 0).astype(np.float32, order="C")
     on_arrays, on_pil, on_tensors = peers(array, pil, tensor)
     on_arrays["RandomHomography as an MM step"] = lambda: step({"img": array})
-    on_arrays["RandomHomography at 5 degrees"] = lambda: slight(
-        array
-    )  # with next to no border, which is quicker to fill
+    # A border is quick to fill, and a slight tilt has next to none.
+    on_arrays["RandomHomography at 5 degrees"] = lambda: slight(array)
     on_arrays["cv2.remap, ready maps"] = lambda: cv2.remap(array, xs, ys, cv2.INTER_LINEAR)
     on_pil["torchvision RandomPerspective"] = lambda: stock(pil)
     on_tensors["torchvision RandomPerspective"] = lambda: stock(tensor)
