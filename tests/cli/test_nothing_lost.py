@@ -14,7 +14,7 @@ from mmcanon.errors import InputError
 from mmcanon.files import image_fault, image_files, locked_folder
 from mmcanon.mm._launch import build_runner
 from tests.ssl.support import pretrain_arguments
-from tests.support import tiny_config, train
+from tests.support import log_of, tiny_config, train
 
 
 @contextmanager
@@ -86,6 +86,14 @@ def test_a_finished_run_is_moved_aside_but_not_by_a_mistake_or_a_test(trained, t
     assert main(["train", *config, "train_cfg.max_epochs=1", f"load_from={run / 'epoch_2.pth'}"]) == 0
     assert sorted(contents(run, "*.pth")) == ["epoch_1.pth", "mine.pth"]
     assert contents(run / "earlier-runs/1") | {"mine.pth": b"mine"} == before
+
+
+def test_two_runs_that_start_in_the_same_second_keep_their_own_logs(specimens, tmp_path, monkeypatch):
+    monkeypatch.setattr("time.strftime", lambda *_: "20240101_120000")
+    for name in ("first", "second"):
+        build_runner(tiny_config(specimens, tmp_path / name)).logger.info(f"the {name} run")
+    assert "the second run" in log_of(tmp_path / "second")
+    assert "the second run" not in log_of(tmp_path / "first")
 
 
 def test_resuming_from_an_older_checkpoint_keeps_the_later_ones(trained, specimens, tmp_path):

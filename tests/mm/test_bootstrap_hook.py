@@ -165,8 +165,12 @@ def test_a_table_follows_moved_data_but_is_refused_for_other_data(specimens, tra
     assert torch.equal(bootstrap_hook(resumed).table[:].angle, stored[:].angle)
 
     (moved / "train/species_00/000.png").rename(moved / "train/species_00/new.png")
-    with pytest.raises(InputError, match=r"made from other data.*species_00/new.png"):
+    with pytest.raises(InputError, match="other images or labels"):
         train(tiny_config(moved, tmp_path / "b", resume=True, **checkpoint))
+    del (older := torch.load(checkpoint["load_from"]))["meta"]["training_data"]  # as version 0.1 saved it
+    torch.save(older, tmp_path / "older.pth")
+    with pytest.raises(InputError, match=r"made from other data.*species_00/new.png"):
+        train(tiny_config(moved, tmp_path / "b", resume=True, load_from=str(tmp_path / "older.pth")))
     tuned = train(tiny_config(moved, tmp_path / "c", custom_hooks=hook(), train_cfg__max_epochs=1, **checkpoint))
     assert not bootstrap_hook(tuned).table[:].angle.any()
     assert "no round falls within 1 epochs" in log_of(tmp_path / "c")

@@ -9,6 +9,7 @@ from typing import Any
 
 from mmengine import runner
 from mmengine.config import Config, ConfigDict
+from mmengine.logging import MMLogger
 from mmengine.runner import find_latest_checkpoint
 from torch import nn
 
@@ -35,6 +36,7 @@ class Runner(runner.Runner):
     another model. Training locks the work folder, and moves an earlier run in it aside.
     """
 
+    _experiment_name: str
     _has_made_room = False
 
     @classmethod
@@ -64,6 +66,12 @@ class Runner(runner.Runner):
                         advice = "Set in_channels of the head or neck to the width of the backbone's features"
                         raise InputError(f"The model's parts do not fit together: {error}. {advice}") from error
                 raise
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        # MMEngine names a run by the second. Two of one name would share their log, scalars and message hub.
+        while MMLogger.check_instance_created(self._experiment_name):
+            self._experiment_name += "_"
+        return super().build_logger(*args, **kwargs)
 
     def build_train_loop(self, loop: Any) -> runner.BaseLoop:
         built = super().build_train_loop(loop)
