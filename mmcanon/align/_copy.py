@@ -35,7 +35,7 @@ def aligned_copy(original: Path, pose: Pose) -> bytes:
 def _resampled(photo: Photo, warp: Warp) -> Photo:
     """In a mode whose values can be blended, as near to the stored one as there is."""
     if photo.deep is not None:
-        return replace(photo, deep=_blended(photo.deep, warp, has_alpha=photo.deep.shape[2] == 4))
+        return replace(photo, deep=np.atleast_3d(_blended(photo.deep, warp, has_alpha=photo.deep.shape[2] == 4)))
     image = photo.image
     if image.mode.startswith("I;16"):
         mode, pixels = "I;16", np.asarray(image).astype("<u2")
@@ -60,4 +60,6 @@ def _blended(pixels: np.ndarray, warp: Warp, has_alpha: bool, fill: Any = 0) -> 
     weighted[..., :-1] *= weighted[..., -1:]
     weighted = warp.warp_image(weighted)
     weighted[..., :-1] /= weighted[..., -1:].clip(min=1e-3)
+    if pixels.dtype.kind == "f":
+        return weighted.astype(pixels.dtype)
     return weighted.round().clip(0, np.iinfo(pixels.dtype).max).astype(pixels.dtype)

@@ -46,7 +46,8 @@ def encoded(photo: Photo, original: Path, is_faithful: bool) -> bytes:
     if is_faithful or (kind == "WEBP" and re.findall(rb"VP8[ L]", original.read_bytes())[:1] == [b"VP8L"]):
         options |= _FAITHFUL.get(kind, {})
     if photo.deep is not None:  # which Pillow cannot write
-        return {"PNG": _deep_png, "PPM": _deep_ppm, "TIFF": _deep_tiff}[kind](photo.deep, options)
+        encoders = {"JPEG2000": _deep_jpeg_2000, "PNG": _deep_png, "PPM": _deep_ppm, "TIFF": _deep_tiff}
+        return encoders[kind](photo.deep, options)
     # Some encoders fall back on what the image remembers, such as its old orientation.
     photo.image.info = {name: value for name, value in photo.image.info.items() if name in ("transparency", "comment")}
     photo.image.save(file := io.BytesIO(), kind, **options)
@@ -91,16 +92,27 @@ def _deep_png(levels: np.ndarray, options: dict[str, Any]) -> bytes:
     return bare[:_PNG_HEADER_END] + metadata + bare[_PNG_HEADER_END:]
 
 
+def _deep_jpeg_2000(levels: np.ndarray, options: dict[str, Any]) -> bytes:
+    lossless = [cv2.IMWRITE_JPEG2000_COMPRESSION_X1000, 1000]
+    return cv2.imencode(".jp2", levels[..., [2, 1, 0, 3][: levels.shape[2]]], lossless)[1].tobytes()
+
+
 def _deep_ppm(levels: np.ndarray, options: dict[str, Any]) -> bytes:
     return cv2.imencode(".ppm", levels[..., ::-1])[1].tobytes()
 
 
 def _deep_tiff(levels: np.ndarray, options: dict[str, Any]) -> bytes:
-    """One deflated strip of RGB. OpenCV would drop the colour profile."""
-    (height, width, channels), strip = levels.shape, zlib.compress(levels.astype("<u2").tobytes(), 1)
+    """One deflated strip. OpenCV would drop the colour profile."""
+    (height, width, channels), strip = (
+        levels.shape,
+        zlib.compress(levels.astype(levels.dtype.newbyteorder("<")).tobytes(), 1),
+    )
     tags = TiffImagePlugin.ImageFileDirectory_v2()
-    tags.update({Tag.ImageWidth: width, Tag.ImageLength: height, Tag.Compression: 8, Tag.PhotometricInterpretation: 2})
-    tags.update({Tag.SamplesPerPixel: channels, Tag.BitsPerSample: (16,) * channels})
+    tags.update({Tag.ImageWidth: width, Tag.ImageLength: height, Tag.Compression: 8})
+    tags.update({Tag.SamplesPerPixel: channels, Tag.BitsPerSample: (8 * levels.itemsize,) * channels})
+    tags[Tag.PhotometricInterpretation] = 1 if channels == 1 else 2  # grey or RGB
+    if levels.dtype.kind == "f":
+        tags[Tag.SampleFormat] = (3,) * channels
     tags.update({Tag.RowsPerStrip: height, Tag.StripOffsets: 0, Tag.StripByteCounts: len(strip)})
     if channels == 4:
         tags[Tag.ExtraSamples] = 2  # alpha

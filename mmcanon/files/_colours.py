@@ -21,7 +21,9 @@ def levels_as_rgb(levels: np.ndarray) -> np.ndarray:
     """From (h, w, 1, 3 or 4) levels of more than 8 bits, of which the fourth is alpha."""
     colour = _as_bytes(levels[..., :3])
     if levels.shape[2] == 4:
-        return _on_a_ground(Image.fromarray(np.dstack([colour, (levels[..., 3] >> 8).astype(np.uint8)])))
+        alpha = np.nan_to_num(levels[..., 3])
+        top = 65535 if levels.dtype.kind != "f" else max(alpha.max(), 1)
+        return _on_a_ground(Image.fromarray(np.dstack([colour, (alpha / top * 255).round().clip(0).astype(np.uint8)])))
     return colour.repeat(3 // colour.shape[2], axis=2)
 
 

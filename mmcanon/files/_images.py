@@ -9,24 +9,24 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import cv2
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from mmcanon.errors import InputError
 
 from ._colours import as_rgb, levels_as_rgb
+from ._deep import deep_levels, float_tiff_size, has_deep_colour
 from ._paths import name_some
 
 MAX_PIXELS = 100_000_000
 
 _THREADS = 8  # in checking files, the time goes into waiting for storage
 _CLOSING_BYTES = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
-_DEEP_MARKS = {"PNG": ";16", "PPM": "65535", "TIFF": ";16"}  # in the arguments of Pillow's decoder
 _LATE_METADATA = re.compile(rb"eXIf|Raw profile type|XML:com.adobe.xmp")  # ImageMagick writes these last
 _MOST_METADATA = 2**17
+_LEVELS = "mmcanon\0levels"  # no text in a file can have this key
 # For each EXIF orientation: whether to mirror, and then how many quarter turns to make counter-clockwise.
 _TO_UPRIGHT = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
 
@@ -39,7 +39,7 @@ if _READS_HEIC := find_spec("pillow_heif") is not None:
 
 @dataclass(frozen=True)
 class Photo:
-    """An upright picture in its stored mode. Pillow holds 8 bits of colour, so `deep` has RGB or RGBA of 16."""
+    """An upright picture in its stored mode. Pillow holds 8 bits of colour, so `deep` has any deeper levels."""
 
     image: Image.Image
     deep: np.ndarray | None
@@ -70,7 +70,7 @@ def read_image(path: str | Path, least_side: int | None = None) -> np.ndarray:
 
 def open_photo(path: str | Path, least_side: int | None = None) -> Photo:
     with _opened(path, least_side) as stored:
-        deep = _deep_colour(stored, path)
+        deep = deep_levels(path) if has_deep_colour(stored, path) else stored.info.pop(_LEVELS, None)
         stored.load()  # this turns a TIFF and drops its tag, so the orientation is read afterwards
         return Photo(stored, deep, stored.format, stored.info).turned(*_to_upright(stored))
 
@@ -121,9 +121,11 @@ def _opened(path: str | Path, least_side: int | None = None) -> Iterator[Image.I
             raise FileNotFoundError
         # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles one that lies on its side.
         with Path(path).open("rb") as file:
-            stored = Image.open(file)
-            if stored.width * stored.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
+            try:
+                stored: Image.Image = Image.open(file)
+            except UnidentifiedImageError:
+                stored = _float_tiff(file, path)
+            _require_within_limit(*stored.size)
             if least_side and stored.format in ("JPEG", "MPO"):
                 stored.draft(None, (least_side, least_side))
             yield stored
@@ -137,11 +139,27 @@ def _opened(path: str | Path, least_side: int | None = None) -> Iterator[Image.I
         raise InputError(f"{path} cannot be read ({' '.join(str(error).split())})") from None
 
 
+def _float_tiff(file: IO[bytes], path: str | Path) -> Image.Image:
+    """A grey stand-in of the upright size that carries the levels, for floats in colour or of 64 bits."""
+    if size := float_tiff_size(file):
+        _require_within_limit(*size)
+    if not size or (levels := deep_levels(path)) is None:
+        raise UnidentifiedImageError
+    stand_in = Image.new("L", (levels.shape[1], levels.shape[0]))
+    stand_in.format, stand_in.info[_LEVELS] = "TIFF", levels
+    return stand_in
+
+
+def _require_within_limit(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+
+
 def _why_unknown(suffix: str) -> str:
     if suffix in (".heic", ".heif", ".hif") and not _READS_HEIC:
         return "is HEIC, which needs: pip install 'mmcanon[heic]'"
     if suffix in (".tif", ".tiff"):
-        return "is not an image, or holds floats in colour or of 64 bits: save such a TIFF with 16-bit integers"
+        return "is not an image, or is a rare kind of TIFF: save it as grey or RGB of 8 or 16 bits"
     return "is not an image"
 
 
@@ -156,12 +174,3 @@ def _to_upright(image: Image.Image) -> tuple[bool, int]:
     with suppress(SyntaxError, TypeError, ValueError, struct.error):  # the pixels are sound all the same
         return _TO_UPRIGHT.get(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1), (False, 0))
     return False, 0
-
-
-def _deep_colour(stored: Any, path: str | Path) -> np.ndarray | None:
-    """OpenCV, like Pillow, turns a TIFF as it decodes, and with this flag no PNG."""
-    mark = _DEEP_MARKS.get(stored.format)
-    if mark is None or stored.mode not in ("RGB", "RGBA") or mark not in str(stored.tile[0][-1]):
-        return None
-    levels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    return None if levels is None else levels[..., [2, 1, 0, 3][: levels.shape[2]]]

@@ -7,7 +7,7 @@ from PIL import ExifTags, Image, PngImagePlugin
 
 from mmcanon.align._copy import aligned_copy
 from mmcanon.align._encoding import _deep_png, _deep_tiff
-from mmcanon.files import read_image
+from mmcanon.files import image_size, read_image
 from mmcanon.geometry import Pose
 
 NOISE = np.random.default_rng(0).integers(0, 256, (9, 14, 4), np.uint8)
@@ -91,3 +91,23 @@ def test_sixteen_bit_colour_keeps_its_profile_and_resolution(tmp_path, encode, c
     assert copy.info["icc_profile"] == b"wide gamut"
     assert copy.info["dpi"] == pytest.approx((600, 300), abs=0.01)
     np.testing.assert_array_equal(copy, np.rot90(NOISE[..., :channels], -1))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "channels"),
+    [("a.tif", "f4", 3), ("a.tif", "f4", 4), ("a.tif", "f8", 1), ("a.tif", "f8", 3), ("a.jp2", "u2", 3)],
+)
+def test_levels_that_pillow_cannot_hold_are_seen_and_kept(tmp_path, name, kind, channels):
+    levels = np.zeros((40, 60, channels), kind)
+    levels[10:30, 20:40, -1] = levels[10:30, 20:40, 0] = 200
+    cv2.imwrite(str(original := tmp_path / name), levels, [cv2.IMWRITE_TIFF_COMPRESSION, 1])
+    seen = read_image(original)
+    assert seen.shape[:2] == image_size(original) == (40, 60)
+    assert (seen[20, 30, 2] >= 200, seen[20, 30, 1] > 0, seen[0, 0, 2]) == (True, channels == 1, 0)
+
+    def turned(degrees):
+        content = aligned_copy(original, Pose.from_degrees(degrees))
+        return np.atleast_3d(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
+
+    np.testing.assert_array_equal(turned(90), np.rot90(levels, -1), strict=True)
+    np.testing.assert_allclose(turned(30)[20, 30], levels[20, 30], atol=0.01, strict=True)
