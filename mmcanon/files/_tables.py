@@ -21,6 +21,8 @@ _LINES_ABOVE_HEADER = 100
 _UNIT = re.compile(r"\s*[(\[]\s*(px|pixels?|deg|degrees|°)\s*[)\]]", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?P<mark>[ ,.'])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
 _FORMULA_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/[AV]|###+[,;\t]")
+# A spreadsheet's last row of sums, with any empty rows below it.
+_TOTAL_ROW = re.compile(r'(?<=[\r\n])"?(Total|TOTAL|Sum|Grand Total):?"?[,;\t][^\r\n]*[\r\n][\s,;]*\Z')
 # Text that a spreadsheet would compute gets an apostrophe in front. So does text that looks guarded already, which
 # lets the reader take exactly one away.
 _NEEDS_GUARD = re.compile(r"'*[=+\-@\s\uff1d\uff0b\uff0d\uff20]")
@@ -105,7 +107,7 @@ def find_table(path: Path, text: str, columns: Sequence[str], rename: Callable[[
                 if repeated := [name for name in columns if names.count(name) > 1]:
                     raise Line(path, number, line).error(f"two columns are named {repeated[0]}")
                 names = [f"{name}:{place}" if name in names[:place] else name for place, name in enumerate(names)]
-                return Table(path, separator, titles, names, number, text[end:])
+                return Table(path, separator, titles, names, number, _without_total(text[end:]))
     return None
 
 
@@ -147,6 +149,11 @@ def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[o
 
 def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell) else cell
+
+
+def _without_total(body: str) -> str:
+    found = _TOTAL_ROW.search(f"{body}\n", max(len(body) - 10_000, 0))
+    return body[: found.start()] if found else body
 
 
 def _guarded(cell: object) -> object:

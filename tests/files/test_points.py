@@ -24,6 +24,7 @@ from mmcanon.files import read_points
         "id,x_px,y_px\n0,1.5,2\n1,30,4",
         "index,axis-0,axis-1\n0,2,1.5\n1,4,30",
         'x,y,note\n1.5,2,"cap; red\nand blue"\n30,4,',
+        "id,x,y\n1,1.5,2\n2,30,4\nTotal,31.5,6\n,,\n",
         "sep=;\n1,5;2\n30;4",
         "Heads in a.jpg,\n,\n1.5,2\n30,4",
         "# as in 1.5,2\n1.5,2\n30,4",
