@@ -1,5 +1,6 @@
 """Telling a user's mistake, which gets one line, from a fault in the code, which keeps its traceback."""
 
+import errno
 import re
 import traceback
 
@@ -24,6 +25,9 @@ def is_mistake(error: Exception) -> bool:
 
 
 def one_line(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.EDQUOT, errno.EFBIG, errno.ENOSPC):
+        target = error.filename or "a log or a temporary file"
+        return f"Cannot write {target}: {error.strerror}. Make room on the disk, and run the command again"
     text = str(error.args[0]) if isinstance(error, KeyError) else str(error)
     # An error from a data-loading worker arrives with the worker's traceback in front.
     return " ".join(text.rpartition(f"{type(error).__name__}: ")[2].split())

@@ -73,7 +73,7 @@ def test_an_export_that_fills_the_disk_keeps_the_earlier_one(trained, tmp_path, 
     with file_size_limit(40_000):
         status = main(["export", "model", *map(str, run), "--out", str(out), "--overwrite"])
     assert (status, contents(tmp_path)) == (2, {"model.pt2": b"earlier"})
-    assert "too large" in capsys.readouterr().err
+    assert f"Cannot write {out}: File too large. Make room" in capsys.readouterr().err
 
 
 def test_a_finished_run_is_moved_aside_but_not_by_a_mistake_or_a_test(trained, tmp_path):
