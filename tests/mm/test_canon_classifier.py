@@ -133,3 +133,7 @@ def test_validation_warns_when_the_canonicalizer_hurts(tmp_path):
     assert metrics["bypassed/accuracy/top1"] > metrics["accuracy/top1"] + 1
     assert "The canonicalizer hurts" in log_of(tmp_path / "canon")
     assert "has no canonicalizer" in log_of(tmp_path / "canon")
+    config.update(work_dir=str(tmp_path / "ranked"))
+    config.val_evaluator = {"type": "AveragePrecision"}
+    build_runner(config).val()
+    assert "hurts after epoch 0: multi-label/mAP" in log_of(tmp_path / "ranked")
