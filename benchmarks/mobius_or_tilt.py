@@ -55,11 +55,12 @@ def right_under(condition: str, subject: Subject) -> np.ndarray:
 def hits_of(method: str, seed: int) -> dict[str, np.ndarray]:
     """Which test images the model gets right, under each condition."""
     name = f"resnet18_eumoths{CONFIGS[method]}"
-    stored = arguments.out / f"{name}_seed{seed}" / "hits.npz"
+    stored = arguments.out / f"{name}_{arguments.epochs}e_seed{seed}" / "hits.npz"
     if not stored.exists():
         config = load_config(f"mobius/{name}", arguments.data_root)
         config.update(work_dir=str(stored.parent), log_level="WARNING", resume=True, randomness={"seed": seed})
-        config.train_cfg.val_begin = config.train_cfg.val_interval = config.train_cfg.max_epochs + 1
+        config.train_cfg.max_epochs = arguments.epochs
+        config.train_cfg.val_begin = config.train_cfg.val_interval = arguments.epochs + 1
         subject = trained(config)
         np.savez(stored, **{condition: right_under(condition, subject) for condition in ("clean", *STEPS)})
     return dict(np.load(stored))
@@ -82,6 +83,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-root", default="data/eu-moths")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/mobius_or_tilt"))
+    parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--bfloat16", action="store_true", help="for the backbone, on a processor that has it")
     arguments = parser.parse_args()
