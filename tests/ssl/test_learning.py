@@ -24,9 +24,9 @@ SMALL = (
 )
 NOISE = 0.03  # two standard errors of an accuracy near 15% on 550 images
 RECIPES = {
-    "simclr": "--lr 8 --temperature 0.2 --view-options min_scale=0.3 cj_strength=0.3",
-    "dino": "--lr 0.008 --temperature 0.04 --teacher-momentum 0.9 --output-dim 1024 --mobius-padding-mode edge "
-    "--view-options n_local_views=0 cj_prob=0.3 random_gray_scale=0 solarization_prob=0",
+    "simclr": "--epochs 12 --lr 8 --temperature 0.2 --view-options min_scale=0.3 cj_strength=0.3",
+    "dino": "--epochs 4 --lr 0.008 --temperature 0.04 --teacher-momentum 0.9 --output-dim 1024 "
+    "--mobius-padding-mode edge --view-options n_local_views=0 cj_prob=0.3 random_gray_scale=0 solarization_prob=0",
 }
 
 
@@ -54,7 +54,7 @@ def knn_accuracies(backbones, root):
 
 @pytest.mark.parametrize("method", RECIPES)
 def test_the_loss_falls_without_collapse_and_simclr_beats_untrained_features(method, moths, tmp_path):
-    options = f"--method {method} {SMALL} {RECIPES[method]} --epochs 4 --batch-size 32 --workers 0 --accelerator cpu"
+    options = f"--method {method} {SMALL} {RECIPES[method]} --batch-size 32 --workers 0 --accelerator cpu"
     assert main(["pretrain", "--data", str(moths), "--work-dir", str(tmp_path), *options.split()]) == 0
     backbone, settings = read_pretrained(tmp_path)
     before, after = knn_accuracies([untrained(settings).backbone, backbone], moths)
