@@ -2,7 +2,7 @@
 
 from mmengine.config import Config
 
-from mmcanon.mm._config import LOADERS, load_config
+from mmcanon.mm.config import LOADERS, load_config
 
 OURS = "ours"
 TEST_TIME_TURNS = [360 * step / 17 for step in (0, 4, 8, 13)]  # about quarter turns

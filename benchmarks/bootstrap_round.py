@@ -10,9 +10,8 @@ from rich import box, print
 from rich.table import Table
 
 from mmcanon.evaluation._specimens import write_specimens
-from mmcanon.mm._config import LOADERS, load_config
-from mmcanon.mm._launch import build_runner
-from mmcanon.mm.engine import BootstrapHook
+from mmcanon.mm.config import LOADERS, load_config
+from mmcanon.mm.engine import BootstrapHook, build_runner
 
 # Config, ranking, training images, batch size.
 CASES = [

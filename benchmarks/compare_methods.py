@@ -20,9 +20,9 @@ from mmcanon.evaluation._rotation import evenly_spaced
 from mmcanon.evaluation._rotoscale import PAPER_ZOOMS
 from mmcanon.files import atomic_path
 from mmcanon.geometry import Pose
-from mmcanon.mm._config import LOADERS
-from mmcanon.mm._launch import build_runner
-from mmcanon.mm._subject import Subject
+from mmcanon.mm.config import LOADERS
+from mmcanon.mm.engine import build_runner
+from mmcanon.mm.inference import ClassifierEvaluator
 
 C17 = [(turn, 1.0) for turn in evenly_spaced(17)]
 ZOOMED = [(turn, 1 / zoom) for zoom in PAPER_ZOOMS[1:] for turn, _ in C17]
@@ -54,12 +54,12 @@ def trained(method: str, seed: int) -> tuple[Config, Path]:
 
 
 @lru_cache(maxsize=1)
-def subject_of(method: str, seed: int) -> Subject:
+def evaluator_of(method: str, seed: int) -> ClassifierEvaluator:
     config, checkpoint = trained(method, seed)
-    subject = Subject(config, str(checkpoint))
+    evaluator = ClassifierEvaluator(config, str(checkpoint))
     if config.model.backbone.type == "ResNet":
-        fuse_conv_bn(subject.model.backbone).to(memory_format=torch.channels_last)
-    return subject
+        fuse_conv_bn(evaluator.model.backbone).to(memory_format=torch.channels_last)
+    return evaluator
 
 
 def pass_of(method: str, seed: int, degrees: float, scale: float) -> dict[str, np.ndarray]:
@@ -70,12 +70,12 @@ def pass_of(method: str, seed: int, degrees: float, scale: float) -> dict[str, n
         return views[0] | {"scores": sum(view["scores"] for view in views)}
     stored = folder_of(method, seed) / "passes" / f"{round(degrees, 2) % 360:.2f}_{scale:.3f}.npz"
     if not stored.exists():
-        subject, key = subject_of(method, seed), (method == OURS, degrees, scale)
-        batches = test_sets.get(key) or list(subject.turned(Pose.from_degrees(degrees, scale)))
+        evaluator, key = evaluator_of(method, seed), (method == OURS, degrees, scale)
+        batches = test_sets.get(key) or list(evaluator.turned(Pose.from_degrees(degrees, scale)))
         if arguments.size <= 64 and method != OURS:  # the other methods share these, and small ones fit in memory
             test_sets[key] = batches
         images, labels = zip(*batches, strict=True)
-        scores = torch.cat([subject.predict(batch).scores for batch in images])
+        scores = torch.cat([evaluator.predict(batch).scores for batch in images])
         with atomic_path(stored) as partial:
             np.savez(partial, scores=scores, labels=torch.cat(labels))
     return dict(np.load(stored))
@@ -85,9 +85,9 @@ def seconds_of(method: str) -> float:
     """For one batch. It is never stored, so that a table's times are from one run."""
     if method == TEST_TIME:
         return len(TEST_TIME_TURNS) * seconds_of("rotation augmentation")
-    subject = subject_of(method, arguments.seeds[0])
-    images, _ = next(subject.turned(Pose()))
-    return min(timeit.repeat(lambda: subject.predict(images), timer=clock, repeat=3, number=1))
+    evaluator = evaluator_of(method, arguments.seeds[0])
+    images, _ = next(evaluator.turned(Pose()))
+    return min(timeit.repeat(lambda: evaluator.predict(images), timer=clock, repeat=3, number=1))
 
 
 def figures_of(method: str, poses: list[tuple[float, float]]) -> dict[str, np.ndarray]:

@@ -19,9 +19,9 @@ from torch.nn import functional as F
 from mmcanon.evaluation._rotation import evenly_spaced
 from mmcanon.files import write_json
 from mmcanon.geometry import Pose
-from mmcanon.mm._config import load_config
-from mmcanon.mm._launch import build_runner
-from mmcanon.mm._subject import Subject
+from mmcanon.mm.config import load_config
+from mmcanon.mm.engine import build_runner
+from mmcanon.mm.inference import ClassifierEvaluator
 
 OURS, CENTRING = "Ours", "Rotation augmentation, centred"
 PLAIN = ("Vanilla", "Rotation augmentation")
@@ -46,15 +46,15 @@ def config_of(method: str, seed: int) -> Config:
     return config
 
 
-def trained(method: str, seed: int) -> tuple[Subject, float]:
+def trained(method: str, seed: int) -> tuple[ClassifierEvaluator, float]:
     config, start = config_of(method, seed), time.process_time()
     runner = build_runner(config)
     runner.model.backbone.to(memory_format=torch.channels_last)
     with torch.enable_grad():
         runner.train()
-    subject = Subject(config, str(Path(config.work_dir, f"epoch_{arguments.epochs}.pth")))
-    subject.model.backbone.to(memory_format=torch.channels_last)
-    return subject, time.process_time() - start
+    evaluator = ClassifierEvaluator(config, str(Path(config.work_dir, f"epoch_{arguments.epochs}.pth")))
+    evaluator.model.backbone.to(memory_format=torch.channels_last)
+    return evaluator, time.process_time() - start
 
 
 def shrunk(images: Tensor, size: int) -> Tensor:
@@ -91,11 +91,11 @@ class Seed:
         shares = [100 * hits.float().mean().item() for hits in (right[0], right, (answers == answers[0]).all(dim=0))]
         return [*shares, training_seconds / 60, 1000 * seconds / answers.numel()]
 
-    def network(self, subject: Subject, method: str) -> Answer:
+    def network(self, evaluator: ClassifierEvaluator, method: str) -> Answer:
         def answer(images: Tensor, pose: Pose) -> Tensor:
             if method not in PLAIN:
                 images = self.canonicalizer.undo(images, pose if method == OURS else pose.replace(angle=0))
-            model = subject.model
+            model = evaluator.model
             return model.head(model.neck(model.backbone(shrunk(images, arguments.size)))).argmax(dim=1)
 
         return answer
@@ -118,13 +118,13 @@ class Seed:
 def measure(seed: int) -> dict[str, list[float]]:
     run, rows = Seed(seed), {}
     for method in (*PLAIN, CENTRING, OURS):
-        subject, seconds = (run.ours, run.seconds) if method == OURS else trained(method, seed)
-        rows[method] = run.figures(run.network(subject, method), method not in PLAIN, seconds)
+        evaluator, seconds = (run.ours, run.seconds) if method == OURS else trained(method, seed)
+        rows[method] = run.figures(run.network(evaluator, method), method not in PLAIN, seconds)
     config = config_of("Vanilla", seed)
     config.test_dataloader.dataset.split = "train"
     for method in (LINEAR, LINEAR_ALIGNED):
         start = time.process_time()
-        answer = run.linear(Subject(config, None).turned(Pose()), method == LINEAR_ALIGNED)
+        answer = run.linear(ClassifierEvaluator(config, None).turned(Pose()), method == LINEAR_ALIGNED)
         rows[method] = run.figures(answer, method == LINEAR_ALIGNED, time.process_time() - start)
     return rows
 

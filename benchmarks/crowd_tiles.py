@@ -9,8 +9,8 @@ import resource
 import torch
 from mmengine.registry import init_default_scope
 
-from mmcanon.mm._building import build_model
-from mmcanon.mm._config import load_config
+from mmcanon.mm.config import load_config
+from mmcanon.mm.inference import build_model
 
 
 def peak() -> float:

@@ -14,10 +14,9 @@ from mmengine.config import Config
 
 from mmcanon.evaluation import PerspectiveRecipe, TiltRecipe
 from mmcanon.evaluation._perspective import SUBSETS
-from mmcanon.mm._config import load_config
-from mmcanon.mm._launch import build_runner
-from mmcanon.mm._subject import Subject
-from mmcanon.mm._suite_steps import Distort
+from mmcanon.mm.config import load_config
+from mmcanon.mm.engine import build_runner
+from mmcanon.mm.inference import ClassifierEvaluator, Distort
 
 CONFIGS = {"Nothing": "", "Möbius": "_mpd", "Tilt": "_tilt", "Both": "_mpd_tilt"}
 VIEWS, TILTS = PerspectiveRecipe(), TiltRecipe()
@@ -33,21 +32,21 @@ def quicken(backbone: torch.nn.Module) -> None:
         backbone.forward = lambda images: tuple(features.float() for features in forward(images))
 
 
-def trained(config: Config) -> Subject:
+def trained(config: Config) -> ClassifierEvaluator:
     checkpoint = Path(config.work_dir, f"epoch_{config.train_cfg.max_epochs}.pth")
     if not checkpoint.exists():
         runner = build_runner(config)
         quicken(runner.model.backbone)
         runner.train()
-    subject = Subject(config, str(checkpoint))
-    quicken(fuse_conv_bn(subject.model.backbone))
-    return subject
+    evaluator = ClassifierEvaluator(config, str(checkpoint))
+    quicken(fuse_conv_bn(evaluator.model.backbone))
+    return evaluator
 
 
-def right_under(condition: str, subject: Subject) -> np.ndarray:
+def right_under(condition: str, evaluator: ClassifierEvaluator) -> np.ndarray:
     if condition not in test_sets:  # all models share one test pipeline
-        test_sets[condition] = list(subject.batches(STEPS[condition].insert if condition in STEPS else list))
-    hits = [subject.predict(images).scores.argmax(dim=1) == labels for images, labels in test_sets[condition]]
+        test_sets[condition] = list(evaluator.batches(STEPS[condition].insert if condition in STEPS else list))
+    hits = [evaluator.predict(images).scores.argmax(dim=1) == labels for images, labels in test_sets[condition]]
     return torch.cat(hits).numpy()
 
 
@@ -61,8 +60,8 @@ def hits_of(method: str, seed: int) -> dict[str, np.ndarray]:
         config.update(work_dir=str(stored.parent), log_level="WARNING", resume=True, randomness={"seed": seed})
         config.train_cfg.max_epochs = arguments.epochs
         config.train_cfg.val_begin = config.train_cfg.val_interval = arguments.epochs + 1
-        subject = trained(config)
-        np.savez(stored, **{condition: right_under(condition, subject) for condition in ("clean", *STEPS)})
+        evaluator = trained(config)
+        np.savez(stored, **{condition: right_under(condition, evaluator) for condition in ("clean", *STEPS)})
     return dict(np.load(stored))
 
 

@@ -13,7 +13,7 @@ from rich.table import Table
 
 from mmcanon.canon import BootstrapRound
 from mmcanon.geometry import Pose
-from mmcanon.mm.engine._training_set import TrainingSet
+from mmcanon.mm.engine import TrainingSet
 
 SIZES = (13_000, 130_000, 1_300_000)
 

@@ -12,7 +12,7 @@ from mmengine.registry import init_default_scope
 from PIL import Image
 
 from mmcanon.files import read_points
-from mmcanon.mm._config import load_config
+from mmcanon.mm.config import load_config
 
 POINTS = 1_000_000
 

@@ -6,8 +6,8 @@ python benchmarks/reid_pretrained.py reid/resnet18_deepsportradar_fast --data-ro
 import argparse
 import tempfile
 
-from mmcanon.cli._options import add_config_options, config_from
-from mmcanon.mm._launch import build_runner
+from mmcanon.cli.options.config import add_config_options, config_from
+from mmcanon.mm.engine import build_runner
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("config")

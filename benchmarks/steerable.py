@@ -11,9 +11,9 @@ from mmengine.config import Config
 
 from mmcanon.evaluation._rotation import one_pass, percent
 from mmcanon.geometry import Pose
-from mmcanon.mm._config import LOADERS, load_config
-from mmcanon.mm._launch import build_runner
-from mmcanon.mm._subject import Subject
+from mmcanon.mm.config import LOADERS, load_config
+from mmcanon.mm.engine import build_runner
+from mmcanon.mm.inference import ClassifierEvaluator
 
 
 def config_of(dataset: dict, held_out: str, prior_weight: float, epochs: int) -> Config:
@@ -34,8 +34,8 @@ def figures_of(config: Config, folder: Path) -> list[float]:
     checkpoint = folder / f"epoch_{config.train_cfg.max_epochs}.pth"
     if not checkpoint.exists():
         build_runner(config).train()
-    subject, turn = Subject(config, str(checkpoint)), Pose.from_degrees(127)
-    upright, turned = (one_pass(subject.predict, subject.turned(pose)) for pose in (Pose(), turn))
+    evaluator, turn = ClassifierEvaluator(config, str(checkpoint)), Pose.from_degrees(127)
+    upright, turned = (one_pass(evaluator.predict, evaluator.turned(pose)) for pose in (Pose(), turn))
     follows = (turned.poses @ (turn @ upright.poses).inverse()).degrees.abs() <= 10
     hits = [upright.poses.degrees.abs() <= 20, upright.poses.degrees.abs() <= 45, follows]
     return [percent(hit) for hit in (*hits, torch.cat([one.answers == one.labels for one in (upright, turned)]))]

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mmcanon.mm._config import LOADERS, load_config
+from mmcanon.mm.config import LOADERS, load_config
 
 SIZE = 48, 64
 

@@ -44,7 +44,7 @@ def fit_to_upright_specimens(canonicalizer, steps=80, batches=8):
 
 def tiny_config(data_root, work_dir, name="canon/tiny_specimens_boot", **overrides):
     """A demo config made smaller still. Write `a__b` for the option `a.b`."""
-    from mmcanon.mm._config import load_config
+    from mmcanon.mm.config import load_config
 
     options = {
         "work_dir": str(work_dir),
@@ -59,7 +59,7 @@ def tiny_config(data_root, work_dir, name="canon/tiny_specimens_boot", **overrid
 
 
 def train(config):
-    from mmcanon.mm._launch import build_runner
+    from mmcanon.mm.engine import build_runner
 
     runner = build_runner(config)
     runner.train()

@@ -10,7 +10,7 @@ from mmengine.dataset import Compose
 from PIL import Image
 
 from mmcanon.cli import _parser, main
-from mmcanon.mm._config import load_config
+from mmcanon.mm.config import load_config
 from mmcanon.ssl import MobiusSimCLRTransform
 from tests.support import ROOT
 

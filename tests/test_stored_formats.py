@@ -12,8 +12,8 @@ from mmcanon.canon._pose_file import poses_of, read_poses
 from mmcanon.cli import main
 from mmcanon.evaluation._pd_set import read_manifest
 from mmcanon.files import read_image
-from mmcanon.mm._config import load_config
-from mmcanon.mm._subject import Subject
+from mmcanon.mm.config import load_config
+from mmcanon.mm.inference import ClassifierEvaluator
 from mmcanon.ssl import load_backbone
 from tests.support import ROOT
 
@@ -31,7 +31,7 @@ def test_a_checkpoint_predicts_and_resumes_with_its_own_config_and_pose_table(im
     monkeypatch.chdir(tmp_path)
     shutil.copytree(FIRST / "specimens", "specimens")
     (tmp_path / "config.py").write_text(torch.load(FIRST / "epoch_40.pth", weights_only=True)["meta"]["cfg"])
-    prediction = Subject(load_config("config.py"), str(FIRST / "epoch_40.pth")).predict(image.flip(1))
+    prediction = ClassifierEvaluator(load_config("config.py"), str(FIRST / "epoch_40.pth")).predict(image.flip(1))
     assert prediction.scores[0].tolist() == pytest.approx([0.6212, 0.3788], abs=1e-3)
     assert prediction.pose.degrees.item() == pytest.approx(0.208, abs=0.01)
 

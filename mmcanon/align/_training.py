@@ -18,7 +18,7 @@ from mmcanon.canon import (
     Prior,
     match_poses,
 )
-from mmcanon.canon._copies import against_its_rim
+from mmcanon.canon._copies import subtract_border_color
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, Spread, frechet_spread
 
@@ -125,7 +125,7 @@ class Training:
 
     def _augmented(self, rows: Tensor) -> Tensor:
         """Aligned as the table says, then zoomed, shifted and mirrored at random."""
-        subjects, ground = against_its_rim(normalised(self._views[rows.numpy()]))
+        subjects, ground = subtract_border_color(normalised(self._views[rows.numpy()]))
         learns_scale = len(self.canonicalizer.scorer.scales) > 1
         zoom = torch.ones(len(rows)) if learns_scale else torch.empty(len(rows)).uniform_(0.9, 1.25)
         aligned = (Pose(0, zoom) @ self._table[rows].inverse()).warp_batch(subjects)

@@ -19,11 +19,11 @@ def random_copies(images: Tensor, scorer: Scorer, fill: Tensor) -> tuple[Tensor,
     # Short of the ends, so that the posterior has room on both sides.
     low, high = (0.75 * math.log(scale) for scale in (scorer.scales[0], scorer.scales[-1]))
     pose = Pose(angle, torch.empty_like(angle).uniform_(low, high).exp())
-    subjects, ground = against_its_rim(images)  # or the scorer would read the zoom off the mask's edge
+    subjects, ground = subtract_border_color(images)  # or the scorer would read the zoom off the mask's edge
     return _partly_framed(pose.warp_batch(subjects) + ground, fill), pose
 
 
-def against_its_rim(images: Tensor) -> tuple[Tensor, Tensor]:
+def subtract_border_color(images: Tensor) -> tuple[Tensor, Tensor]:
     """Each image less the colour of its disc's rim, fading to zero there, and that colour.
 
     Warp the first and add the second, and no edge of the frame or the mask comes into view.

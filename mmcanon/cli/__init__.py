@@ -1,4 +1,4 @@
-"""The `mmcanon` command. Each sub-command is one module here, and imports its frameworks only when it runs."""
+"""The `mmcanon` command. Each sub-command is a module in `commands`, and imports frameworks only when it runs."""
 
 import argparse
 import functools
@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 from mmcanon import __version__
 from mmcanon.errors import InputWarning
 
+from . import commands
 from ._mistakes import is_mistake, one_line
 
 __all__ = ["main"]
@@ -66,12 +67,13 @@ def _plain_warnings() -> Iterator[None]:
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="mmcanon", description="Make vision models robust to how a picture was taken.")
     parser.add_argument("--version", action="version", version=f"mmcanon {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for found in pkgutil.iter_modules([*__path__]):
-        if found.name.startswith("_command_"):
-            module = importlib.import_module(f"{__name__}.{found.name}")
-            name = found.name.removeprefix("_command_").replace("_", "-")
-            command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for found in pkgutil.iter_modules(commands.__path__):
+        if not found.name.startswith("_"):
+            module = importlib.import_module(f"{commands.__name__}.{found.name}")
+            command = subparsers.add_parser(
+                found.name.replace("_", "-"), help=module.__doc__, description=module.__doc__
+            )
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser

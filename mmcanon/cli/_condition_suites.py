@@ -1,4 +1,4 @@
-"""Running the perspective, tilt, ImageNet-E and ImageNet-X suites on a subject, with a progress bar."""
+"""Running the perspective, tilt, ImageNet-E and ImageNet-X suites on a classifier, with a progress bar."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
@@ -24,25 +24,24 @@ from mmcanon.evaluation._pd_set import read_manifest, subset_folders
 from mmcanon.evaluation._perspective import SUBSETS
 from mmcanon.evaluation._suite import Batches
 from mmcanon.files import class_folders, image_fault
-from mmcanon.mm._config import leaf_configs
-from mmcanon.mm._subject import Subject
-from mmcanon.mm._suite_steps import Distort, Redirect
+from mmcanon.mm.config import leaf_configs
 from mmcanon.mm.datasets._imagenet_e import ORIGINAL
+from mmcanon.mm.inference import ClassifierEvaluator, Distort, Redirect
 
 
-def measure_on_the_fly(subject: Subject, recipe: PerspectiveRecipe) -> SuiteResult:
-    batches = _batches(subject, {subset: Distort(recipe, subset) for subset in SUBSETS})
-    return dataclasses.replace(perspective_suite(subject.predict, batches), settings=recipe.as_dict())
+def measure_on_the_fly(evaluator: ClassifierEvaluator, recipe: PerspectiveRecipe) -> SuiteResult:
+    batches = _batches(evaluator, {subset: Distort(recipe, subset) for subset in SUBSETS})
+    return dataclasses.replace(perspective_suite(evaluator.predict, batches), settings=recipe.as_dict())
 
 
-def measure_tilt(subject: Subject, recipe: TiltRecipe) -> SuiteResult:
-    batches = _batches(subject, {condition: Distort(recipe, condition) for condition in recipe.conditions})
-    return tilt_suite(subject.predict, batches, recipe)
+def measure_tilt(evaluator: ClassifierEvaluator, recipe: TiltRecipe) -> SuiteResult:
+    batches = _batches(evaluator, {condition: Distort(recipe, condition) for condition in recipe.conditions})
+    return tilt_suite(evaluator.predict, batches, recipe)
 
 
-def measure_built_set(subject: Subject, folder: Path) -> SuiteResult:
-    steps, manifest = _redirects(subject, subset_folders(folder)), read_manifest(folder) or {}
-    result = perspective_suite(subject.predict, _batches(subject, steps), list(steps))
+def measure_built_set(evaluator: ClassifierEvaluator, folder: Path) -> SuiteResult:
+    steps, manifest = _redirects(evaluator, subset_folders(folder)), read_manifest(folder) or {}
+    result = perspective_suite(evaluator.predict, _batches(evaluator, steps), list(steps))
     return dataclasses.replace(result, settings={"pd_set": str(folder), **manifest.get("settings", {})})
 
 
@@ -55,26 +54,26 @@ def use_imagenet_e(config: Config, data_root: str | None) -> None:
         config.test_dataloader.dataset = {"type": "mmcanon.ImageNetE", "data_root": data_root, "pipeline": pipeline}
 
 
-def measure_imagenet_e(subject: Subject) -> SuiteResult:
-    root = Path(subject.dataset.data_root)
-    steps = _redirects(subject, {name: root / name for name in class_folders(root) if name != ORIGINAL})
-    return imagenet_e_suite(subject.predict, _batches(subject, steps), list(steps))
+def measure_imagenet_e(evaluator: ClassifierEvaluator) -> SuiteResult:
+    root = Path(evaluator.dataset.data_root)
+    steps = _redirects(evaluator, {name: root / name for name in class_folders(root) if name != ORIGINAL})
+    return imagenet_e_suite(evaluator.predict, _batches(evaluator, steps), list(steps))
 
 
-def measure_imagenet_x(subject: Subject, factors: Mapping[str, set[str]]) -> SuiteResult:
-    return imagenet_x_suite(subject.predict, _batches(subject, {})(None), _paths(subject), factors)
+def measure_imagenet_x(evaluator: ClassifierEvaluator, factors: Mapping[str, set[str]]) -> SuiteResult:
+    return imagenet_x_suite(evaluator.predict, _batches(evaluator, {})(None), _paths(evaluator), factors)
 
 
-def _paths(subject: Subject) -> list[str]:
-    samples = [subject.dataset.get_data_info(index) for index in range(len(subject.dataset))]
+def _paths(evaluator: ClassifierEvaluator) -> list[str]:
+    samples = [evaluator.dataset.get_data_info(index) for index in range(len(evaluator.dataset))]
     if not all("img_path" in sample for sample in samples):
         raise InputError("This suite matches images by file name, but the test set holds pixels and no files")
     return [str(sample["img_path"]) for sample in samples]
 
 
-def _redirects(subject: Subject, folders: dict[str, Path]) -> dict[str, Redirect]:
+def _redirects(evaluator: ClassifierEvaluator, folders: dict[str, Path]) -> dict[str, Redirect]:
     """Every file is found and checked before the first pass starts."""
-    originals = _paths(subject)
+    originals = _paths(evaluator)
     steps = {name: Redirect(counterparts(originals, folder)) for name, folder in folders.items()}
     for path in (path for step in steps.values() for path in step.paths.values()):
         if fault := image_fault(path):
@@ -82,13 +81,15 @@ def _redirects(subject: Subject, folders: dict[str, Path]) -> dict[str, Redirect
     return steps
 
 
-def _batches(subject: Subject, steps: Mapping[str, Distort | Redirect]) -> Callable[[str | None], Batches]:
+def _batches(
+    evaluator: ClassifierEvaluator, steps: Mapping[str, Distort | Redirect]
+) -> Callable[[str | None], Batches]:
     def batches(condition: str | None) -> Iterator[tuple[Tensor, Tensor]]:
         number = [None, *steps].index(condition) + 1
         console = Console(stderr=True)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-            task = progress.add_task(f"Pass {number} of {len(steps) + 1}", total=len(subject.dataset))
-            for images, labels in subject.batches(list if condition is None else steps[condition].insert):
+            task = progress.add_task(f"Pass {number} of {len(steps) + 1}", total=len(evaluator.dataset))
+            for images, labels in evaluator.batches(list if condition is None else steps[condition].insert):
                 yield images, labels
                 progress.advance(task, len(labels))
 

@@ -13,8 +13,7 @@ from torch import Tensor
 
 from mmcanon.evaluation import RotationResult, RotoScaleResult, rotation_suite, rotoscale_suite
 from mmcanon.geometry import Pose
-from mmcanon.mm._pictures import caption
-from mmcanon.mm._subject import Subject
+from mmcanon.mm.inference import ClassifierEvaluator, caption
 from mmcanon.reports import save_before_after, save_polar_plot
 
 from ._saved_results import save_results
@@ -22,27 +21,29 @@ from ._saved_results import save_results
 _Posed = Callable[[Pose], Iterator[tuple[Tensor, Tensor]]]
 
 
-def measure_rotation(subject: Subject, name: str, out: Path, angles: int = 17) -> RotationResult:
+def measure_rotation(evaluator: ClassifierEvaluator, name: str, out: Path, angles: int = 17) -> RotationResult:
     """Write `results.json`, `polar.png` and, for a canonicalized model, `aligned.png` into `out`."""
-    with _watched(subject, angles, subject.turned) as turned:
-        result = rotation_suite(subject.predict, turned, angles)
-    _save(subject, out, result, {name: result})
+    with _watched(evaluator, angles, evaluator.turned) as turned:
+        result = rotation_suite(evaluator.predict, turned, angles)
+    _save(evaluator, out, result, {name: result})
     return result
 
 
-def measure_quarter_turns(subject: Subject, name: str, out: Path) -> RotationResult:
+def measure_quarter_turns(evaluator: ClassifierEvaluator, name: str, out: Path) -> RotationResult:
     """As `measure_rotation`, with four turns that keep every pixel."""
-    with _watched(subject, 4, subject.quarter_turned) as turned:
-        result = dataclasses.replace(rotation_suite(subject.predict, turned, 4), suite="quarter")
-    _save(subject, out, result, {name: result})
+    with _watched(evaluator, 4, evaluator.quarter_turned) as turned:
+        result = dataclasses.replace(rotation_suite(evaluator.predict, turned, 4), suite="quarter")
+    _save(evaluator, out, result, {name: result})
     return result
 
 
-def measure_rotoscale(subject: Subject, out: Path, angles: int, zoom_out: Sequence[float]) -> RotoScaleResult:
+def measure_rotoscale(
+    evaluator: ClassifierEvaluator, out: Path, angles: int, zoom_out: Sequence[float]
+) -> RotoScaleResult:
     """As `measure_rotation`, with a curve for each zoom."""
-    with _watched(subject, angles * len(zoom_out), subject.turned) as posed:
-        result = rotoscale_suite(subject.predict, posed, angles, zoom_out)
-    _save(subject, out, result, {f"zoomed out by {zoom:.4g}": turns for zoom, turns in result.by_zoom.items()})
+    with _watched(evaluator, angles * len(zoom_out), evaluator.turned) as posed:
+        result = rotoscale_suite(evaluator.predict, posed, angles, zoom_out)
+    _save(evaluator, out, result, {f"zoomed out by {zoom:.4g}": turns for zoom, turns in result.by_zoom.items()})
     return result
 
 
@@ -71,9 +72,9 @@ def print_rotoscale(result: RotoScaleResult) -> None:
 
 
 @contextmanager
-def _watched(subject: Subject, passes: int, turned: _Posed) -> Iterator[_Posed]:
+def _watched(evaluator: ClassifierEvaluator, passes: int, turned: _Posed) -> Iterator[_Posed]:
     with Progress(console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("Turning the test set", total=passes * len(subject.dataset))
+        task = progress.add_task("Turning the test set", total=passes * len(evaluator.dataset))
 
         def posed(pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
             for images, labels in turned(pose):
@@ -84,11 +85,14 @@ def _watched(subject: Subject, passes: int, turned: _Posed) -> Iterator[_Posed]:
 
 
 def _save(
-    subject: Subject, out: Path, result: RotationResult | RotoScaleResult, curves: dict[str, RotationResult]
+    evaluator: ClassifierEvaluator,
+    out: Path,
+    result: RotationResult | RotoScaleResult,
+    curves: dict[str, RotationResult],
 ) -> None:
     save_results(out, result.as_dict())
     degrees = next(iter(curves.values())).degrees
     save_polar_plot(out / "polar.png", degrees, {name: curve.top1 for name, curve in curves.items()})
-    if examples := subject.alignment_examples():
+    if examples := evaluator.alignment_examples():
         before, after, poses = examples
         save_before_after(out / "aligned.png", before, after, [caption(poses[row]) for row in range(len(poses))])

@@ -5,6 +5,7 @@ from ._heads import draw_heads
 from ._heat import with_heat
 from ._panels import Panel, save_panels
 from ._polar_plot import save_polar_plot
+from ._predictions import make_room, report_for, require_no_foreign_files
 from ._sheet import save_before_after
 from ._views import view_panels
 
@@ -13,6 +14,9 @@ __all__ = [
     "Findings",
     "Panel",
     "draw_heads",
+    "make_room",
+    "report_for",
+    "require_no_foreign_files",
     "save_alignment_page",
     "save_before_after",
     "save_panels",

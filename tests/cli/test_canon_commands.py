@@ -7,8 +7,8 @@ import torch
 from PIL import Image
 
 from mmcanon.cli import main
-from mmcanon.mm._config import load_config
-from mmcanon.mm._subject import Subject
+from mmcanon.mm.config import load_config
+from mmcanon.mm.inference import ClassifierEvaluator
 from tests.support import ROOT, log_of, python
 
 
@@ -38,8 +38,8 @@ def test_test_saves_predictions_with_their_poses_and_pictures(run, tmp_path):
     )
     predictions = pickle.loads((tmp_path / "pred.pkl").read_bytes())
     assert len(predictions) == 6
-    subject = Subject(load_config(run[0]), run[1])
-    expected = subject.predict(torch.stack([sample["inputs"] for sample in subject.dataset])).pose.degrees.tolist()
+    evaluator = ClassifierEvaluator(load_config(run[0]), run[1])
+    expected = evaluator.predict(torch.stack([sample["inputs"] for sample in evaluator.dataset])).pose.degrees.tolist()
     assert len(set(expected)) == 6
     assert [sample["pred_pose"].degrees.item() for sample in predictions] == pytest.approx(expected, abs=0.01)
     assert len(list((tmp_path / "shown").iterdir())) == 1
@@ -141,7 +141,7 @@ def test_a_last_batch_that_batch_norm_cannot_train_on_is_found_before_the_first(
 
 
 def test_mixed_precision_is_refused_on_apples_gpu(run, capsys, monkeypatch):
-    monkeypatch.setattr("mmcanon.mm._launch.get_device", lambda: "mps")
+    monkeypatch.setattr("mmcanon.mm.engine._launch.get_device", lambda: "mps")
     assert "leave out --amp" in error_of(capsys, "train", run[0], "--amp")
 
 

@@ -9,11 +9,9 @@ from mmengine.registry import init_default_scope
 
 from mmcanon.cli import main
 from mmcanon.errors import InputError
-from mmcanon.mm._building import build_model
-from mmcanon.mm._config import load_config
-from mmcanon.mm._deployed import deployed_classifier
-from mmcanon.mm._model_export import export_model, format_of
-from mmcanon.mm._subject import Subject
+from mmcanon.mm.config import load_config
+from mmcanon.mm.export import export_model, format_of, load_export_wrapper
+from mmcanon.mm.inference import ClassifierEvaluator, build_model
 from tests.support import ROOT, python, tiny_config
 
 WITHOUT_MM = """
@@ -33,9 +31,9 @@ def export(trained, out, *options):
 @pytest.fixture(scope="module")
 def answers(trained):
     """The test images in RGB, and what MMPretrain makes of them."""
-    subject = Subject(load_config(trained / "tiny_specimens_boot.py"), str(trained / "epoch_2.pth"))
-    ((images, _),) = subject.batches(lambda steps: steps)
-    return images.flip(1).float(), subject.predict(images)
+    evaluator = ClassifierEvaluator(load_config(trained / "tiny_specimens_boot.py"), str(trained / "epoch_2.pth"))
+    ((images, _),) = evaluator.batches(lambda steps: steps)
+    return images.flip(1).float(), evaluator.predict(images)
 
 
 def test_onnx_runtime_matches_mmpretrain_without_the_data(trained, specimens, answers, tmp_path, monkeypatch):
@@ -78,7 +76,7 @@ def untrained(specimens, folder, name="canon/tiny_specimens_boot", backbone=None
     model = build_model(config)
     torch.nn.init.normal_(model.head.fc.weight)
     torch.save(model.state_dict(), folder / "weights.pth")
-    return deployed_classifier(config, str(folder / "weights.pth"))
+    return load_export_wrapper(config, str(folder / "weights.pth"))
 
 
 def test_scales_and_inference_options_are_exported(specimens, tmp_path):
@@ -132,7 +130,7 @@ def test_red_reaches_the_model_where_its_pipeline_puts_it(specimens, tmp_path, l
     del config.test_dataloader.dataset.pipeline[: 0 if loads_files else 1]
     init_default_scope("mmpretrain")
     torch.save({"state_dict": build_model(config).state_dict()}, tmp_path / "weights.pth")
-    deployed, seen = deployed_classifier(config, str(tmp_path / "weights.pth"), (64, 64)), []
-    deployed.model.backbone.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0, :, 0, 0].tolist()))
-    deployed(torch.tensor([255.0, 0, 0]).view(1, 3, 1, 1).expand(1, 3, 64, 64))
+    wrapper, seen = load_export_wrapper(config, str(tmp_path / "weights.pth"), (64, 64)), []
+    wrapper.model.backbone.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0, :, 0, 0].tolist()))
+    wrapper(torch.tensor([255.0, 0, 0]).view(1, 3, 1, 1).expand(1, 3, 64, 64))
     assert seen == [[255, 0, 0]]

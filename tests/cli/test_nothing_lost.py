@@ -12,7 +12,7 @@ from PIL import Image
 from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.files import image_fault, image_files, locked_folder
-from mmcanon.mm._launch import build_runner
+from mmcanon.mm.engine import build_runner
 from tests.ssl.support import pretrain_arguments
 from tests.support import log_of, tiny_config, train
 

@@ -9,8 +9,8 @@ from PIL import Image
 from mmcanon.cli import main
 from mmcanon.evaluation import counting_metrics
 from mmcanon.files import read_image, read_points
-from mmcanon.mm._config import load_config
-from mmcanon.mm._subject import Subject
+from mmcanon.mm.config import load_config
+from mmcanon.mm.inference import ClassifierEvaluator
 
 
 @pytest.fixture
@@ -115,12 +115,12 @@ def test_a_classifier_says_what_it_says_in_testing_without_its_data(trained, spe
     config, checkpoint = str(trained / "tiny_specimens_boot.py"), str(trained / "epoch_2.pth")
     command = ["predict", config, checkpoint, str(specimens / "val"), "--data-root", "nowhere"]
     assert main([*command, "--cfg-options", "model.head.num_classes=None"]) == 0
-    rows, subject = table("labels.csv"), Subject(load_config(config), checkpoint)
+    rows, evaluator = table("labels.csv"), ClassifierEvaluator(load_config(config), checkpoint)
     assert len(rows) == len(list(Path("predictions/pictures").rglob("*.png"))) == 6
     for index, row in enumerate(rows):
-        scores, pose = subject.predict(subject.dataset[index]["inputs"][None])
-        assert row["image"] == subject.dataset.get_data_info(index)["img_path"]
-        assert row["label"] == subject.dataset.metainfo["classes"][scores.argmax()]
+        scores, pose = evaluator.predict(evaluator.dataset[index]["inputs"][None])
+        assert row["image"] == evaluator.dataset.get_data_info(index)["img_path"]
+        assert row["label"] == evaluator.dataset.metainfo["classes"][scores.argmax()]
         expected = scores.max().item(), pose.degrees.item(), pose.scale.item()
         assert [float(row[name]) for name in ("score", "angle", "scale")] == pytest.approx(expected, abs=0.02)
         assert 0 < float(row["confidence"]) <= 1

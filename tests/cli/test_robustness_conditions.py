@@ -12,7 +12,7 @@ from PIL import Image
 
 from mmcanon.cli import main
 from mmcanon.evaluation._imagenet_x import _FACTORS
-from mmcanon.mm._timm_config import timm_config
+from mmcanon.mm.config import timm_config
 
 CONFIG = """
 model = dict(

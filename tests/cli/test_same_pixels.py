@@ -9,8 +9,8 @@ from mmcanon.align._photos import read_view
 from mmcanon.cli import main
 from mmcanon.evaluation import PerspectiveRecipe
 from mmcanon.files import image_size, read_image
-from mmcanon.mm._config import load_config
-from mmcanon.mm._predictor import Predictor
+from mmcanon.mm.config import load_config
+from mmcanon.mm.inference import Predictor
 from mmcanon.ssl._loading import TrainingImages
 
 ROWS, COLUMNS = np.mgrid[:32, :48]

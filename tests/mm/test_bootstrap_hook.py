@@ -13,8 +13,7 @@ from mmpretrain.registry import DATASETS
 from mmcanon.canon import PoseTable
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
-from mmcanon.mm._launch import build_runner
-from mmcanon.mm.engine import BootstrapHook
+from mmcanon.mm.engine import BootstrapHook, build_runner
 from tests.support import arc, bootstrap_hook, log_of, tiny_config, train
 
 

@@ -8,8 +8,8 @@ from mmpretrain.structures import DataSample
 from mmcanon.errors import InputError
 from mmcanon.evaluation._specimens import write_specimens
 from mmcanon.geometry import Pose
-from mmcanon.mm._launch import build_runner
-from mmcanon.mm._weights import load_weights
+from mmcanon.mm.engine import build_runner
+from mmcanon.mm.inference import load_weights
 from tests.support import arc, log_of, specimen_batch, tiny_config, train
 
 NECK = {"type": "mmcanon.CanonicalizerNeck", "scorer": {"type": "mmcanon.PolarScorer", "width": 4}}

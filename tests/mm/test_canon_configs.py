@@ -13,7 +13,8 @@ from PIL import Image
 from mmcanon.canon import PoseTable, SteerableResNet
 from mmcanon.cli import main
 from mmcanon.errors import InputError
-from mmcanon.mm._config import load_config, shipped_names
+from mmcanon.mm.config import load_config
+from mmcanon.mm.config._loading import shipped_names
 from mmcanon.mm.engine import BootstrapHook
 from mmcanon.mm.transforms._advice import advice_on
 from tests.support import ROOT, bootstrap_hook, log_of, python, train

@@ -14,8 +14,8 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 from mmcanon.errors import InputError
-from mmcanon.mm._launch import build_runner
-from mmcanon.mm._weights import read_checkpoint
+from mmcanon.mm.engine import build_runner
+from mmcanon.mm.inference import read_checkpoint
 from tests.support import assert_same_checkpoints, python, tiny_config, train
 
 

@@ -4,7 +4,7 @@ import pytest
 from mmengine.registry import MODELS
 
 from mmcanon.errors import InputError
-from mmcanon.mm._config import load_config
+from mmcanon.mm.config import load_config
 
 
 def test_without_escnn_its_config_names_the_install_command(monkeypatch):

@@ -9,8 +9,8 @@ from mmcanon.canon import Canonicalizer, FeatureScorer, PoseTable
 from mmcanon.canon._pose_file import poses_of, read_poses
 from mmcanon.cli import main
 from mmcanon.errors import InputError
-from mmcanon.mm._config import load_config
-from mmcanon.mm._subject import Subject
+from mmcanon.mm.config import load_config
+from mmcanon.mm.inference import ClassifierEvaluator
 from tests.support import assert_same_checkpoints, bootstrap_hook, log_of, tiny_config, train, train_in_two_processes
 
 
@@ -66,9 +66,9 @@ def test_two_processes_fit_the_same_scorer_and_table_as_one(run, config_for, tmp
 
 def test_every_export_carries_the_whole_pose(run, tmp_path):
     config, checkpoint = str(run / "folder_photos.py"), str(run / "epoch_2.pth")
-    subject = Subject(load_config(config), checkpoint)
-    images = torch.cat([images for images, _ in subject.batches(lambda steps: steps)])
-    expected = subject.predict(images)
+    evaluator = ClassifierEvaluator(load_config(config), checkpoint)
+    images = torch.cat([images for images, _ in evaluator.batches(lambda steps: steps)])
+    expected = evaluator.predict(images)
     for kind, name in (("model", "model.onnx"), ("canonicalizer", "heads.safetensors")):
         assert main(["export", kind, config, checkpoint, "--out", str(tmp_path / name)]) == 0
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
@@ -76,7 +76,7 @@ def test_every_export_carries_the_whole_pose(run, tmp_path):
     np.testing.assert_allclose(scores, expected.scores, atol=1e-3)
     np.testing.assert_allclose(shift, expected.pose.shift, atol=1e-3)
     assert not mirror.any()
-    inputs = subject.model.data_preprocessor({"inputs": images})["inputs"]
+    inputs = evaluator.model.data_preprocessor({"inputs": images})["inputs"]
     found = Canonicalizer.load(tmp_path / "heads.safetensors").estimate(inputs).pose
     torch.testing.assert_close(found.matrix, expected.pose.matrix)
 
@@ -93,7 +93,9 @@ def test_predictions_list_the_shift(run, specimens, tmp_path):
 
 
 def test_a_fitted_scorer_is_not_fitted_again_and_known_poses_hold(run, config_for, tmp_path):
-    Subject(load_config(run / "folder_photos.py"), str(run / "epoch_2.pth")).model.canonicalizer.save(tmp_path / "c")
+    ClassifierEvaluator(load_config(run / "folder_photos.py"), str(run / "epoch_2.pth")).model.canonicalizer.save(
+        tmp_path / "c"
+    )
     (tmp_path / "known.csv").write_text("path,angle,mirror\nspecies_00/000.png,40,1\n")
     config = config_for(tmp_path, model__canonicalizer__pretrained=str(tmp_path / "c"), train_cfg__max_epochs=1)
     config.custom_hooks[0].poses = str(tmp_path / "known.csv")

@@ -12,7 +12,7 @@ from PIL import Image
 
 import mmcanon
 from mmcanon.evaluation._specimens import write_specimens
-from mmcanon.mm._config import load_config
+from mmcanon.mm.config import load_config
 
 ONE_LINE_ADDED = """
 _base_ = ["mmpretrain::resnet/resnet18_8xb32_in1k.py"]

@@ -6,7 +6,8 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
 from mmpretrain.registry import DATA_SAMPLERS, DATASETS, HOOKS, METRICS, MODELS
 
-from mmcanon.mm._config import LOADERS, leaf_configs, load_config, shipped_names
+from mmcanon.mm.config import LOADERS, leaf_configs, load_config
+from mmcanon.mm.config._loading import shipped_names
 
 # The tests of these families build each of their models, shrunk in the family's own way.
 MODELS_BUILT_ELSEWHERE = ("canon/", "crowd/", "reid/")

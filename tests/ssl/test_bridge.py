@@ -11,8 +11,8 @@ from PIL import Image
 
 from mmcanon.cli import main
 from mmcanon.errors import InputError
-from mmcanon.mm._backbone_export import backbone_checkpoint
-from mmcanon.mm._config import load_config
+from mmcanon.mm.config import load_config
+from mmcanon.mm.export import backbone_checkpoint
 from mmcanon.ssl import load_backbone
 from tests.ssl.support import refusal
 from tests.support import log_of, train

@@ -11,7 +11,7 @@ from mmcanon.canon import Canonicalizer, EscnnScorer, Prior
 from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
-from mmcanon.mm._config import load_config
+from mmcanon.mm.config import load_config
 from tests.support import (
     arc,
     assert_same_checkpoints,

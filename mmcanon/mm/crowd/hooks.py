@@ -6,7 +6,7 @@ from mmengine.hooks import CheckpointHook, EMAHook, Hook
 from mmengine.runner import Runner
 
 from mmcanon.errors import InputError
-from mmcanon.mm.engine._access import bare_model
+from mmcanon.mm.engine import bare_model
 from mmcanon.registry import HOOKS
 
 from .metrics import CrowdMetric

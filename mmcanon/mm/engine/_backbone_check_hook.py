@@ -6,7 +6,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import BaseLoop, Runner
 
 from mmcanon.errors import InputError
-from mmcanon.mm._weights import pretrained_weights
+from mmcanon.mm.inference import pretrained_weights
 from mmcanon.registry import HOOKS
 
 from ._access import bare_model

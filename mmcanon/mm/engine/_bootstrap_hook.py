@@ -16,8 +16,8 @@ from mmcanon.canon import BootstrapRound, PoseTable, RoundReport
 from mmcanon.canon.fitting import UPRIGHTS
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, frechet_spread
-from mmcanon.mm._pictures import as_picture, caption
 from mmcanon.mm.datasets._leaves import leaf_datasets
+from mmcanon.mm.inference import as_picture, caption
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.models._canonicalizer_neck import RIGHT_FORM
 from mmcanon.registry import HOOKS

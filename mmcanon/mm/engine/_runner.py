@@ -15,10 +15,9 @@ from torch import nn
 
 from mmcanon.errors import InputError
 from mmcanon.files import locked_folder
-from mmcanon.mm._classes import count_classes
-from mmcanon.mm._config import use_our_loader
-from mmcanon.mm._weights import load_weights, read_checkpoint, require_some_match
 from mmcanon.mm.compat import start_cpu_process_group
+from mmcanon.mm.config import count_classes, use_our_loader
+from mmcanon.mm.inference import load_weights, read_checkpoint, require_some_match
 from mmcanon.registry import RUNNERS
 
 from ._access import bare_model

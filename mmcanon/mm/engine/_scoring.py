@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from mmcanon.canon import match_poses
 from mmcanon.geometry import Pose
-from mmcanon.mm._config import leaf_configs
+from mmcanon.mm.config import leaf_configs
 from mmcanon.mm.datasets._leaves import leaf_datasets
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.transforms import CircularMask, SquareResize

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from mmcanon.cli import main
-from mmcanon.mm._launch import build_runner
-from mmcanon.mm._pipeline_samples import pipeline_samples
+from mmcanon.mm.engine import build_runner
+from mmcanon.mm.inference import pipeline_samples
 from tests.crowds import SIZE, tiny_counter
 from tests.support import train, train_in_two_processes
 

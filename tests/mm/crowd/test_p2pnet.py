@@ -8,7 +8,8 @@ from mmengine.structures import BaseDataElement
 from mmpretrain.models import VGG
 
 from mmcanon.errors import InputError
-from mmcanon.mm._config import load_config, shipped_names
+from mmcanon.mm.config import load_config
+from mmcanon.mm.config._loading import shipped_names
 from mmcanon.mm.crowd.models import P2PNet, UnpooledVGG
 from mmcanon.mm.crowd.models._head import Proposals
 from mmcanon.mm.crowd.models._loss import MatchingLoss

@@ -6,8 +6,8 @@ from mmpretrain.structures import DataSample
 from PIL import Image
 
 from mmcanon.errors import InputError
-from mmcanon.mm._config import load_config
-from mmcanon.mm._launch import build_runner
+from mmcanon.mm.config import load_config
+from mmcanon.mm.engine import build_runner
 
 OBJECTS = [
     "<object><name>person</name><part><name>hand</name></part></object><object><name> Cat </name></object>",

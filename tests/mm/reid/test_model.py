@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from mmcanon.errors import InputError
-from mmcanon.mm._config import load_config
+from mmcanon.mm.config import load_config
 from mmcanon.mm.reid import ClipReIdent, OpenClipTower
 
 

@@ -6,7 +6,7 @@ from mmengine.dataset import default_collate
 from mmengine.registry import DefaultScope
 
 from mmcanon.errors import InputError
-from mmcanon.mm._config import load_config
+from mmcanon.mm.config import load_config
 from mmcanon.mm.reid import PairPreprocessor
 from mmcanon.mm.transforms import Letterbox
 

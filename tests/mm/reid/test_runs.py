@@ -5,9 +5,9 @@ import torch
 
 from mmcanon.cli import main
 from mmcanon.errors import InputError
-from mmcanon.mm._config import load_config
-from mmcanon.mm._launch import build_runner
-from mmcanon.mm._subject import Subject
+from mmcanon.mm.config import load_config
+from mmcanon.mm.engine import build_runner
+from mmcanon.mm.inference import ClassifierEvaluator
 from tests.support import log_of, train, train_in_two_processes
 
 FIGURES = {f"reid/{way}{name}" for way in ("", "reranked/") for name in ("mAP", "rank1", "rank5", "rank10")}
@@ -45,7 +45,7 @@ def test_deepsportradar_from_a_folder_to_a_score_in_one_epoch(sportradar, tmp_pa
 
 def test_the_robustness_suites_say_that_they_need_a_classifier(market, tmp_path):
     with pytest.raises(InputError, match="needs a classifier"):
-        Subject(tiny("market1501", market, tmp_path), None).predict(torch.zeros(1, 3, 32, 16))
+        ClassifierEvaluator(tiny("market1501", market, tmp_path), None).predict(torch.zeros(1, 3, 32, 16))
 
 
 def test_with_persistent_workers_epochs_differ_and_a_resumed_run_is_the_same_run(market, tmp_path):

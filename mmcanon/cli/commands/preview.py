@@ -1,0 +1,71 @@
+"""Draw a picture under each Möbius view and strength, or the samples of a config's pipeline."""
+
+import argparse
+from pathlib import Path
+
+from mmcanon.cli.options.config import CONFIG_HELP, add_config_options, config_from
+from mmcanon.errors import InputError
+
+_CONFIG_SUFFIXES = ("", ".py", ".json", ".yaml", ".yml")
+_COLUMNS = 6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", metavar="IMAGE|CONFIG", help=f"an image, or {CONFIG_HELP}")
+    parser.add_argument("--out", type=Path, default=Path("preview.png"), metavar="FILE", help="default: preview.png")
+    image = parser.add_argument_group("for an image")
+    image.add_argument("--points", type=Path, metavar="FILE", help="a text or CSV file of x and y, to move with it")
+    image.add_argument("--views", nargs="+", metavar="VIEW", help="such as left or right-top (default: all eight)")
+    image.add_argument(
+        "--magnitudes",
+        nargs="+",
+        type=float,
+        default=[0.1, 0.2, 0.3, 0.4, 0.5],
+        metavar="C",
+        help="default: 0.1 to 0.5",
+    )
+    image.add_argument("--d", type=float, default=1.0, help="below 1, the picture also shrinks (default: 1)")
+    image.add_argument("--padding-mode", choices=["constant", "edge", "reflect"], default="constant")
+    config = parser.add_argument_group("for a config")
+    config.add_argument("--split", choices=["train", "val", "test"], default="train")
+    config.add_argument("--samples", type=int, default=24, metavar="N", help="default: 24")
+    config.add_argument("--seed", type=int, default=0)
+    add_config_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    given = Path(arguments.config).expanduser()
+    if given.exists() and arguments.out.exists() and arguments.out.samefile(given):
+        raise InputError(f"--out would overwrite {given}")
+    if given.suffix in _CONFIG_SUFFIXES:
+        _draw_pipeline(arguments)
+    else:
+        _draw_views(given, arguments)
+    print(f"Wrote {arguments.out}")
+
+
+def _draw_views(path: Path, arguments: argparse.Namespace) -> None:
+    import numpy as np
+
+    from mmcanon.files import read_heads, read_image
+    from mmcanon.geometry import Mobius
+    from mmcanon.reports import save_panels, view_panels
+
+    image, points = read_image(path), np.empty((0, 2))
+    if arguments.points:
+        heads = read_heads(arguments.points)
+        heads.require_fit(path, (image.shape[0], image.shape[1]))
+        points = heads.points
+    views = arguments.views or Mobius.VIEWS + Mobius.DIAGONAL_VIEWS
+    panels = view_panels(image, points, views, arguments.magnitudes, arguments.d, arguments.padding_mode)
+    save_panels(arguments.out, panels, len(arguments.magnitudes) + 1)
+
+
+def _draw_pipeline(arguments: argparse.Namespace) -> None:
+    from mmcanon.mm.inference import pipeline_samples
+    from mmcanon.reports import save_panels
+
+    if arguments.samples < 1:
+        raise InputError(f"--samples must be at least 1, not {arguments.samples}")
+    panels = pipeline_samples(config_from(arguments), arguments.split, arguments.samples, arguments.seed)
+    save_panels(arguments.out, panels, min(len(panels), _COLUMNS))

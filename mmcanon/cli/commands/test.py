@@ -1,0 +1,62 @@
+"""Test a checkpoint on its config's test set. The flags are MMPretrain's, plus --data-root."""
+
+import argparse
+import os
+from contextlib import nullcontext
+
+from mmcanon.cli.options.config import CONFIG_HELP, add_config_options, add_launch_options, config_from
+from mmcanon.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help=CONFIG_HELP)
+    parser.add_argument("checkpoint")
+    parser.add_argument("--out", metavar="FILE", help="save predictions (.pkl) or metrics (.json, .yaml or .pkl)")
+    parser.add_argument("--out-item", choices=["metrics", "pred"], help="what --out saves (default: pred)")
+    parser.add_argument("--tta", action="store_true", help="use test-time augmentation; by default, mirroring")
+    parser.add_argument("--show", action="store_true", help="show predictions in a window")
+    parser.add_argument("--show-dir", metavar="DIR", help="save pictures of predictions here")
+    parser.add_argument("--interval", type=int, default=1, help="show every this many samples")
+    parser.add_argument("--wait-time", type=float, default=2, help="seconds to show each window")
+    add_config_options(parser)
+    add_launch_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    saves_metrics = arguments.out_item == "metrics"
+    suffixes = (".pkl", ".pickle", *((".json", ".yaml", ".yml") if saves_metrics else ()))
+    if arguments.out_item and not arguments.out:
+        raise InputError("--out-item needs --out")
+    if arguments.out and not arguments.out.endswith(suffixes):
+        raise InputError(f"--out must end in {' or '.join(suffixes)} for --out-item {arguments.out_item or 'pred'}")
+
+    import mmengine
+    from mmengine.evaluator import DumpResults
+
+    from mmcanon.files import atomic_path
+    from mmcanon.mm.config import use_trained_classes
+    from mmcanon.mm.engine import build_runner, require_accelerator_for_amp, use_test_time_augmentation
+    from mmcanon.mm.inference import read_checkpoint
+
+    if arguments.launcher != "none":  # or Lightning, later in this process, would wait for other processes
+        os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
+    config = config_from(arguments)
+    config.launcher, config.load_from, config.resume = arguments.launcher, arguments.checkpoint, False
+    config.work_dir = arguments.work_dir or config.get("work_dir")
+    use_trained_classes(config, read_checkpoint(arguments.checkpoint))
+    if arguments.amp:
+        require_accelerator_for_amp()
+        config.test_cfg.fp16 = True
+    if arguments.show or arguments.show_dir:
+        showing = {"show": arguments.show, "out_dir": arguments.show_dir, "interval": arguments.interval}
+        hook = {"type": "VisualizationHook", "enable": True, "wait_time": arguments.wait_time, **showing}
+        config.merge_from_dict({"default_hooks.visualization": hook})
+    if arguments.tta:
+        use_test_time_augmentation(config)
+    runner = build_runner(config, not arguments.no_pin_memory, persistent_workers=False)
+    with atomic_path(arguments.out) if arguments.out and runner.rank == 0 else nullcontext() as partial:
+        if arguments.out and not saves_metrics:
+            runner.test_evaluator.metrics.append(DumpResults(str(partial or arguments.out)))
+        metrics = runner.test()
+        if saves_metrics and partial:
+            mmengine.dump(metrics, partial)

@@ -1,0 +1,1 @@
+"""Internal: one module for each kind of `mmcanon export`."""

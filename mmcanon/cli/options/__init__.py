@@ -1,0 +1,1 @@
+"""Internal: the options that several commands share, one module for each group."""

@@ -1,0 +1,58 @@
+"""Options that every command on an MM config shares."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from mmcanon.errors import InputError
+
+if TYPE_CHECKING:
+    from mmengine.config import Config
+
+CONFIG_HELP = "a config file, or the name of a shipped one, such as canon/resnet18_eumoths_fast"
+
+
+def add_config_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data-root", metavar="DIR", help="where the data is; replaces every dataset's data_root")
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help='settings to override, such as train_cfg.max_epochs=5 or key="[a,b]"',
+    )
+
+
+def add_launch_options(parser: argparse.ArgumentParser) -> None:
+    """What training and testing share."""
+    parser.add_argument("--work-dir", metavar="DIR", help="for logs and checkpoints (default: work_dirs/<config>)")
+    parser.add_argument("--amp", action="store_true", help="use mixed precision (needs a GPU)")
+    parser.add_argument("--no-pin-memory", action="store_true", help="keep batches out of pinned memory")
+    parser.add_argument(
+        "--launcher",
+        choices=["none", "pytorch", "slurm", "mpi"],
+        default="none",
+        help="what started the processes of a distributed run",
+    )
+    parser.add_argument("--local-rank", "--local_rank", type=int, default=0, help=argparse.SUPPRESS)
+
+
+def overrides(arguments: argparse.Namespace) -> dict[str, object]:
+    """`--cfg-options` as a dictionary, read by MMEngine's own rules."""
+    from mmengine.config import DictAction
+
+    for option in arguments.cfg_options:
+        if "=" not in option:
+            raise InputError(f"--cfg-options takes KEY=VALUE, not {option!r}")
+    parsed = argparse.Namespace()
+    DictAction([], "options")(argparse.ArgumentParser(), parsed, arguments.cfg_options)
+    return parsed.options
+
+
+def config_from(arguments: argparse.Namespace) -> Config:
+    """The config that `arguments.config` names, with `--cfg-options` and `--data-root` applied."""
+    from mmcanon.mm.config import load_config
+
+    return load_config(arguments.config, arguments.data_root, overrides(arguments))

@@ -1,0 +1,76 @@
+"""Finding a config and pointing it at the user's data."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmcanon.errors import InputError
+
+LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+
+_STOCK_LOADERS = ("LoadImageFromFile", "mmcv.LoadImageFromFile", "mmpretrain.LoadImageFromFile")
+_PACKAGE = Path(__file__).parents[2]
+# A wheel holds the configs inside the package, a checkout beside it.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def shipped_names() -> list[str]:
+    paths = (path.relative_to(SHIPPED).with_suffix("") for path in SHIPPED.glob("*/*.py"))
+    return sorted(path.as_posix() for path in paths if path.parts[0] != "_base_")
+
+
+def load_config(name: str | Path, data_root: str | None = None, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Read a config file or a shipped config, and apply the overrides and then `data_root`."""
+    path = _find(str(name))
+    if path.suffix not in (".py", ".json", ".yaml", ".yml"):
+        raise InputError(f"{path} is not a config, whose name would end in .py, .json or .yaml")
+    try:
+        config = Config.fromfile(path)
+        config.merge_from_dict(dict(overrides or {}))
+    except (SyntaxError, NameError, KeyError, TypeError) as error:
+        raise InputError(f"Cannot read the config {path}: {error}") from error
+    if data_root is not None:
+        for loader in filter(None, map(config.get, LOADERS)):
+            for dataset in leaf_configs(loader["dataset"]):
+                dataset["data_root"] = data_root
+    use_our_loader(config)
+    return config
+
+
+def use_our_loader(config: Config) -> None:
+    """So that a stock or saved config sees a photo as all commands do. A step that names its decoder is left alone."""
+    loaders = filter(None, map(config.get, LOADERS))
+    given = [loader.get("dataset") for loader in loaders if isinstance(loader, dict)]
+    datasets = [leaf for dataset in given if isinstance(dataset, dict) for leaf in leaf_configs(dataset)]
+    for pipeline in filter(None, [config.get("tta_pipeline"), *(dataset.get("pipeline") for dataset in datasets)]):
+        steps = [step for step in pipeline if isinstance(step, dict)]
+        for step in steps:
+            if step.get("type") in _STOCK_LOADERS and "imdecode_backend" not in step:
+                step["type"] = "mmcanon.LoadImage"
+            if step.get("least_side"):  # a config that inherits the step may ask for larger squares
+                sizes = [other.get("size") for other in steps if str(other.get("type")).endswith("SquareResize")]
+                step["least_side"] = max([step["least_side"], *(3 * size for size in sizes if isinstance(size, int))])
+
+
+def leaf_configs(dataset: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The configs of the datasets that hold samples, inside any wrappers."""
+    if "dataset" in dataset:
+        yield from leaf_configs(dataset["dataset"])
+    elif "datasets" in dataset:
+        for part in dataset["datasets"]:
+            yield from leaf_configs(part)
+    else:
+        yield dataset
+
+
+def _find(name: str) -> Path:
+    short_name = name.removeprefix("configs/").removesuffix(".py")
+    for path in (Path(name).expanduser(), SHIPPED / f"{short_name}.py"):
+        if path.is_file():
+            return path
+    close = difflib.get_close_matches(short_name, shipped_names(), n=1)
+    hint = f"; did you mean {close[0]}?" if close else ""
+    raise InputError(f"{name} is neither a file nor a shipped config{hint}")

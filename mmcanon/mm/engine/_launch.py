@@ -1,0 +1,52 @@
+"""The steps from a config and MMPretrain's flags to a runner."""
+
+import copy
+from pathlib import Path
+
+from mmengine.config import Config
+from mmengine.device import get_device
+from mmengine.registry import MODELS, RUNNERS, DefaultScope
+from mmengine.runner import Runner
+from mmpretrain.models import BaseClassifier
+
+from mmcanon.errors import InputError
+from mmcanon.mm.config import LOADERS, count_classes, leaf_configs
+
+
+def build_runner(config: Config, pin_memory: bool = True, persistent_workers: bool = True) -> Runner:
+    """Give the loaders the defaults of MMPretrain's scripts, and build the config's runner, by default ours."""
+    if not config.get("work_dir"):
+        config.work_dir = str(Path("work_dirs", Path(config.filename).stem))
+    for loader in filter(None, map(config.get, LOADERS)):
+        loader.setdefault("collate_fn", {"type": "default_collate"})
+        loader["pin_memory"] = pin_memory and loader.get("pin_memory", True) and get_device() != "cpu"
+        has_workers = loader.get("num_workers", 0) > 0
+        loader["persistent_workers"] = persistent_workers and loader.get("persistent_workers", True) and has_workers
+    config.setdefault("runner_type", "mmcanon.Runner")
+    return RUNNERS.build(config)
+
+
+def require_accelerator_for_amp() -> None:
+    if get_device() == "cpu":
+        raise InputError("--amp needs a GPU, and none was found")
+    if get_device() == "mps":
+        raise InputError("MMEngine has no mixed precision on Apple's GPU: leave out --amp")
+
+
+def use_test_time_augmentation(config: Config) -> None:
+    """The config's `tta_model` and `tta_pipeline` or, failing those, the mean over an image and its mirror."""
+    if "tta_model" not in config and not _is_classifier(config):
+        raise InputError(f"--tta averages class scores, and {config.model.type} is no classifier")
+    count_classes(config)  # while the head is still in view
+    config.model = {**config.get("tta_model", {"type": "mmpretrain.AverageClsScoreTTA"}), "module": config.model}
+    flips = [{"type": "RandomFlip", "prob": chance} for chance in (1.0, 0.0)]
+    for dataset in leaf_configs(config.test_dataloader.dataset):
+        *steps, pack = dataset["pipeline"]
+        mirrored = [*steps, {"type": "TestTimeAug", "transforms": [flips, [pack]]}]
+        dataset["pipeline"] = copy.deepcopy(config.get("tta_pipeline", mirrored))
+
+
+def _is_classifier(config: Config) -> bool:
+    with DefaultScope.overwrite_default_scope(config.get("default_scope", "mmpretrain")):
+        kind = MODELS.get(config.model.type) if isinstance(config.model.type, str) else config.model.type
+    return not isinstance(kind, type) or issubclass(kind, BaseClassifier)  # an unknown type gets MMEngine's message

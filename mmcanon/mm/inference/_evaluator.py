@@ -1,0 +1,102 @@
+"""A config and its checkpoint, in the form that the robustness suites take."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from mmengine.dataset import default_collate
+from mmengine.registry import DATASETS, init_default_scope
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from mmcanon.canon import Canonicalizer
+from mmcanon.errors import InputError
+from mmcanon.evaluation import Prediction
+from mmcanon.geometry import Pose
+from mmcanon.mm.config import use_trained_classes
+from mmcanon.mm.datasets._image_check import require_sound_images
+from mmcanon.mm.datasets._leaves import leaf_datasets
+from mmcanon.mm.transforms._pose_step import Step, loading_steps, with_pose_step
+
+from ._loading import build_model, usable_device
+from ._packed import PackedClassifier, behind
+from ._pictures import as_picture
+from ._suite_steps import QuarterTurn
+from ._weights import load_weights, read_checkpoint
+
+
+class ClassifierEvaluator:
+    """A trained classifier and its config's test set. Without a checkpoint, the model must bring its own weights."""
+
+    def __init__(self, config: Config, checkpoint: str | None, device: str | None = None) -> None:
+        if not config.get("test_dataloader"):
+            raise InputError(f"{config.filename} has no test_dataloader")
+        target = usable_device(device)
+        config, stored = copy.deepcopy(config), {} if checkpoint is None else read_checkpoint(checkpoint)
+        use_trained_classes(config, stored)
+        init_default_scope(config.get("default_scope", "mmpretrain"))
+        self._loader_config = config.test_dataloader
+        self.dataset = DATASETS.build(self._loader_config.dataset)
+        self._leaves = leaf_datasets(self.dataset)
+        self._clean_steps = [leaf.pipeline.transforms for leaf in self._leaves]
+        require_sound_images(self._leaves)
+        model = build_model(config)
+        if checkpoint is not None:
+            load_weights(model, stored, checkpoint)
+        self.model = model.to(target).eval()
+        self._classifier: Callable[[Tensor], Prediction] = PackedClassifier(self.model)
+
+    def put_behind(self, canonicalizer: Canonicalizer, turns: int | None) -> None:
+        """From now on, this canonicalizer sees each image first."""
+        self._classifier = behind(canonicalizer, self.model, turns, holds_bgr=loading_steps(self._clean_steps[0]) > 0)
+
+    @torch.no_grad()
+    def predict(self, images: Tensor) -> Prediction:
+        scores, pose = self._classifier(images)
+        return Prediction(scores.cpu(), None if pose is None else pose.to("cpu"))
+
+    def batches(self, change: Callable[[list[Step]], list[Step]]) -> Iterator[tuple[Tensor, Tensor]]:
+        """The images and labels of the test set, in order, through its pipeline as `change` rewrites it."""
+        for leaf, steps in zip(self._leaves, self._clean_steps, strict=True):
+            leaf.pipeline.transforms = change(steps)
+        size, workers = self._loader_config.get("batch_size", 32), self._loader_config.get("num_workers", 0)
+        try:
+            for batch in DataLoader(self.dataset, size, num_workers=workers, collate_fn=default_collate):
+                labels = [sample.get("gt_label") for sample in batch["data_samples"]]
+                if any(label is None or len(label) != 1 for label in labels):
+                    raise InputError("Measuring robustness needs exactly one label for each test image")
+                yield batch["inputs"], torch.cat(labels)
+        finally:
+            for leaf, steps in zip(self._leaves, self._clean_steps, strict=True):
+                leaf.pipeline.transforms = steps
+
+    def turned(self, pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
+        return self.batches(lambda steps: with_pose_step(steps, _Always(pose)))
+
+    def quarter_turned(self, pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
+        return self.batches(QuarterTurn(round(pose.degrees.item() / 90)).insert)
+
+    def alignment_examples(self, count: int = 100) -> tuple[list[np.ndarray], list[np.ndarray], Pose] | None:
+        """Seeded random test images, the same once aligned, and their poses. None without a canonicalizer."""
+        picks = np.random.default_rng(0).permutation(len(self.dataset))[:count].tolist()
+        before, after, poses = [], [], []
+        for image in (self.dataset[index]["inputs"] for index in picks):
+            pose = self.predict(image[None]).pose
+            if pose is None:
+                return None
+            before.append(as_picture(image, self.model))
+            after.append(pose.inverse().warp_image(before[-1]))
+            poses.append(pose)
+        return before, after, Pose.cat(poses)
+
+
+@dataclass
+class _Always:
+    pose: Pose
+
+    def __call__(self, results: dict[str, Any]) -> Pose:
+        return self.pose
