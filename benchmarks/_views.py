@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mmcanon.align._training import Training
-from mmcanon.align._views import VIEW_SIZE
+from mmcanon.align import VIEW_SIZE, Training
 from mmcanon.canon import Canonicalizer
 from mmcanon.files import read_image, read_lines
 from mmcanon.geometry import Pose

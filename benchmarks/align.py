@@ -20,7 +20,7 @@ from PIL import Image
 from rich import box, print
 from rich.table import Table
 
-from mmcanon.canon._pose_file import poses_of, read_poses
+from mmcanon.canon import poses_of, read_poses
 from mmcanon.files import image_files, read_image
 from mmcanon.geometry import Pose, disc
 

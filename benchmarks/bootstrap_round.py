@@ -9,7 +9,7 @@ from mmengine.runner import Runner
 from rich import box, print
 from rich.table import Table
 
-from mmcanon.evaluation._specimens import write_specimens
+from mmcanon.evaluation import write_specimens
 from mmcanon.mm.config import LOADERS, load_config
 from mmcanon.mm.engine import BootstrapHook, build_runner
 

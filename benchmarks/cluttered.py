@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from _views import moths, share_within, trained, views_of
 
-from mmcanon.align._views import estimate_all
+from mmcanon.align import estimate_all
 from mmcanon.canon import Canonicalizer
 from mmcanon.files import image_files, read_image
 from mmcanon.geometry import Pose, Warp

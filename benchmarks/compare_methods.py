@@ -16,8 +16,7 @@ from _methods import METHODS, OURS, TEST_TIME, TEST_TIME_TURNS, config_of, sweep
 from mmcv.cnn import fuse_conv_bn
 from mmengine.config import Config
 
-from mmcanon.evaluation._rotation import evenly_spaced
-from mmcanon.evaluation._rotoscale import PAPER_ZOOMS
+from mmcanon.evaluation import PAPER_ZOOMS, evenly_spaced
 from mmcanon.files import atomic_path
 from mmcanon.geometry import Pose
 from mmcanon.mm.config import LOADERS

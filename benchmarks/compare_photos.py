@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmcanon.evaluation._rotation import evenly_spaced
+from mmcanon.evaluation import evenly_spaced
 from mmcanon.files import write_json
 from mmcanon.geometry import Pose
 from mmcanon.mm.config import load_config

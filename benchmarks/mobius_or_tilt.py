@@ -12,8 +12,7 @@ import torch
 from mmcv.cnn import fuse_conv_bn
 from mmengine.config import Config
 
-from mmcanon.evaluation import PerspectiveRecipe, TiltRecipe
-from mmcanon.evaluation._perspective import SUBSETS
+from mmcanon.evaluation import SUBSETS, PerspectiveRecipe, TiltRecipe
 from mmcanon.mm.config import load_config
 from mmcanon.mm.engine import build_runner
 from mmcanon.mm.inference import ClassifierEvaluator, Distort

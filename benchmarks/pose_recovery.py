@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from _views import moths, share_within, trained, views_of
 
-from mmcanon.align._views import estimate_all
+from mmcanon.align import estimate_all
 from mmcanon.canon import Canonicalizer
 from mmcanon.geometry import Pose
 

@@ -13,7 +13,7 @@ from _views import share_within
 from align import align
 from PIL import Image
 
-from mmcanon.canon._pose_file import poses_of, read_poses, write_poses
+from mmcanon.canon import poses_of, read_poses, write_poses
 from mmcanon.files import read_csv
 from mmcanon.geometry import Pose
 

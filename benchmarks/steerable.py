@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from mmengine.config import Config
 
-from mmcanon.evaluation._rotation import one_pass, percent
+from mmcanon.evaluation import one_pass, percent
 from mmcanon.geometry import Pose
 from mmcanon.mm.config import LOADERS, load_config
 from mmcanon.mm.engine import build_runner

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from mmcanon.canon._pose_file import read_poses
+from mmcanon.canon import read_poses
 from mmcanon.cli import main
-from mmcanon.evaluation._specimens import write_specimens
+from mmcanon.evaluation import write_specimens
 from mmcanon.files import read_image
 from mmcanon.geometry import disc
 

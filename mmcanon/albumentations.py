@@ -5,11 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from mmcanon.geometry import Mobius, MobiusDistribution, TiltDistribution, Warp
-from mmcanon.geometry._distortion import Distortion, WarpParams
-from mmcanon.geometry._distributions import checked_probability
-from mmcanon.geometry._labels import NOWHERE
-from mmcanon.geometry._read import Fill, check_fill
+from mmcanon.geometry import (
+    NOWHERE,
+    Distortion,
+    Fill,
+    Mobius,
+    MobiusDistribution,
+    TiltDistribution,
+    Warp,
+    WarpParams,
+    check_fill,
+    checked_probability,
+)
 
 try:
     from albumentations import DualTransform

@@ -30,7 +30,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def specimens(tmp_path_factory):
     """Drawn moths of 3 classes: 21 to train on, half of them turned, and 6 upright ones to validate on."""
-    from mmcanon.evaluation._specimens import write_specimens
+    from mmcanon.evaluation import write_specimens
 
     root = tmp_path_factory.mktemp("specimens")
     write_specimens(root / "train", per_class=7, turned_share=0.5, seed=0, classes=3)

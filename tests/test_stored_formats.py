@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from mmcanon.align._results import Results, Settings, read_record
-from mmcanon.canon import Canonicalizer, PoseTable
-from mmcanon.canon._pose_file import poses_of, read_poses
+from mmcanon.align import Settings
+from mmcanon.align._results import Results, read_record
+from mmcanon.canon import Canonicalizer, PoseTable, poses_of, read_poses
 from mmcanon.cli import main
-from mmcanon.evaluation._pd_set import read_manifest
+from mmcanon.evaluation import read_manifest
 from mmcanon.files import read_image
 from mmcanon.mm.config import load_config
 from mmcanon.mm.inference import ClassifierEvaluator

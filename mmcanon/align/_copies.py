@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from mmcanon.canon._pose_file import PoseRow
+from mmcanon.canon import PoseRow
 from mmcanon.errors import InputError
 from mmcanon.files import file_digest, image_fault, write_bytes
 from mmcanon.geometry import Pose

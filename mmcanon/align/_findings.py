@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mmcanon.canon import Canonicalizer, FeatureScorer, Verdict
-from mmcanon.canon._pose_file import PoseRow, poses_of
+from mmcanon.canon import Canonicalizer, FeatureScorer, PoseRow, Verdict, poses_of
 from mmcanon.geometry import Pose
 from mmcanon.reports import Example, Findings
 

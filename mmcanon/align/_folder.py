@@ -6,9 +6,7 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from mmcanon.canon import Canonicalizer, Verdict
-from mmcanon.canon._device import usable_device
-from mmcanon.canon._pose_file import PoseRow
+from mmcanon.canon import Canonicalizer, PoseRow, Verdict, usable_device
 from mmcanon.files import locked_folder, write_bytes
 from mmcanon.reports import save_alignment_page
 

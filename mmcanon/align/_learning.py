@@ -8,8 +8,7 @@ from pathlib import Path
 import torch
 from rich.progress import Progress
 
-from mmcanon.canon import Canonicalizer, FeatureScorer, Fit
-from mmcanon.canon._pose_file import PoseRow
+from mmcanon.canon import Canonicalizer, FeatureScorer, Fit, PoseRow
 from mmcanon.errors import InputError
 from mmcanon.files import atomic_file
 

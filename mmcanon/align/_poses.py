@@ -8,10 +8,19 @@ import numpy as np
 from rich.progress import Progress
 from torch import Tensor
 
-from mmcanon.canon import Canonicalizer, FeatureScorer, Fit
-from mmcanon.canon._leaving_alone import suitable_leave_alone
-from mmcanon.canon._pose_file import PoseRow, extend_poses, poses_of, read_poses, with_anchors, write_poses
-from mmcanon.canon._verdict import LEAST_PHOTOS
+from mmcanon.canon import (
+    LEAST_PHOTOS,
+    Canonicalizer,
+    FeatureScorer,
+    Fit,
+    PoseRow,
+    extend_poses,
+    poses_of,
+    read_poses,
+    suitable_leave_alone,
+    with_anchors,
+    write_poses,
+)
 from mmcanon.errors import InputError, InputWarning
 from mmcanon.files import identity, name_some
 from mmcanon.geometry import Pose

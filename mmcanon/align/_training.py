@@ -17,8 +17,8 @@ from mmcanon.canon import (
     PoseTable,
     Prior,
     match_poses,
+    subtract_border_color,
 )
-from mmcanon.canon._copies import subtract_border_color
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, Spread, frechet_spread
 

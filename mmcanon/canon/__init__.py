@@ -3,11 +3,15 @@
 from ._bootstrap import BootstrapRound, RoundReport
 from ._canonicalized import Canonicalized
 from ._canonicalizer import Canonicalizer, Estimate
+from ._copies import subtract_border_color
+from ._device import usable_device
 from ._file import canonicalizer_file
+from ._leaving_alone import suitable_leave_alone
 from ._matching import match_poses
+from ._pose_file import PoseRow, extend_poses, pose_cells, poses_of, read_poses, with_anchors, write_poses
 from ._posterior import Posterior, Prior
 from ._table import PoseTable
-from ._verdict import Verdict, judge
+from ._verdict import LEAST_PHOTOS, Verdict, judge
 from .fitting import Fit, fit_scorer
 from .scorers import (
     EscnnScorer,

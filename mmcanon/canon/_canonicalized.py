@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmcanon.canon.scorers import middle_square, require_positive
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 
@@ -16,7 +17,6 @@ from ._canonicalizer import Canonicalizer, require_leave_alone
 from ._normalisation import Channels, for_a_scorer, normalisation
 from ._outputs import class_scores, detections_taken_back, gathered, taken_back
 from ._turn import Turn, lies_on_its_side
-from .scorers._base import middle_square, require_positive
 
 _BRIGHTEST = 16  # far above any pixel from 0 to 1, and far below most from 0 to 255
 

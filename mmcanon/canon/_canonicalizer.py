@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
+from mmcanon.canon.scorers import require_positive
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, Warp, disc
 
@@ -17,7 +18,6 @@ from ._file import canonicalizer_file, read_canonicalizer, write_canonicalizer
 from ._photo import upright, view_of
 from ._posterior import Posterior, Prior
 from .scorers import Reading, Scorer
-from .scorers._base import require_positive
 
 _Photo = TypeVar("_Photo")
 

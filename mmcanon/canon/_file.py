@@ -7,12 +7,12 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from mmcanon.canon.scorers import BackboneScorer
 from mmcanon.errors import InputError
 from mmcanon.files import atomic_path
 
 from . import scorers
 from .scorers import Scorer
-from .scorers._on_backbone import BackboneScorer
 
 _FORMAT_VERSION = 2  # version 1 lacks some options, whose defaults keep its meaning
 _HEADER_KEY = "mmcanon.canonicalizer"

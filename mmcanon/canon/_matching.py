@@ -13,10 +13,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
+from mmcanon.canon.scorers import middle_square, polar_grid
 from mmcanon.geometry import Pose
-
-from .scorers._base import middle_square
-from .scorers._polar import polar_grid
 
 _SIZE, _RADII, _SAMPLES, _FREQUENCIES = 48, 12, 48, 13
 _TURNS = 72  # at which two pictures are compared

@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmcanon.canon.scorers import IMAGENET_MEAN, IMAGENET_STD
 from mmcanon.errors import InputError
-
-from .scorers._on_backbone import IMAGENET_MEAN, IMAGENET_STD
 
 Channels = Sequence[float] | Tensor | float
 

@@ -11,21 +11,22 @@ from torch import Tensor
 
 from mmcanon.errors import InputError
 from mmcanon.evaluation import (
+    SUBSETS,
+    Batches,
     PerspectiveRecipe,
     SuiteResult,
     TiltRecipe,
+    counterparts,
     imagenet_e_suite,
     imagenet_x_suite,
     perspective_suite,
+    read_manifest,
+    subset_folders,
     tilt_suite,
 )
-from mmcanon.evaluation._counterparts import counterparts
-from mmcanon.evaluation._pd_set import read_manifest, subset_folders
-from mmcanon.evaluation._perspective import SUBSETS
-from mmcanon.evaluation._suite import Batches
 from mmcanon.files import class_folders, image_fault
 from mmcanon.mm.config import leaf_configs
-from mmcanon.mm.datasets._imagenet_e import ORIGINAL
+from mmcanon.mm.datasets import ORIGINAL
 from mmcanon.mm.inference import ClassifierEvaluator, Distort, Redirect
 
 

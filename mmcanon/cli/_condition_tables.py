@@ -5,8 +5,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from mmcanon.evaluation import SuiteResult, TiltRecipe
-from mmcanon.evaluation._perspective import SUBSETS
+from mmcanon.evaluation import SUBSETS, SuiteResult, TiltRecipe
 
 _HEADINGS = {"top1": "Top-1 (%)", "top5": "Top-5 (%)", "drop": "Drop", "error_ratio": "Error ratio"}
 _BACKGROUNDS = {"constant": "Black background", "edge": "Edge background"}

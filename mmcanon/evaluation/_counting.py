@@ -9,8 +9,7 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial import KDTree
 
 from mmcanon.errors import InputError
-from mmcanon.geometry._arrays import as_array
-from mmcanon.geometry._labels import as_rows
+from mmcanon.geometry import as_array, as_rows
 
 THRESHOLDS = np.arange(5, 96) / 100
 

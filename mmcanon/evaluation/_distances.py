@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mmcanon.errors import InputError
-from mmcanon.geometry._arrays import as_array
+from mmcanon.geometry import as_array
 
 
 def squared_distances(queries: ArrayLike, gallery: ArrayLike) -> np.ndarray:

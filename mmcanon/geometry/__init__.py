@@ -4,15 +4,21 @@ Integer coordinates are pixel centres, x runs right and y down, and sizes are (h
 `a @ b` applies b first.
 """
 
-from ._crowd import crowd_mobius
-from ._distributions import CropDistribution, MobiusDistribution, TiltDistribution
+from ._arrays import as_array
+from ._boxes import frame_box
+from ._crowd import MAGNITUDE, PROBABILITY, crowd_mobius, crowd_padding
+from ._distortion import Distortion, WarpParams
+from ._distributions import CropDistribution, MobiusDistribution, TiltDistribution, checked_probability
 from ._frechet import Spread, frechet_spread, scale_spread, shift_spread
 from ._homography import Homography
-from ._labels import Labels
+from ._labels import NOWHERE, Labels, as_rows
 from ._mask import disc
 from ._mobius import Mobius
+from ._patches import PatchDistribution, ScaleDistribution
+from ._plane import HORIZON, Size, as_complex, in_frame
 from ._pose import Pose
-from ._warp import Warp
+from ._read import Fill, check_fill, check_padding_mode, fill_per_channel
+from ._warp import Warp, chained
 
 __all__ = [
     "CropDistribution",

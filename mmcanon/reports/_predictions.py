@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmcanon.canon._pose_file import pose_cells
+from mmcanon.canon import pose_cells
 from mmcanon.errors import InputError
 from mmcanon.files import PREDICTIONS_MARK, EarlierRun, read_image, write_csv, write_image
 from mmcanon.geometry import Pose

@@ -1,6 +1,8 @@
 """Self-supervised learning with Möbius views, on Lightly. None of it needs the MM stack."""
 
-from ._checkpoints import load_backbone
+from ._backbones import timm_options
+from ._checkpoints import checkpoint_file, epochs_done, load_backbone, read_pretrained
+from ._settings import Pretraining
 from ._transforms import MobiusDINOTransform, MobiusSimCLRTransform, with_homography, with_mobius
 
 __all__ = ["MobiusDINOTransform", "MobiusSimCLRTransform", "load_backbone", "with_homography", "with_mobius"]

@@ -11,7 +11,7 @@ from lightly.transforms.simsiam_transform import SimSiamViewTransform
 from lightly.transforms.vicreg_transform import VICRegViewTransform
 from torchvision.transforms import InterpolationMode, v2
 
-from mmcanon.geometry._distributions import checked_probability
+from mmcanon.geometry import checked_probability
 from mmcanon.vision import RandomHomography, RandomHomographyResizedCrop, RandomMobius, RandomMobiusResizedCrop
 
 View = Callable[..., Any]

@@ -4,9 +4,7 @@ from typing import Any
 
 from torch.utils._pytree import tree_unflatten
 
-from mmcanon.geometry import Warp
-from mmcanon.geometry._distortion import WarpParams
-from mmcanon.geometry._warp import chained
+from mmcanon.geometry import Warp, WarpParams, chained
 
 from ._images import warp_image, warp_pil_labels
 from ._sample import Sample

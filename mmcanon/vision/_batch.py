@@ -10,8 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmcanon.errors import InputError
-from mmcanon.geometry._plane import HORIZON
-from mmcanon.geometry._read import Fill, check_padding_mode, fill_per_channel
+from mmcanon.geometry import HORIZON, Fill, check_padding_mode, fill_per_channel
 
 Coefficient = complex | Sequence[complex] | Tensor
 

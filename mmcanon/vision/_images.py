@@ -10,9 +10,7 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as F
 
-from mmcanon.geometry import Homography
-from mmcanon.geometry._distortion import WarpParams
-from mmcanon.geometry._read import Fill, fill_per_channel
+from mmcanon.geometry import Fill, Homography, WarpParams, fill_per_channel
 
 from ._batch import warp_batch, warp_batch_homography
 

@@ -7,8 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mmcanon.geometry import Homography, Mobius, MobiusDistribution, TiltDistribution, Warp
-from mmcanon.geometry._read import Fill, check_fill, check_padding_mode
+from mmcanon.geometry import (
+    Fill,
+    Homography,
+    Mobius,
+    MobiusDistribution,
+    TiltDistribution,
+    Warp,
+    check_fill,
+    check_padding_mode,
+)
 
 from ._batch import warp_batch, warp_batch_homography
 from ._random import uniform

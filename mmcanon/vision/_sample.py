@@ -9,8 +9,7 @@ from torch.utils._pytree import TreeSpec, tree_flatten_with_path
 from torchvision import tv_tensors
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Warp
-from mmcanon.geometry._plane import Size
+from mmcanon.geometry import Size, Warp
 
 _COORDINATE_KEYS = {
     **dict.fromkeys(("bbox", "bboxes", "box", "boxes", "gt_bboxes", "gt_boxes", "proposals"), "BoundingBoxes"),

@@ -9,9 +9,7 @@ from torchvision import tv_tensors
 from torchvision.ops import box_convert
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Labels
-from mmcanon.geometry._distortion import WarpParams
-from mmcanon.geometry._labels import NOWHERE
+from mmcanon.geometry import NOWHERE, Labels, WarpParams
 
 _KEYPOINTS = getattr(tv_tensors, "KeyPoints", ())  # new in torchvision 0.23
 _EDGE_TO_CENTRE = 0.5  # torchvision counts boxes from pixel edges, and keypoints from centres

@@ -8,9 +8,7 @@ import cv2
 from torch.utils.data import get_worker_info
 from torchvision.transforms import v2
 
-from mmcanon.geometry import CropDistribution, Mobius, MobiusDistribution, TiltDistribution
-from mmcanon.geometry._distortion import Distortion
-from mmcanon.geometry._read import Fill
+from mmcanon.geometry import CropDistribution, Distortion, Fill, Mobius, MobiusDistribution, TiltDistribution
 
 from ._apply_warp import apply_warp
 from ._images import warp_image

@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmcanon.align import _copies, _poses, _thumbnails
-from mmcanon.align._training import Training
+from mmcanon.align import Training, _copies, _poses, _thumbnails
 from mmcanon.align._verdict import doubts
-from mmcanon.canon._pose_file import read_poses
+from mmcanon.canon import read_poses
 from mmcanon.cli import main
 from mmcanon.files import locked_folder, read_csv
 from mmcanon.geometry import Pose

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmcanon.canon import Canonicalizer
-from mmcanon.canon._pose_file import poses_of, read_poses
+from mmcanon.canon import Canonicalizer, poses_of, read_poses
 from mmcanon.cli import main
 from mmcanon.geometry import Pose
 from tests.support import arc, python

@@ -3,8 +3,7 @@ import io
 import numpy as np
 import torch
 
-from mmcanon.align._training import Training
-from mmcanon.align._views import VIEW_SIZE
+from mmcanon.align import VIEW_SIZE, Training
 from mmcanon.evaluation._specimens import draw_specimen
 from mmcanon.geometry import Pose
 

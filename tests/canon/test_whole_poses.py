@@ -5,9 +5,17 @@ import math
 import pytest
 import torch
 
-from mmcanon.canon import BootstrapRound, Canonicalizer, PolarScorer, PoseTable, Reading
-from mmcanon.canon._leaving_alone import suitable_leave_alone
-from mmcanon.canon._pose_file import poses_of, read_poses, write_poses
+from mmcanon.canon import (
+    BootstrapRound,
+    Canonicalizer,
+    PolarScorer,
+    PoseTable,
+    Reading,
+    poses_of,
+    read_poses,
+    suitable_leave_alone,
+    write_poses,
+)
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 

@@ -6,8 +6,7 @@ import pytest
 from PIL import Image
 
 from mmcanon.cli import main
-from mmcanon.evaluation import PerspectiveRecipe
-from mmcanon.evaluation._pd_set import build_pd_set, subset_folders
+from mmcanon.evaluation import PerspectiveRecipe, build_pd_set, subset_folders
 from mmcanon.files import read_image
 from mmcanon.geometry import Mobius
 

@@ -4,7 +4,7 @@ from PIL import Image
 from scipy import ndimage
 
 from mmcanon.cli import main
-from mmcanon.evaluation._specimens import write_specimens
+from mmcanon.evaluation import write_specimens
 from mmcanon.files import read_image
 
 

@@ -11,7 +11,7 @@ from mmcanon.evaluation import PerspectiveRecipe
 from mmcanon.files import image_size, read_image
 from mmcanon.mm.config import load_config
 from mmcanon.mm.inference import Predictor
-from mmcanon.ssl._loading import TrainingImages
+from mmcanon.ssl.training._loading import TrainingImages
 
 ROWS, COLUMNS = np.mgrid[:32, :48]
 UPRIGHT = np.dstack([5 * COLUMNS, 8 * ROWS, 240 - 2 * (ROWS + COLUMNS)]).astype(np.uint8)

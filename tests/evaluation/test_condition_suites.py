@@ -8,12 +8,12 @@ import torch
 from mmcanon.errors import InputError
 from mmcanon.evaluation import (
     PerspectiveRecipe,
+    counterparts,
     imagenet_e_suite,
     imagenet_x_suite,
     perspective_suite,
     read_imagenet_x,
 )
-from mmcanon.evaluation._counterparts import counterparts
 from mmcanon.evaluation._imagenet_x import _FACTORS
 
 

@@ -6,7 +6,7 @@ from mmpretrain.registry import MODELS
 from mmpretrain.structures import DataSample
 
 from mmcanon.errors import InputError
-from mmcanon.evaluation._specimens import write_specimens
+from mmcanon.evaluation import write_specimens
 from mmcanon.geometry import Pose
 from mmcanon.mm.engine import build_runner
 from mmcanon.mm.inference import load_weights

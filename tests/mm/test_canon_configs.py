@@ -16,7 +16,7 @@ from mmcanon.errors import InputError
 from mmcanon.mm.config import load_config
 from mmcanon.mm.config._loading import shipped_names
 from mmcanon.mm.engine import BootstrapHook
-from mmcanon.mm.transforms._advice import advice_on
+from mmcanon.mm.transforms import advice_on
 from tests.support import ROOT, bootstrap_hook, log_of, python, train
 
 MMPRETRAIN_TOOLS = Path(mmpretrain.__file__).parent / ".mim" / "tools"

@@ -7,7 +7,7 @@ from mmpretrain.registry import MODELS
 
 from mmcanon.canon import Canonicalizer
 from mmcanon.cli import main
-from mmcanon.evaluation._specimens import write_specimens
+from mmcanon.evaluation import write_specimens
 from mmcanon.geometry import Pose
 from tests.mm.test_canon_classifier import NECK, STOCK, canon
 from tests.support import arc, bootstrap_hook, log_of, specimen_batch, tiny_config, train

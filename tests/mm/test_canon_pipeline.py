@@ -5,9 +5,7 @@ from mmengine.registry import init_default_scope
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
-from mmcanon.mm.transforms import CircularMask, RandomSquareResize, SquareResize
-from mmcanon.mm.transforms._advice import advice_on
-from mmcanon.mm.transforms._pose_step import with_pose_step
+from mmcanon.mm.transforms import CircularMask, RandomSquareResize, SquareResize, advice_on, with_pose_step
 
 MASK = {"type": "mmcanon.CircularMask"}
 TURNING_RESIZE = {"type": "mmcanon.RandomSquareResize", "size": 8, "degrees": 90}

@@ -5,8 +5,7 @@ import onnxruntime
 import pytest
 import torch
 
-from mmcanon.canon import Canonicalizer, FeatureScorer, PoseTable
-from mmcanon.canon._pose_file import poses_of, read_poses
+from mmcanon.canon import Canonicalizer, FeatureScorer, PoseTable, poses_of, read_poses
 from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.mm.config import load_config
@@ -111,7 +110,7 @@ def test_an_unfitted_scorer_asks_for_the_hook(config_for, tmp_path):
 
 
 def test_an_untrained_scorer_ends_in_a_warning_with_advice(tmp_path):
-    from mmcanon.evaluation._specimens import write_specimens
+    from mmcanon.evaluation import write_specimens
 
     write_specimens(tmp_path / "data/train", per_class=2, turned_share=1, seed=0, classes=2)
     write_specimens(tmp_path / "data/val", per_class=30, turned_share=1, seed=1, classes=2)

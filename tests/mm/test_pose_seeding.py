@@ -2,8 +2,7 @@ import pytest
 import torch
 from mmengine.dataset import BaseDataset
 
-from mmcanon.canon import PoseTable
-from mmcanon.canon._pose_file import poses_of, read_poses
+from mmcanon.canon import PoseTable, poses_of, read_poses
 from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose

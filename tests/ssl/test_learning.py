@@ -10,11 +10,11 @@ from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 from mmcanon.cli import main
-from mmcanon.ssl._checkpoints import read_pretrained
-from mmcanon.ssl._folders import labelled_images
-from mmcanon.ssl._knn import NearestNeighbours
-from mmcanon.ssl._loading import normalised
-from mmcanon.ssl._pretrain import untrained
+from mmcanon.ssl import read_pretrained
+from mmcanon.ssl.training import untrained
+from mmcanon.ssl.training._folders import labelled_images
+from mmcanon.ssl.training._knn import NearestNeighbours
+from mmcanon.ssl.training._loading import normalised
 from tests.ssl.support import history
 from tests.support import ROOT
 

@@ -10,11 +10,10 @@ from PIL import Image
 from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.files import image_files
-from mmcanon.ssl import load_backbone
+from mmcanon.ssl import Pretraining, load_backbone
 from mmcanon.ssl._backbones import build_backbone
-from mmcanon.ssl._dino import DINO
-from mmcanon.ssl._pretrain import METHODS
-from mmcanon.ssl._settings import Pretraining
+from mmcanon.ssl.training._dino import DINO
+from mmcanon.ssl.training._pretrain import METHODS
 from tests.ssl.support import checkpoint, history, pretrain, pretrain_arguments, refusal
 from tests.support import python
 

@@ -8,11 +8,10 @@ from torch import nn
 
 from mmcanon.cli import main
 from mmcanon.mm.datasets import ClassFolders
-from mmcanon.ssl import load_backbone
-from mmcanon.ssl._checkpoints import read_pretrained
-from mmcanon.ssl._folders import labelled_images
-from mmcanon.ssl._knn import NearestNeighbours
-from mmcanon.ssl._pretrain import untrained
+from mmcanon.ssl import load_backbone, read_pretrained
+from mmcanon.ssl.training import untrained
+from mmcanon.ssl.training._folders import labelled_images
+from mmcanon.ssl.training._knn import NearestNeighbours
 from tests.ssl.support import checkpoint, history, pretrain, probe, probe_arguments, refusal
 
 LINEAR = "--protocol linear --epochs 8 --batch-size 6 --lr 2"

@@ -8,9 +8,9 @@ from pytorch_lightning import Callback
 from torch import nn
 
 from mmcanon.cli import main
-from mmcanon.ssl._run import Run
-from mmcanon.ssl._simclr import SimCLR
-from mmcanon.ssl._sync_norm import TimmLayerSync
+from mmcanon.ssl.training import Run
+from mmcanon.ssl.training._simclr import SimCLR
+from mmcanon.ssl.training._sync_norm import TimmLayerSync
 from tests.ssl.support import history, pretrain_arguments, refusal
 
 

@@ -167,7 +167,7 @@ def test_the_example_in_the_docstring_runs():
 
 
 def test_the_lightly_side_loads_no_mm_package():
-    script = "import sys, mmcanon.ssl._pretrain, mmcanon.ssl._probe; print([m for m in sys.modules if m[:2] == 'mm'])"
+    script = "import sys, mmcanon.ssl.training; print([m for m in sys.modules if m[:2] == 'mm'])"
     loaded = python("-c", script).stdout
     assert "mmcanon.ssl" in loaded
     assert not any(name in loaded for name in ("mmcv", "mmengine", "mmpretrain"))

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mmcanon.canon.scorers import FeatureScorer
-from mmcanon.canon.scorers._base import middle_square, round_view
+from mmcanon.canon.scorers import FeatureScorer, middle_square, round_view
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 

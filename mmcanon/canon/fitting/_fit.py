@@ -11,10 +11,7 @@ from torch import Tensor
 from mmcanon.canon._leaving_alone import suitable_leave_alone, suitable_sharpness
 from mmcanon.canon._posterior import Posterior
 from mmcanon.canon._verdict import LEAST_PHOTOS, Verdict, too_few, upright_verdict
-from mmcanon.canon.scorers import FeatureScorer, Reading
-from mmcanon.canon.scorers._base import require_positive
-from mmcanon.canon.scorers._feature_heads import as_logits, turned
-from mmcanon.canon.scorers._features import as_place
+from mmcanon.canon.scorers import FeatureScorer, Reading, as_logits, as_place, require_positive, turned
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, Spread, frechet_spread
 

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from mmcanon.canon._posterior import Posterior, Prior
-from mmcanon.canon.scorers import FeatureScorer
-from mmcanon.canon.scorers._feature_heads import AngleHead, as_logits, turned
+from mmcanon.canon.scorers import AngleHead, FeatureScorer, as_logits, turned
 from mmcanon.geometry import Pose
 
 from ._bank import COPIES, FeatureBank

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mmcanon.canon.scorers import FeatureScorer
-from mmcanon.canon.scorers._feature_heads import centre_and_radius
+from mmcanon.canon.scorers import FeatureScorer, centre_and_radius
 
 from ._bank import FeatureBank
 

@@ -9,9 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms import v2
 
-from mmcanon.canon.scorers._base import middle_square, round_view
-from mmcanon.canon.scorers._on_backbone import IMAGENET_MEAN, IMAGENET_STD
-from mmcanon.canon.scorers._scene import SceneScorer
+from mmcanon.canon.scorers import IMAGENET_MEAN, IMAGENET_STD, SceneScorer, middle_square, round_view
 from mmcanon.geometry import Pose
 
 _NORMALISE = v2.Compose([v2.PILToTensor(), v2.ToDtype(torch.float32, True), v2.Normalize(IMAGENET_MEAN, IMAGENET_STD)])

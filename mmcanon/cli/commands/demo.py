@@ -26,7 +26,7 @@ def _compare(arguments: argparse.Namespace) -> None:
     from rich.table import Table
 
     from mmcanon.cli._rotation_report import measure_rotation
-    from mmcanon.evaluation._specimens import write_specimens
+    from mmcanon.evaluation import write_specimens
     from mmcanon.mm.engine import train_on_specimens
     from mmcanon.reports import save_polar_plot
 

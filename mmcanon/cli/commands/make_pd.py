@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from mmcanon.evaluation._pd_set import MANIFEST, build_pd_set
+    from mmcanon.evaluation import MANIFEST, build_pd_set
 
     cv2.setNumThreads(0)  # the workers already fill the cores
     out = arguments.out.expanduser()

@@ -35,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mmcanon.ssl._pretrain import pretrain
-    from mmcanon.ssl._settings import Pretraining
+    from mmcanon.ssl import Pretraining
+    from mmcanon.ssl.training import pretrain
 
     place = run_from(arguments, arguments.work_dir or Path("work_dirs", arguments.method))
     settings = given(arguments, (field.name for field in dataclasses.fields(Pretraining)))

@@ -36,9 +36,8 @@ def run(arguments: argparse.Namespace) -> None:
     _check(arguments)
 
     from mmcanon.cli._condition_tables import print_conditions
-    from mmcanon.ssl._checkpoints import checkpoint_file, epochs_done, read_pretrained
-    from mmcanon.ssl._pretrain import untrained
-    from mmcanon.ssl._probe import Probe
+    from mmcanon.ssl import checkpoint_file, epochs_done, read_pretrained
+    from mmcanon.ssl.training import Probe, untrained
 
     source = arguments.pd_set.expanduser() if arguments.pd_set else recipe_from(arguments)
     checkpoint = checkpoint_file(arguments.checkpoint)

@@ -79,8 +79,7 @@ def _measure(arguments: argparse.Namespace, until_done: ExitStack) -> None:
         print_rotation,
         print_rotoscale,
     )
-    from mmcanon.evaluation import read_imagenet_x
-    from mmcanon.evaluation._rotoscale import PAPER_ZOOMS
+    from mmcanon.evaluation import PAPER_ZOOMS, read_imagenet_x
     from mmcanon.files import locked_folder
     from mmcanon.mm.inference import ClassifierEvaluator
 
@@ -148,7 +147,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _config(arguments: argparse.Namespace) -> Config:
-    from mmcanon.evaluation._pd_set import read_manifest
+    from mmcanon.evaluation import read_manifest
     from mmcanon.mm.config import timm_config
 
     if not arguments.model:

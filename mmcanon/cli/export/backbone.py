@@ -16,8 +16,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from mmcanon.files import atomic_file
     from mmcanon.mm.export import backbone_checkpoint
-    from mmcanon.ssl._backbones import timm_options
-    from mmcanon.ssl._checkpoints import checkpoint_file, read_pretrained
+    from mmcanon.ssl import checkpoint_file, read_pretrained, timm_options
 
     source = checkpoint_file(arguments.checkpoint)
     model, settings = read_pretrained(source)

@@ -16,8 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     out = target_from(arguments, "poses.csv")
 
-    from mmcanon.canon import PoseTable
-    from mmcanon.canon._pose_file import write_poses
+    from mmcanon.canon import PoseTable, write_poses
     from mmcanon.mm.inference import read_checkpoint
 
     stored = read_checkpoint(str(arguments.checkpoint.expanduser())).get("pose_table")

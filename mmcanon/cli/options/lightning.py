@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mmcanon.ssl._run import Run
+    from mmcanon.ssl.training import Run
 
 MOBIUS_OPTIONS = ("mobius_prob", "mobius_magnitude", "mobius_d", "mobius_padding_mode")
 
@@ -53,7 +53,7 @@ def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]
 def run_from(arguments: argparse.Namespace, folder: Path) -> Run:
     import cv2
 
-    from mmcanon.ssl._run import Run
+    from mmcanon.ssl.training import Run
 
     cv2.setNumThreads(0)  # the workers already fill the cores
     names = ("resume", "stop_after", "accelerator", "devices", "num_nodes", "precision", "workers")

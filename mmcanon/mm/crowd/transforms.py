@@ -9,13 +9,18 @@ from mmcv.transforms import BaseTransform
 from mmengine.structures import BaseDataElement
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Mobius, Warp
-from mmcanon.geometry._crowd import MAGNITUDE, PROBABILITY, crowd_padding
-from mmcanon.geometry._distortion import WarpParams
-from mmcanon.geometry._patches import PatchDistribution, ScaleDistribution
-from mmcanon.geometry._read import Fill
-from mmcanon.mm.transforms import RandomMobius
-from mmcanon.mm.transforms._apply_warp import apply_warp, checked_size
+from mmcanon.geometry import (
+    MAGNITUDE,
+    PROBABILITY,
+    Fill,
+    Mobius,
+    PatchDistribution,
+    ScaleDistribution,
+    Warp,
+    WarpParams,
+    crowd_padding,
+)
+from mmcanon.mm.transforms import RandomMobius, apply_warp, checked_size
 from mmcanon.registry import TRANSFORMS
 
 __all__ = ["CrowdCrops", "CrowdFlip", "CrowdMobius", "CrowdScale", "PackCrowdInputs"]

@@ -16,10 +16,9 @@ from mmcanon.canon import BootstrapRound, PoseTable, RoundReport
 from mmcanon.canon.fitting import UPRIGHTS
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, frechet_spread
-from mmcanon.mm.datasets._leaves import leaf_datasets
+from mmcanon.mm.datasets import leaf_datasets
 from mmcanon.mm.inference import as_picture, caption
-from mmcanon.mm.models import CanonClassifier
-from mmcanon.mm.models._canonicalizer_neck import RIGHT_FORM
+from mmcanon.mm.models import RIGHT_FORM, CanonClassifier
 from mmcanon.registry import HOOKS
 from mmcanon.reports import save_before_after
 

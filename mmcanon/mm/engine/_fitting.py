@@ -8,8 +8,7 @@ from mmengine.dist import broadcast, is_main_process
 from mmengine.runner import Runner
 from torch import Tensor
 
-from mmcanon.canon import Fit, fit_scorer
-from mmcanon.canon._pose_file import with_anchors
+from mmcanon.canon import Fit, fit_scorer, with_anchors
 from mmcanon.geometry import Pose, frechet_spread, scale_spread, shift_spread
 
 from ._access import bare_model

@@ -9,11 +9,10 @@ from mmengine.runner import BaseLoop, EpochBasedTrainLoop, Runner
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmcanon.errors import InputError
-from mmcanon.mm.datasets._image_check import require_sound_images
-from mmcanon.mm.datasets._leaves import leaf_datasets
+from mmcanon.mm.datasets import leaf_datasets, require_sound_images
 from mmcanon.mm.inference import pretrained_weights, require_some_match
 from mmcanon.mm.models import CanonClassifier
-from mmcanon.mm.transforms._advice import advice_on
+from mmcanon.mm.transforms import advice_on
 from mmcanon.registry import HOOKS
 
 from ._access import bare_model

@@ -11,7 +11,7 @@ from torch.utils.data import get_worker_info
 
 from mmcanon.errors import InputError
 from mmcanon.mm.compat import drop_executable_config, extend_checkpoint_loading, make_plain
-from mmcanon.mm.datasets._leaves import leaf_datasets
+from mmcanon.mm.datasets import leaf_datasets
 from mmcanon.registry import HOOKS
 
 from ._training_set import training_digest

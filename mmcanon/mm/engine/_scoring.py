@@ -12,10 +12,9 @@ from torch.utils.data import DataLoader
 from mmcanon.canon import match_poses
 from mmcanon.geometry import Pose
 from mmcanon.mm.config import leaf_configs
-from mmcanon.mm.datasets._leaves import leaf_datasets
+from mmcanon.mm.datasets import leaf_datasets
 from mmcanon.mm.models import CanonClassifier
-from mmcanon.mm.transforms import CircularMask, SquareResize
-from mmcanon.mm.transforms._pose_step import Step
+from mmcanon.mm.transforms import CircularMask, SquareResize, Step
 
 from ._training_set import TrainingSet
 

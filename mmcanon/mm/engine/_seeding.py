@@ -8,8 +8,7 @@ import torch
 from mmengine.dataset import BaseDataset
 from torch import Tensor
 
-from mmcanon.canon import PoseTable
-from mmcanon.canon._pose_file import PoseRow, poses_of, read_poses
+from mmcanon.canon import PoseRow, PoseTable, poses_of, read_poses
 from mmcanon.errors import InputError
 from mmcanon.files import identity
 from mmcanon.geometry import Pose

@@ -15,7 +15,7 @@ from mmcanon.canon import PoseTable
 from mmcanon.errors import InputError
 from mmcanon.files import data_digest, identity
 from mmcanon.geometry import Pose
-from mmcanon.mm.transforms._pose_step import Step, loading_steps, with_pose_step
+from mmcanon.mm.transforms import Step, loading_steps, with_pose_step
 
 _TURN = "mmcanon_turn"
 

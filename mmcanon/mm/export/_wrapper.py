@@ -18,12 +18,11 @@ from mmcanon import __version__
 from mmcanon.canon import EscnnScorer
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
-from mmcanon.mm.compat._traceable_swin import free_batch_size
+from mmcanon.mm.compat import free_batch_size
 from mmcanon.mm.config import leaf_configs
 from mmcanon.mm.inference import trained_classifier
 from mmcanon.mm.models import CanonClassifier
-from mmcanon.mm.transforms import CircularMask, SquareResize
-from mmcanon.mm.transforms._pose_step import Step, loading_steps
+from mmcanon.mm.transforms import CircularMask, SquareResize, Step, loading_steps
 
 _FORMAT_VERSION = 1
 _OUTPUTS = {

@@ -18,9 +18,8 @@ from mmcanon.errors import InputError
 from mmcanon.evaluation import Prediction
 from mmcanon.geometry import Pose
 from mmcanon.mm.config import use_trained_classes
-from mmcanon.mm.datasets._image_check import require_sound_images
-from mmcanon.mm.datasets._leaves import leaf_datasets
-from mmcanon.mm.transforms._pose_step import Step, loading_steps, with_pose_step
+from mmcanon.mm.datasets import leaf_datasets, require_sound_images
+from mmcanon.mm.transforms import Step, loading_steps, with_pose_step
 
 from ._loading import build_model, usable_device
 from ._packed import PackedClassifier, behind

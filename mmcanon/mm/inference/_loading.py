@@ -11,7 +11,7 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
 from mmpretrain.models import ImageClassifier
 
-from mmcanon.canon._device import usable_device as named_device
+from mmcanon.canon import usable_device as named_device
 from mmcanon.errors import InputError
 from mmcanon.mm.config import count_classes, use_trained_classes
 

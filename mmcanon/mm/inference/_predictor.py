@@ -14,7 +14,7 @@ from mmengine.structures import BaseDataElement
 from mmcanon.errors import InputError
 from mmcanon.files import image_fault
 from mmcanon.mm.config import lacks_class_count, leaf_configs
-from mmcanon.mm.transforms._pose_step import loading_steps
+from mmcanon.mm.transforms import loading_steps
 
 from ._loading import build_model, usable_device
 from ._weights import load_weights, read_checkpoint

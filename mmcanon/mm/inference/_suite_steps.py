@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmcanon.evaluation import PerspectiveRecipe, TiltRecipe
-from mmcanon.mm.transforms._pose_step import Step, loading_steps
+from mmcanon.mm.transforms import Step, loading_steps
 
 
 class _AfterLoading:

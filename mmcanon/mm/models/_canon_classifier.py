@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmcanon.canon import Estimate
-from mmcanon.canon.scorers._base import require_positive
+from mmcanon.canon.scorers import require_positive
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from mmcanon.mm.compat import extend_checkpoint_loading

@@ -6,8 +6,7 @@ import torch
 from mmengine.model import BaseModule
 from torch import Tensor
 
-from mmcanon.canon.scorers._base import round_view
-from mmcanon.canon.scorers._group import group_body
+from mmcanon.canon.scorers import group_body, round_view
 from mmcanon.geometry import disc
 from mmcanon.registry import MODELS
 

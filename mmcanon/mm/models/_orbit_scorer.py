@@ -6,7 +6,7 @@ from typing import Any
 from mmengine.registry import MODELS as ANY_MODELS
 
 from mmcanon.canon import OrbitScorer
-from mmcanon.canon.scorers._orbit import timm_features
+from mmcanon.canon.scorers import timm_features
 from mmcanon.registry import MODELS
 
 

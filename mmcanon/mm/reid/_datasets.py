@@ -10,9 +10,9 @@ import numpy as np
 from mmengine.logging import print_log
 
 from mmcanon.errors import InputError
-from mmcanon.evaluation._ranking import JUNK
+from mmcanon.evaluation import JUNK
 from mmcanon.files import image_files
-from mmcanon.mm.datasets._split_dataset import SplitDataset
+from mmcanon.mm.datasets import SplitDataset
 from mmcanon.registry import DATASETS
 
 Named = dict[Path, dict[str, int]]  # each image, with the numbers in its name

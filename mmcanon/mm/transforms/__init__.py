@@ -1,5 +1,7 @@
 """Pipeline steps. They work in any MM scope and need no MMPretrain."""
 
+from ._advice import advice_on
+from ._apply_warp import apply_warp, checked_size
 from ._circular_mask import CircularMask
 from ._distortions import (
     MobiusView,
@@ -11,6 +13,7 @@ from ._distortions import (
 )
 from ._letterbox import Letterbox
 from ._load_image import LoadImage
+from ._pose_step import Step, loading_steps, with_pose_step
 from ._square_resize import RandomSquareResize, SquareResize
 
 __all__ = [
@@ -24,5 +27,11 @@ __all__ = [
     "RandomMobiusResizedCrop",
     "RandomSquareResize",
     "SquareResize",
+    "Step",
     "TiltView",
+    "advice_on",
+    "apply_warp",
+    "checked_size",
+    "loading_steps",
+    "with_pose_step",
 ]

@@ -5,10 +5,7 @@ from typing import Any
 import numpy as np
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Warp
-from mmcanon.geometry._distortion import WarpParams
-from mmcanon.geometry._plane import Size
-from mmcanon.geometry._warp import chained
+from mmcanon.geometry import Size, Warp, WarpParams, chained
 
 from ._instance_keys import check_instances, moved_instances, moved_proposals
 from ._keypoint_keys import check_people, moved_people

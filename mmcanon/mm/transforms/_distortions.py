@@ -9,9 +9,15 @@ from mmcv.transforms import BaseTransform
 from mmcv.transforms.utils import cache_randomness
 
 from mmcanon.files import file_generator
-from mmcanon.geometry import CropDistribution, Mobius, MobiusDistribution, TiltDistribution
-from mmcanon.geometry._distortion import Distortion, WarpParams
-from mmcanon.geometry._read import Fill
+from mmcanon.geometry import (
+    CropDistribution,
+    Distortion,
+    Fill,
+    Mobius,
+    MobiusDistribution,
+    TiltDistribution,
+    WarpParams,
+)
 from mmcanon.registry import TRANSFORMS
 
 from ._apply_warp import apply_warp, checked_size

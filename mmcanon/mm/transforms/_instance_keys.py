@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from mmcanon.errors import InputError
-from mmcanon.geometry._distortion import WarpParams
-from mmcanon.geometry._plane import Size
+from mmcanon.geometry import Size, WarpParams
 
 from ._label_types import like, rows_of
 

@@ -5,10 +5,7 @@ from typing import Any
 import numpy as np
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Warp
-from mmcanon.geometry._boxes import frame_box
-from mmcanon.geometry._labels import NOWHERE
-from mmcanon.geometry._plane import as_complex, in_frame
+from mmcanon.geometry import NOWHERE, Warp, as_complex, frame_box, in_frame
 
 from ._label_types import like
 

@@ -7,8 +7,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Warp
-from mmcanon.geometry._distortion import WarpParams
+from mmcanon.geometry import Warp, WarpParams
 from mmcanon.registry import TRANSFORMS
 
 from ._apply_warp import apply_warp, checked_size

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mmcanon.geometry import Pose
-from mmcanon.geometry._distortion import WarpParams
+from mmcanon.geometry import Pose, WarpParams
 
 from ._apply_warp import apply_warp, checked_size
 from ._square_resize import PENDING_POSE, SquareResize

@@ -3,8 +3,7 @@
 from mmengine.dataset import Compose
 
 from mmcanon.geometry import Pose
-from mmcanon.mm.transforms import SquareResize
-from mmcanon.mm.transforms._pose_step import with_pose_step
+from mmcanon.mm.transforms import SquareResize, with_pose_step
 
 _CROP = {"scale": (110, 120), "crop_ratio_range": (0.85, 1), "prob": 1}
 OPTIONS = {

@@ -11,7 +11,7 @@ from mmengine.logging import print_log
 
 from mmcanon.errors import InputError
 from mmcanon.files import Heads, held_out, image_files, image_size, name_some
-from mmcanon.mm.datasets._split_dataset import SplitDataset
+from mmcanon.mm.datasets import SplitDataset
 
 _MOVES_PIXELS = r"Resize|Crop|Flip|Rotat|Shear|Translate|Affine|Perspective|Augment"
 _IGNORES_POINTS = ("mmcv.", "mmpretrain.", "torchvision.", "mmcanon.mm.transforms._square_resize")

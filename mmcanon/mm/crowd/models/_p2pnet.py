@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmcanon.errors import InputError
-from mmcanon.evaluation._counting import THRESHOLDS
+from mmcanon.evaluation import THRESHOLDS
 from mmcanon.mm.crowd._frames import unscaled
 from mmcanon.registry import MODELS
 

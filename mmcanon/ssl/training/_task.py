@@ -11,9 +11,10 @@ from lightly.utils.scheduler import cosine_warmup_schedule
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
-from ._checkpoints import stamp
+from mmcanon.ssl._checkpoints import stamp
+from mmcanon.ssl._settings import Training
+
 from ._loading import seed_of
-from ._settings import Training
 
 _REFERENCE_BATCH = 256
 _WARMUP_SHARE = 0.1

@@ -21,12 +21,12 @@ from torch.utils.data import DataLoader
 
 from mmcanon.errors import InputError
 from mmcanon.files import locked_folder
+from mmcanon.ssl._checkpoints import LAST, epochs_done, read_checkpoint, stored_settings
+from mmcanon.ssl._settings import option, resumed
 
-from ._checkpoints import LAST, epochs_done, read_checkpoint, stored_settings
 from ._folders import images_digest, require_sound
 from ._journal import AtomicCheckpointIO, EpochBar, Journal
 from ._loading import EpochSampler, TrainingImages
-from ._settings import option, resumed
 from ._sync_norm import TimmLayerSync
 from ._task import Task
 

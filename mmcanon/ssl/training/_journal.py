@@ -12,9 +12,8 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 
 from mmcanon.errors import InputError
 from mmcanon.files import atomic_file, write_json
-
-from ._checkpoints import LAST
-from ._settings import Training
+from mmcanon.ssl._checkpoints import LAST
+from mmcanon.ssl._settings import Training
 
 _FORMAT_VERSION = 1
 

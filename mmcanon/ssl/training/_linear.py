@@ -11,12 +11,12 @@ from torch.optim import SGD
 from torchvision.transforms import v2
 
 from mmcanon.errors import InputError
+from mmcanon.ssl._backbones import feature_count
+from mmcanon.ssl._settings import Training
+from mmcanon.ssl._view import DistortedView
 
-from ._backbones import feature_count
 from ._loading import normalised
-from ._settings import Training
 from ._task import Task
-from ._view import DistortedView
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,18 +15,15 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
 from mmcanon.errors import InputError
-from mmcanon.evaluation import PerspectiveRecipe, SuiteResult, perspective_suite
-from mmcanon.evaluation._counterparts import counterparts
-from mmcanon.evaluation._pd_set import subset_folders
-from mmcanon.evaluation._perspective import SUBSETS
+from mmcanon.evaluation import SUBSETS, PerspectiveRecipe, SuiteResult, counterparts, perspective_suite, subset_folders
 from mmcanon.files import read_image
+from mmcanon.ssl._settings import Pretraining
 
 from ._folders import Labelled, labelled_images, require_sound
 from ._knn import NearestNeighbours
 from ._linear import LinearProbe, LinearTraining
 from ._loading import normalised
 from ._run import Run
-from ._settings import Pretraining
 
 _CROP_SHARE = 224 / 256
 _BATCH_SIZE = 64

@@ -8,11 +8,12 @@ from lightly.models.modules import SimCLRProjectionHead
 from lightly.utils.lars import LARS
 from torch import Tensor
 
-from ._backbones import build_backbone, feature_count
-from ._settings import Pretraining
+from mmcanon.ssl._backbones import build_backbone, feature_count
+from mmcanon.ssl._settings import Pretraining
+from mmcanon.ssl._transforms import MobiusSimCLRTransform
+from mmcanon.ssl._view_options import build_views
+
 from ._task import Task, parameter_groups
-from ._transforms import MobiusSimCLRTransform
-from ._view_options import build_views
 
 
 class SimCLR(Task):

@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from pytorch_lightning import Trainer
 
+from mmcanon.ssl._settings import Pretraining
+
 from ._dino import DINO
 from ._folders import pretraining_images
 from ._run import Run
-from ._settings import Pretraining
 from ._simclr import SimCLR
 
 METHODS: dict[str, type[SimCLR | DINO]] = {"simclr": SimCLR, "dino": DINO}

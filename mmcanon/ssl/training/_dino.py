@@ -11,11 +11,12 @@ from lightly.utils.scheduler import cosine_schedule, linear_warmup_schedule
 from torch import Tensor
 from torch.optim import AdamW, Optimizer
 
-from ._backbones import build_backbone, feature_count, is_vit
-from ._settings import Pretraining
+from mmcanon.ssl._backbones import build_backbone, feature_count, is_vit
+from mmcanon.ssl._settings import Pretraining
+from mmcanon.ssl._transforms import MobiusDINOTransform
+from mmcanon.ssl._view_options import STOCK_SIZE, build_views
+
 from ._task import Task, parameter_groups
-from ._transforms import MobiusDINOTransform
-from ._view_options import STOCK_SIZE, build_views
 
 _GLOBAL_VIEWS = 2
 _STOCK_LOCAL_SIZE = 96
