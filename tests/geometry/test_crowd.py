@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from mmcanon.errors import InputError
-from mmcanon.files._point_formats import read_mat_points
+from mmcanon.files import read_mat_heads
 from mmcanon.geometry import Mobius, crowd_mobius
 
 SIGMA, RIM, FAINT = 3, 8, 0.1  # such a dot still covers a pixel where magnitude 0.6 shrinks it six times
@@ -53,7 +53,8 @@ def test_dots_land_on_shanghaitech_heads(real_data, auto_crowd):
     for file, (view, magnitude) in zip(files[:48], settings, strict=False):
         with Image.open(file.parents[1] / "images" / f"{file.stem.removeprefix('GT_')}.jpg") as image:
             size = image.size[::-1]
-        errors += misses(size, read_mat_points(file), views=view, magnitude=magnitude, auto_crowd=auto_crowd).tolist()
+        points = read_mat_heads(file).points
+        errors += misses(size, points, views=view, magnitude=magnitude, auto_crowd=auto_crowd).tolist()
     print(f"{len(errors)} lone dots: median {np.median(errors):.3f}, 99% {np.percentile(errors, 99):.3f} px")
     assert len(errors) > 1000
     assert np.percentile(errors, 99) < 0.5
