@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmcanon.evaluation._specimens import write_specimens
+from mmcanon.evaluation import write_specimens
 
 
 def write_moths(folder: Path, random: np.random.Generator) -> None:

@@ -7,7 +7,7 @@ from mmpretrain.registry import DATASETS
 
 from mmcanon.cli import main
 from mmcanon.files import image_files, read_image
-from mmcanon.mm._config import load_config
+from mmcanon.mm.config import load_config
 
 
 def drawn(name, tmp_path):
