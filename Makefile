@@ -16,10 +16,14 @@ layer = $(BIN)/python -m venv --clear --without-pip $(1) && \
 
 export NO_ALBUMENTATIONS_UPDATE := 1
 
-.PHONY: demo test test-escnn test-mm-family test-onedl lint wheel-check install
+.PHONY: demo docs test test-escnn test-mm-family test-onedl lint wheel-check install
 
 demo: install
 	$(BIN)/mmcanon demo --out work_dirs/demo
+
+# mkdocstrings formats signatures with the ruff that it finds on the PATH.
+docs: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" mkdocs build --strict
 
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -52,7 +56,7 @@ $(INSTALLED): pyproject.toml setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "mmcanon needs Python 3.10 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --upgrade pip
-	$(BIN)/pip install -c constraints.txt -e '.[test,lint]'
+	$(BIN)/pip install -c constraints.txt -e '.[docs,lint,test]'
 	@$(call mend_opencv,$(BIN)/python)
 	@touch $@
 

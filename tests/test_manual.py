@@ -15,7 +15,7 @@ from mmcanon.ssl import MobiusSimCLRTransform
 from tests.support import ROOT
 
 README = ROOT / "README.md"
-PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [README, *sorted(ROOT.glob("docs/**/*.md"))]
 SHORT = {
     "align": "--epochs 1 --scorer polar",
     "train": "--cfg-options train_cfg.max_epochs=1 model.backbone.init_cfg=None",
@@ -64,7 +64,7 @@ def test_the_readmes_commands_for_your_own_folder_run(specimens, tmp_path, monke
         assert main([*words, *([] if "--canonicalizer" in words else SHORT[words[0]].split())]) == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_commands_and_links_are_real(page):
     for words in commands(page, "mmcanon"):
         config = getattr(_parser().parse_args(words), "config", None)
