@@ -33,10 +33,11 @@ class Estimate(NamedTuple):
 class Canonicalizer(nn.Module):
     """Finds how each image is turned and, if the scorer can tell, enlarged or shifted. One resampling undoes it.
 
-    >>> from mmcanon.canon import PolarScorer
-    >>> aligned, pose = Canonicalizer(PolarScorer())(torch.rand(2, 3, 96, 96))
-    >>> aligned.shape, pose.degrees.shape
-    (torch.Size([2, 3, 96, 96]), torch.Size([2]))
+    Examples:
+        >>> from mmcanon.canon import PolarScorer
+        >>> aligned, pose = Canonicalizer(PolarScorer())(torch.rand(2, 3, 96, 96))
+        >>> aligned.shape, pose.degrees.shape
+        (torch.Size([2, 3, 96, 96]), torch.Size([2]))
 
     Args:
         scorer: The equivariant network that scores each pose.

@@ -22,8 +22,9 @@ def counting_metrics(
     Both lists hold one (n, 2) array for each image. A hit is a pair of points at most R pixels apart, with no point in
     two pairs and as many pairs as possible. Hits are pooled over the images; a share of no points is 0.
 
-    >>> counting_metrics([[[0, 0], [9, 9]]], [[[0, 3]]], radii=[4])["precision@4"]
-    50.0
+    Examples:
+        >>> counting_metrics([[[0, 0], [9, 9]]], [[[0, 3]]], radii=[4])["precision@4"]
+        50.0
     """
     _require_pairs(predicted, true)
     pairs = [(as_rows(a, "points", 2), as_rows(b, "points", 2)) for a, b in zip(predicted, true, strict=True)]

@@ -40,9 +40,10 @@ def score_ranking(
     Gallery images of identity -1 are junk, and count neither way. Given cameras, nor do matches from the query's own
     camera. A wrong image as near as a match counts as nearer, so the gallery's order never matters.
 
-    >>> result = score_ranking([[0.1, 0.2, 0.3, 0.4]], query_ids=[7], gallery_ids=[-1, 3, 7, 7])
-    >>> round(result.mean_ap, 1), result.cmc(1), result.cmc(2)
-    (58.3, 0.0, 100.0)
+    Examples:
+        >>> result = score_ranking([[0.1, 0.2, 0.3, 0.4]], query_ids=[7], gallery_ids=[-1, 3, 7, 7])
+        >>> round(result.mean_ap, 1), result.cmc(1), result.cmc(2)
+        (58.3, 0.0, 100.0)
     """
     table = np.asarray(distances)
     if table.ndim != 2:

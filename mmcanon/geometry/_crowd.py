@@ -37,9 +37,10 @@ def crowd_mobius(
     Heads that leave the frame are dropped. With `auto_crowd`, the mirrored crowd fills the background, and its heads
     follow the original ones in the result. Without `rng`, the draw comes from NumPy's global generator.
 
-    >>> image, heads = crowd_mobius(np.zeros((9, 9)), [[4, 4], [8, 4]], p=1, magnitude=0.25, views="right")
-    >>> heads.tolist()
-    [[4.0, 4.0]]
+    Examples:
+        >>> image, heads = crowd_mobius(np.zeros((9, 9)), [[4, 4], [8, 4]], p=1, magnitude=0.25, views="right")
+        >>> heads.tolist()
+        [[4.0, 4.0]]
     """
     distortion = Distortion(MobiusDistribution(p, magnitude, d, views), crowd_padding(auto_crowd), fill)
     heads = as_rows(points, "points", 2)

@@ -22,8 +22,9 @@ _HIDDEN_HORIZON = 2 * math.sqrt(2)  # twice as far from the centre as a square's
 class MobiusDistribution:
     """With probability `prob`, one of `views` at a magnitude that is uniform in its range.
 
-    >>> MobiusDistribution(prob=1, magnitude=0.3, views="top").draw(np.random.random).c
-    0.3j
+    Examples:
+        >>> MobiusDistribution(prob=1, magnitude=0.3, views="top").draw(np.random.random).c
+        0.3j
     """
 
     def __init__(
@@ -66,8 +67,9 @@ class MobiusDistribution:
 class TiltDistribution:
     """With probability `prob`, `Homography.tilt` with each of its arguments uniform in its range.
 
-    >>> TiltDistribution(prob=1, degrees=30, focal_length=2, axis=0).draw(np.random.random) == Homography.tilt(30)
-    True
+    Examples:
+        >>> TiltDistribution(prob=1, degrees=30, focal_length=2, axis=0).draw(np.random.random) == Homography.tilt(30)
+        True
     """
 
     def __init__(

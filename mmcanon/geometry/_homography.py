@@ -21,8 +21,9 @@ class Homography(FrameMap):
     x runs right and y down from the image's centre, in units of half its longer side. Any multiple of the matrix is
     the same map. Points on the other side of the camera from the centre have no image, and become NaN.
 
-    >>> Homography.tilt(60, focal_length=math.inf).warp_points([[4, 0], [8, 4]], (9, 9)).round(2).tolist()
-    [[4.0, 2.0], [8.0, 4.0]]
+    Examples:
+        >>> Homography.tilt(60, focal_length=math.inf).warp_points([[4, 0], [8, 4]], (9, 9)).round(2).tolist()
+        [[4.0, 2.0], [8.0, 4.0]]
     """
 
     def __init__(self, matrix: ArrayLike = ((1, 0, 0), (0, 1, 0), (0, 0, 1))) -> None:

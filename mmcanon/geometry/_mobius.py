@@ -25,8 +25,9 @@ class Mobius(FrameMap):
     z = x + iy runs from -1 to 1 between the outermost pixel centres of each axis, with y down. The formula says where
     pixels are read, so labels move by its inverse.
 
-    >>> Mobius.view("right", 0.25).warp_points([[4, 4], [6, 4]], (9, 9)).round(2).tolist()
-    [[4.0, 4.0], [6.29, 4.0]]
+    Examples:
+        >>> Mobius.view("right", 0.25).warp_points([[4, 4], [6, 4]], (9, 9)).round(2).tolist()
+        [[4.0, 4.0], [6.29, 4.0]]
     """
 
     VIEWS: ClassVar[tuple[str, ...]] = tuple(_SIDES)

@@ -22,10 +22,11 @@ class Pose:
     The image is first mirrored left to right, then turned and enlarged about its centre, and then shifted. Poses do
     not commute. Combine them with `@`, `cat`, `where` and `replace`, which keep every part.
 
-    >>> round(float((Pose.from_degrees(170) @ Pose.from_degrees(30)).degrees))
-    -160
-    >>> Pose(shift=(0.25, 0), mirror=True).warp_points([[0, 0]], size=(100, 100)).tolist()
-    [[124.0, 0.0]]
+    Examples:
+        >>> round(float((Pose.from_degrees(170) @ Pose.from_degrees(30)).degrees))
+        -160
+        >>> Pose(shift=(0.25, 0), mirror=True).warp_points([[0, 0]], size=(100, 100)).tolist()
+        [[124.0, 0.0]]
 
     Args:
         angle: The counter-clockwise turn in radians. It is kept within half a turn either way.

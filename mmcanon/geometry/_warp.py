@@ -24,9 +24,10 @@ _NUDGES = np.array([1e-3, 1e-3j])
 class Warp:
     """Takes an image of `input_size` to one of `output_size`. Frames in the middle of a chain cut nothing off.
 
-    >>> crop = Warp.crop((100, 200), top=10, left=50, size=(80, 80))
-    >>> (Warp.flip((80, 80)) @ crop).warp_points([[50, 10]]).tolist()
-    [[79.0, 0.0]]
+    Examples:
+        >>> crop = Warp.crop((100, 200), top=10, left=50, size=(80, 80))
+        >>> (Warp.flip((80, 80)) @ crop).warp_points([[50, 10]]).tolist()
+        [[79.0, 0.0]]
     """
 
     input_size: Size

@@ -23,9 +23,10 @@ class MobiusSimCLRTransform(SimCLRTransform):
     It takes all of Lightly's arguments, and those of `mmcanon.vision.RandomMobius` as `mobius_prob`,
     `mobius_magnitude`, `mobius_d`, `mobius_padding_mode` (`'edge'` is MPD-IB), `mobius_fill` and `mobius_views`.
 
-    >>> from PIL import Image
-    >>> [view.shape[1:].numel() for view in MobiusSimCLRTransform(input_size=8)(Image.new("RGB", (64, 48)))]
-    [64, 64]
+    Examples:
+        >>> from PIL import Image
+        >>> [view.shape[1:].numel() for view in MobiusSimCLRTransform(input_size=8)(Image.new("RGB", (64, 48)))]
+        [64, 64]
     """
 
     def __init__(self, *args: Any, mobius_prob: float = 0.8, **kwargs: Any) -> None:

@@ -33,8 +33,9 @@ def warp_batch(
     Each coefficient is one number or n. Gradients reach the images and the coefficients. The type is kept, and
     positions are float32 or better under any autocast. `compiled` fuses the grid and the read with `torch.compile`.
 
-    >>> warp_batch(torch.ones(2, 3, 8, 8), c=[0.3, -0.2j]).shape
-    torch.Size([2, 3, 8, 8])
+    Examples:
+        >>> warp_batch(torch.ones(2, 3, 8, 8), c=[0.3, -0.2j]).shape
+        torch.Size([2, 3, 8, 8])
     """
     maps = _coefficients((a, b, c, d), len(images), _real_type(images).to_complex())
     moved = (maps[0] != maps[3]) | (maps[1] != 0) | (maps[2] != 0)
@@ -53,8 +54,9 @@ def warp_batch_homography(
 
     All else is as in `warp_batch`.
 
-    >>> warp_batch_homography(torch.ones(2, 3, 8, 8), [[1, 0, 0], [0, 0.5, 0], [0, 0.4, 1]]).shape
-    torch.Size([2, 3, 8, 8])
+    Examples:
+        >>> warp_batch_homography(torch.ones(2, 3, 8, 8), [[1, 0, 0], [0, 0.5, 0], [0, 0.4, 1]]).shape
+        torch.Size([2, 3, 8, 8])
     """
     maps = _sampling_matrices(matrices, len(images), _real_type(images))
     if padding_mode == "reflect":

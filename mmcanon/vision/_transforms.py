@@ -56,9 +56,10 @@ class RandomMobius(_RandomDistortion):
     `'reflect'`. Segmentation maps get `mask_fill` where the picture ends. A sample that holds `"warp": None` gets
     the `Warp` there.
 
-    >>> from PIL import Image
-    >>> RandomMobius(p=1)({"image": Image.new("RGB", (64, 48)), "warp": None})["warp"].output_size
-    (48, 64)
+    Examples:
+        >>> from PIL import Image
+        >>> RandomMobius(p=1)({"image": Image.new("RGB", (64, 48)), "warp": None})["warp"].output_size
+        (48, 64)
     """
 
     def __init__(

@@ -49,7 +49,9 @@ def test_onnx_runtime_matches_mmpretrain_without_the_data(trained, specimens, an
 
     (tmp_path / "photo.jpg").write_bytes((specimens / "val/species_00/000.png").read_bytes())
     monkeypatch.chdir(tmp_path)
-    snippet = re.search(r"```python\n(import json.*?)```", (ROOT / "docs/export.md").read_text(encoding="utf-8"), re.DOTALL)
+    snippet = re.search(
+        r"```python\n(import json.*?)```", (ROOT / "docs/export.md").read_text(encoding="utf-8"), re.DOTALL
+    )
     exec(snippet[1], names := {})
     np.testing.assert_allclose(names["scores"][0], expected.scores[0], atol=2e-3)
     assert names["about"]["classes"] == ["species_00", "species_01", "species_02"]
