@@ -24,6 +24,8 @@ def count_classes(config: Config) -> None:
 
 def use_trained_classes(config: Config, checkpoint: dict[str, Any]) -> None:
     """Label test folders by the names that the checkpoint was trained on. Their order there may differ."""
+    if lacks_class_count(config) and config.model.get("type") == "mmcanon.ClipReIdent":
+        config.model.head.num_classes = 1  # its classifier serves only in training, so no data need be counted
     trained = checkpoint.get("meta", {}).get("dataset_meta") or {}
     if not trained.get("classes_are_folders") or not config.get("test_dataloader"):
         return

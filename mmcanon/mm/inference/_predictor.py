@@ -13,7 +13,7 @@ from mmengine.structures import BaseDataElement
 
 from mmcanon.errors import InputError
 from mmcanon.files import image_fault
-from mmcanon.mm.config import lacks_class_count, leaf_configs
+from mmcanon.mm.config import lacks_class_count, leaf_configs, use_trained_classes
 from mmcanon.mm.transforms import loading_steps
 
 from ._loading import build_model, usable_device
@@ -31,6 +31,7 @@ class Predictor:
         stored = {} if checkpoint is None else read_checkpoint(checkpoint)
         meta = stored.get("meta") or {}
         self.classes: Sequence[str] = (meta.get("dataset_meta") or {}).get("classes") or meta.get("CLASSES") or ()
+        use_trained_classes(config, stored)
         if self.classes and lacks_class_count(config):
             config.model.head.num_classes = len(self.classes)
         init_default_scope(config.get("default_scope", "mmpretrain"))
@@ -38,7 +39,9 @@ class Predictor:
         if checkpoint is not None:
             load_weights(model, stored, checkpoint)
         self.model = model.to(target).eval()
-        steps = Compose(next(leaf_configs(loader["dataset"])).get("pipeline")).transforms
+        pipeline = next(leaf_configs(loader["dataset"])).get("pipeline")
+        self.settings = config.model, pipeline  # with the weights, these decide every prediction
+        steps = Compose(pipeline).transforms
         loaded = loading_steps(steps)
         self._load = Compose(steps[:loaded] or [{"type": "mmcanon.LoadImage"}])
         self.prepare = Compose(steps[loaded:])

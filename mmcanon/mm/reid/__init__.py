@@ -1,7 +1,10 @@
-"""Re-identification: CLIP-ReIdent (Habel, Deuser and Oswald, 2022), its data sets and its scores."""
+"""Re-identification: CLIP-ReIdent (Habel, Deuser and Oswald, 2022), its data sets, its scores and search."""
 
 from ._clip_reident import AverageEmbeddingTTA, ClipReIdent
 from ._datasets import DeepSportradar, Market1501
+from ._identity_folders import IdentityFolders
+from ._kept_features import KeptFeatures, model_digest
+from ._matches import best_matches
 from ._open_clip_tower import OpenClipTower
 from ._pair_preprocessor import PairPreprocessor
 from ._pair_sampler import PairBatchSampler
@@ -11,9 +14,13 @@ __all__ = [
     "AverageEmbeddingTTA",
     "ClipReIdent",
     "DeepSportradar",
+    "IdentityFolders",
+    "KeptFeatures",
     "Market1501",
     "OpenClipTower",
     "PairBatchSampler",
     "PairPreprocessor",
     "RankingMetric",
+    "best_matches",
+    "model_digest",
 ]

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from mmengine.model import BaseModel, BaseTTAModel
 from mmengine.registry import MODELS as ANY_MODELS
+from mmengine.utils import to_2tuple
+from mmpretrain.models import ResNet
 from mmpretrain.structures import DataSample
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -13,6 +15,8 @@ from torch.nn import functional as F
 from mmcanon.errors import InputError
 from mmcanon.mm.compat import extend_checkpoint_loading
 from mmcanon.registry import MODELS
+
+from ._identity_head import IdentityHead
 
 _COLDEST = 0.01  # CLIP's limit on the temperature
 
@@ -24,9 +28,14 @@ class ClipReIdent(BaseModel):
     Args:
         backbone: An `OpenClipTower`, or any MMPretrain or timm backbone.
         neck: What follows it, if anything. A last feature map or token sequence is averaged.
-        label_smoothing: Of the symmetric InfoNCE loss.
+        label_smoothing: Of the symmetric InfoNCE loss, and of the head's.
         temperature: Where the learnt temperature starts.
         data_preprocessor: The arguments of `PairPreprocessor`, or another preprocessor's config.
+        head: `num_classes` and `stripes` of an `IdentityHead`, which adds an identity loss behind a batch-norm neck.
+        last_stride: With a head, 1 doubles the resolution of the last stage of MMPretrain's plain ResNets.
+        channels_last: Hand the backbone channels-last images, which speeds up most convolutional ones.
+
+    A checkpoint that was trained without a head embeds as it did then, whatever `head` and `last_stride` say.
     """
 
     def __init__(
@@ -37,7 +46,12 @@ class ClipReIdent(BaseModel):
         temperature: float = 0.07,
         data_preprocessor: nn.Module | dict[str, Any] | None = None,
         init_cfg: dict[str, Any] | None = None,
+        head: dict[str, Any] | None = None,
+        last_stride: int = 2,
+        channels_last: bool = False,
     ) -> None:
+        if last_stride not in (1, 2):
+            raise InputError(f"ClipReIdent: last_stride must be 1 or 2, not {last_stride!r}")
         if not 0 <= label_smoothing < 1:
             raise InputError(f"ClipReIdent: label_smoothing must lie in [0, 1), not {label_smoothing}")
         if not temperature >= _COLDEST:
@@ -50,36 +64,80 @@ class ClipReIdent(BaseModel):
         self.neck = ANY_MODELS.build(neck) if isinstance(neck, dict) else neck
         self.label_smoothing = label_smoothing
         self.logit_scale = nn.Parameter(torch.tensor(-math.log(temperature)))
+        self.last_stride = last_stride
+        self.channels_last = channels_last
+        self._last_strided = _last_strided_layers(self.backbone)
+        self.head = None if head is None else IdentityHead(self._example_features(), **head)
 
     def forward(self, inputs: Tensor, data_samples: list[DataSample] | None = None, mode: str = "tensor") -> Any:
-        embeddings = self.embed(inputs)
         if mode == "tensor":
-            return embeddings
+            return self.embed(inputs)
         if mode == "loss":
-            _require_pairs(data_samples or [])
-            return self._losses(embeddings[0::2], embeddings[1::2])
+            return self._losses(self._stripes(inputs), data_samples or [])
         if mode != "predict":
             raise ValueError(f"mode must be tensor, loss or predict, not {mode!r}")
-        samples = data_samples or [DataSample() for _ in embeddings]
-        for sample, embedding in zip(samples, embeddings, strict=True):
+        samples = data_samples or [DataSample() for _ in inputs]
+        for sample, embedding in zip(samples, self.embed(inputs), strict=True):
             sample.embedding = embedding
         return samples
 
     def embed(self, inputs: Tensor) -> Tensor:
         """(n, d) unit vectors in float32, from normalised images."""
-        features = self.backbone(inputs)
+        return _as_unit_vectors(self._stripes(inputs))
+
+    def _stripes(self, inputs: Tensor) -> Tensor:
+        """(n, stripes, channels)."""
+        head = self.head if self.head is not None and (self.training or self.head.is_trained) else None
+        for layer in self._last_strided:
+            layer.stride = (2, 2) if head is None else (self.last_stride, self.last_stride)
+        features = self._features(inputs)
+        return features.mean((2, 3))[:, None] if head is None else head(features)
+
+    def _features(self, inputs: Tensor) -> Tensor:
+        """(n, channels, height, width). Tokens lie in one row."""
+        features = self.backbone(inputs.contiguous(memory_format=torch.channels_last) if self.channels_last else inputs)
         if self.neck is not None:
             features = self.neck(features)
         while isinstance(features, tuple | list):
             features = features[-1]
-        if features.ndim == 4:
-            is_channels_last = getattr(getattr(self.backbone, "timm_model", None), "output_fmt", None) == "NHWC"
-            features = features.mean((1, 2) if is_channels_last else (2, 3))
-        elif features.ndim == 3:
-            features = features.mean(1)
-        return F.normalize(features.float(), dim=1)
+        if features.ndim < 4:
+            return features.reshape(len(features), 1, -1, features.shape[-1]).permute(0, 3, 1, 2)
+        is_channels_last = getattr(getattr(self.backbone, "timm_model", None), "output_fmt", None) == "NHWC"
+        return features.permute(0, 3, 1, 2) if is_channels_last else features
 
-    def _losses(self, firsts: Tensor, seconds: Tensor) -> dict[str, Tensor]:
+    @torch.no_grad()
+    def _example_features(self) -> Tensor:
+        """Backbones state their width in many ways, or not at all. Some take images of one size only."""
+        sizes = (getattr(part, name, None) for part in self.backbone.modules() for name in ("img_size", "image_size"))
+        size = to_2tuple(next(filter(None, sizes), 224))
+        self.eval()
+        features = self._features(torch.zeros(1, 3, *size))
+        self.train()
+        return features
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        """The classifier serves only in training, so a checkpoint need not have one for these identities."""
+        if self.head is not None:
+            classifier = f"{prefix}head.classifier"
+            if classifier not in state_dict:
+                state_dict |= self.head.state_dict(prefix=f"{prefix}head.")
+                state_dict[f"{prefix}head.norm.num_batches_tracked"] = torch.tensor(0)
+            elif state_dict[classifier].shape != self.head.classifier.shape:
+                state_dict[classifier] = self.head.classifier.detach()
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def _losses(self, stripes: Tensor, samples: list[DataSample]) -> dict[str, Tensor]:
+        identities = torch.cat([sample.gt_label for sample in samples]).to(stripes.device)
+        _require_pairs(identities.tolist())
+        embeddings = _as_unit_vectors(stripes)
+        losses = self._contrastive_losses(embeddings[0::2], embeddings[1::2])
+        if self.head is None:
+            return losses
+        # MMEngine adds up all that is named a loss, and logs the sum as "loss".
+        losses["contrastive_loss"] = losses.pop("loss")
+        return losses | self.head.losses(stripes, identities, self.label_smoothing)
+
+    def _contrastive_losses(self, firsts: Tensor, seconds: Tensor) -> dict[str, Tensor]:
         # Held in range outside the graph: a clamp inside it would end the learning at the limit.
         self.logit_scale.data.clamp_(max=-math.log(_COLDEST))
         with torch.autocast(firsts.device.type, enabled=False):
@@ -101,8 +159,19 @@ class AverageEmbeddingTTA(BaseTTAModel):
         return [views[0] for views in data_samples_list]
 
 
-def _require_pairs(samples: list[DataSample]) -> None:
-    identities = torch.cat([sample.gt_label for sample in samples]).tolist()
+def _as_unit_vectors(stripes: Tensor) -> Tensor:
+    """Each stripe weighs the same."""
+    return F.normalize(stripes.float(), dim=2).flatten(1) / math.sqrt(stripes.shape[1])
+
+
+def _last_strided_layers(backbone: nn.Module) -> list[nn.Conv2d]:
+    if not isinstance(backbone, ResNet) or backbone.avg_down:
+        return []
+    last_stage = getattr(backbone, backbone.res_layers[-1])
+    return [layer for layer in last_stage.modules() if isinstance(layer, nn.Conv2d) and layer.stride == (2, 2)]
+
+
+def _require_pairs(identities: list[int]) -> None:
     if identities[0::2] != identities[1::2]:
         raise InputError(
             "ClipReIdent trains on pairs: give the loader batch_sampler=dict(type='mmcanon.PairBatchSampler')"

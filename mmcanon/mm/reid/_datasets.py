@@ -18,6 +18,14 @@ from mmcanon.registry import DATASETS
 Named = dict[Path, dict[str, int]]  # each image, with the numbers in its name
 
 
+def has_match(queries: list[dict[str, Any]], gallery: list[dict[str, Any]]) -> bool:
+    """Whether any query has one to find: from another camera, if cameras are known."""
+    cameras = defaultdict(set)
+    for sample in gallery:
+        cameras[sample["gt_label"]].add(sample["camera"])
+    return any(cameras[query["gt_label"]] - ({query["camera"]} - {None}) for query in queries)
+
+
 class _ReIDDataset(SplitDataset):
     """Each sample has its identity as `gt_label`, a `camera` or None, and `is_query`."""
 
@@ -26,20 +34,25 @@ class _ReIDDataset(SplitDataset):
     NAME: ClassVar[re.Pattern[str]]
     EXAMPLE: ClassVar[str]
 
-    def __init__(self, data_root: str | Path, split: str = "train", **kwargs: Any) -> None:
+    def __init__(self, data_root: str | Path, split: str = "train", renumber: bool = False, **kwargs: Any) -> None:
+        self.renumber = renumber
         super().__init__(data_root, split, "", **kwargs)
 
     def load_data_list(self) -> list[dict[str, Any]]:
+        if self.split == "train" and self.renumber:
+            return self._renumbered(self._samples("train"))
         if self.split != "test":
             return self._samples(self.split)
         queries, gallery = self._samples("query"), self._samples("gallery")
-        cameras = defaultdict(set)
-        for sample in gallery:
-            cameras[sample["gt_label"]].add(sample["camera"])
-        if not any(cameras[query["gt_label"]] - ({query["camera"]} - {None}) for query in queries):
+        if not has_match(queries, gallery):
             where = "" if queries[0]["camera"] is None else " from another camera"
             raise InputError(f"No query in {self._root} has a match in the gallery{where}, so none can be scored")
         return queries + gallery
+
+    def _renumbered(self, samples: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        labels = {identity: label for label, identity in enumerate(sorted({each["gt_label"] for each in samples}))}
+        self._metainfo["classes"] = tuple(map(str, labels))
+        return [sample | {"gt_label": labels[sample["gt_label"]]} for sample in samples]
 
     def _samples(self, part: str) -> list[dict[str, Any]]:
         folder = self._root / self.FOLDERS[part]
@@ -70,6 +83,7 @@ class Market1501(_ReIDDataset):
     Args:
         data_root: The folder with `bounding_box_train/`, `query/` and `bounding_box_test/`.
         split: `'train'`, `'query'`, `'gallery'`, or `'test'` for the last two together.
+        renumber: Count the training identities from 0, as an identity loss needs.
     """
 
     FOLDERS: ClassVar = {"train": "bounding_box_train", "query": "query", "gallery": "bounding_box_test"}
@@ -92,6 +106,7 @@ class DeepSportradar(_ReIDDataset):
         data_root: The folder with `reid_training/` and `reid_test/`.
         split: `'train'`, `'query'`, `'gallery'`, or `'test'` for the last two together.
         max_frames: Train on at most this many images of each identity, spread evenly over its frames.
+        renumber: Count the training identities from 0, as an identity loss needs.
     """
 
     FOLDERS: ClassVar = {"train": "reid_training", "query": "reid_test/query", "gallery": "reid_test/gallery"}

@@ -24,16 +24,19 @@ class PairBatchSampler(Sampler[list[int]]):
     Args:
         sampler: The loader's `DefaultSampler`, which supplies the dataset, the seed, the epoch and the rank.
         batch_size: The number of images in each process's batch: twice the pairs.
+        across_cameras: Draw each partner from another `camera` than the leader's, where the identity has one.
     """
 
-    def __init__(self, sampler: DefaultSampler, batch_size: int) -> None:
+    def __init__(self, sampler: DefaultSampler, batch_size: int, across_cameras: bool = False) -> None:
         if not isinstance(sampler, DefaultSampler):
             raise InputError(f"PairBatchSampler needs sampler=DefaultSampler, not {type(sampler).__name__}")
         if batch_size < 4 or batch_size % 2:
             raise InputError(f"batch_size counts the images of two or more pairs: 4, 6, 8 and so on, not {batch_size}")
-        images = defaultdict(list)
+        images, self._cameras = defaultdict(list), []
         for index in range(len(sampler.dataset)):
-            images[sampler.dataset.get_data_info(index)["gt_label"]].append(index)
+            sample = sampler.dataset.get_data_info(index)
+            images[sample["gt_label"]].append(index)
+            self._cameras.append(sample.get("camera") if across_cameras else None)
         if len(images) < 2:
             raise InputError(f"Training needs two or more identities, but the data has {len(images)}")
         self.sampler = sampler
@@ -54,7 +57,7 @@ class PairBatchSampler(Sampler[list[int]]):
     def __iter__(self) -> Iterator[list[int]]:
         """Every process deals the same epoch and takes its share. The first batches repeat to even the shares."""
         random = np.random.default_rng([self.sampler.seed, self.sampler.epoch])
-        pairs = [_pairs_of(indices, random) for indices in self._images]
+        pairs = [self._pairs_of(indices, random) for indices in self._images]
         batches = [[index for identity in chosen for index in next(pairs[identity])] for chosen in self._deal(random)]
         for step in range(len(self)):
             yield batches[(step * self.sampler.world_size + self.sampler.rank) % len(batches)]
@@ -69,8 +72,12 @@ class PairBatchSampler(Sampler[list[int]]):
             turns[chosen] -= 1
             yield chosen
 
-
-def _pairs_of(indices: list[int], random: np.random.Generator) -> Iterator[tuple[int, int]]:
-    """Each image with the next, around a shuffled ring."""
-    ring = random.permutation(indices).tolist()
-    return zip(ring, ring[1:] + ring[:1], strict=True)
+    def _pairs_of(self, indices: list[int], random: np.random.Generator) -> Iterator[tuple[int, int]]:
+        """Each image with one from another camera or, failing that, with the next around a shuffled ring."""
+        ring, cameras = random.permutation(indices).tolist(), self._cameras
+        elsewhere = {own: [index for index in ring if cameras[index] != own] for own in {cameras[i] for i in ring}}
+        partners = [
+            others[random.integers(len(others))] if (others := elsewhere[cameras[leader]]) else neighbour
+            for leader, neighbour in zip(ring, ring[1:] + ring[:1], strict=True)
+        ]
+        return zip(ring, partners, strict=True)

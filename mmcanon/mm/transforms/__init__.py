@@ -14,6 +14,7 @@ from ._distortions import (
 from ._letterbox import Letterbox
 from ._load_image import LoadImage
 from ._pose_step import Step, loading_steps, with_pose_step
+from ._random_shift import RandomShift
 from ._square_resize import RandomSquareResize, SquareResize
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "RandomHomographyResizedCrop",
     "RandomMobius",
     "RandomMobiusResizedCrop",
+    "RandomShift",
     "RandomSquareResize",
     "SquareResize",
     "Step",

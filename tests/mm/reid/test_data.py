@@ -32,6 +32,12 @@ def test_market_keeps_junk_and_distractors_in_the_gallery_only(market):
     assert column(test, "is_query") == [True] * 3 + [False] * 11
 
 
+def test_renumbering_counts_the_training_identities_from_zero(market):
+    train = Market1501(market, renumber=True)
+    assert [int(train.CLASSES[label]) for label in column(train, "gt_label")] == column(Market1501(market), "gt_label")
+    assert len(train.CLASSES) == 5
+
+
 def test_the_frame_limit_spreads_over_time_and_spares_the_test_set(sportradar):
     names = [Path(path).stem for path in column(DeepSportradar(sportradar, max_frames=3), "img_path")]
     assert set(names) == {"0_5_0", "0_5_5", "0_5_10", "1_5_0", "1_5_1", "1_5_2", "2_5_0"}
@@ -91,6 +97,21 @@ def test_processes_share_out_one_epoch_in_equal_numbers_of_steps(world_size):
     in_turn = [batch for step in zip(*shares, strict=True) for batch in step]
     assert in_turn[: len(whole)] == whole
     assert len(in_turn) < len(whole) + world_size
+
+
+def test_partners_come_from_another_camera_where_there_is_one():
+    samples = [(0, 1)] * 5 + [(0, 2)] + [(1, 3)] * 6
+
+    class Filmed(list):
+        def get_data_info(self, index):
+            return dict(zip(("gt_label", "camera"), self[index], strict=True))
+
+    pairs = np.reshape(list(PairBatchSampler(DefaultSampler(Filmed(samples), seed=0), 4, across_cameras=True)), (-1, 2))
+    assert sorted(pairs[:, 0]) == list(range(12))
+    assert (pairs[:, 0] != pairs[:, 1]).all()
+    assert {frozenset(samples[index] for index in pair) for pair in pairs} == set(
+        map(frozenset, ([(0, 1), (0, 2)], [(1, 3)]))
+    )
 
 
 def test_unusable_batches_are_refused():

@@ -8,7 +8,7 @@ from mmengine.registry import DefaultScope
 from mmcanon.errors import InputError
 from mmcanon.mm.config import load_config
 from mmcanon.mm.reid import PairPreprocessor
-from mmcanon.mm.transforms import Letterbox
+from mmcanon.mm.transforms import Letterbox, RandomShift
 
 KEYPOINTS = np.array([[[20.0, 40, 2], [41, 85, 2]]])
 
@@ -31,6 +31,15 @@ def test_letterbox_centres_the_whole_picture_with_a_clean_rim(shape, size, rows,
 def test_letterbox_refuses_other_sizes():
     with pytest.raises(InputError, match="size"):
         Letterbox((1, 2, 3))
+
+
+def test_a_shift_is_a_crop_from_the_padded_picture():
+    image = np.arange(1, 201, dtype=np.uint8).reshape(20, 10)
+    padded = np.pad(image, 1)
+    crops = {padded[top : top + 20, left : left + 10].tobytes() for top in range(3) for left in range(3)}
+    np.random.seed(0)
+    seen = {RandomShift(0.05)({"img": image})["img"].tobytes() for _ in range(80)}
+    assert seen == crops
 
 
 def dotted_batch(count, prob):

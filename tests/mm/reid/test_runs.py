@@ -25,7 +25,7 @@ def tiny(layout, data_root, work_dir, **overrides):
     }
     config = load_config(f"reid/resnet18_{layout}_fast", str(data_root), options)
     for loader in (config.train_dataloader, config.val_dataloader, config.test_dataloader):
-        loader.dataset.pipeline[-2].size = (32, 16)
+        next(step for step in loader.dataset.pipeline if "size" in step).size = (32, 16)
         loader.dataset.serialize_data = False  # which spares a slow garbage collection
     return config
 

@@ -17,6 +17,7 @@ OPTIONS = {
     "RandomHomographyResizedCrop": _CROP,
     "RandomMobius": {"prob": 1},
     "RandomMobiusResizedCrop": _CROP,
+    "RandomShift": {"fraction": 0.1},
     "RandomSquareResize": {"size": 100, "zoom": (0.8, 1.2), "shift": 0.1, "degrees": 180},
     "SquareResize": {"size": 80},
     "TiltView": {"degrees": 45},

@@ -1,0 +1,82 @@
+"""The embeddings of image files, kept from one search to the next."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+from torch import nn
+
+from mmcanon import __version__
+from mmcanon.errors import InputError
+from mmcanon.files import file_digest, write_bytes
+
+_FORMAT_VERSION = 1
+_HEADER_KEY = "mmcanon.features"
+
+
+class KeptFeatures:
+    """Each embedding is filed under its image's content, so names and dates play no part.
+
+    Args:
+        file: Where they are kept. What another model left there is dropped.
+        model_digest: Stands for all but the image that decides an embedding.
+    """
+
+    def __init__(self, file: Path, model_digest: str) -> None:
+        self._file = file
+        self._header = {"version": _FORMAT_VERSION, "model": model_digest}
+        self._embeddings = self._read() if file.exists() else {}
+        self._digests: dict[Path, str] = {}
+
+    def __contains__(self, image: Path) -> bool:
+        return self._digest(image) in self._embeddings
+
+    def of(self, images: Sequence[Path]) -> np.ndarray:
+        return np.stack([self._embeddings[self._digest(image)] for image in images])
+
+    def add(self, embeddings: Iterable[tuple[Path, np.ndarray]]) -> None:
+        """What was computed is saved even if the rest is interrupted."""
+        count = len(self._embeddings)
+        try:
+            for image, embedding in embeddings:
+                self._embeddings[self._digest(image)] = embedding
+        finally:
+            if len(self._embeddings) > count:
+                self._write()
+
+    def _digest(self, image: Path) -> str:
+        if image not in self._digests:
+            try:
+                self._digests[image] = file_digest(image)
+            except OSError:  # the image reader names the fault
+                self._digests[image] = ""
+        return self._digests[image]
+
+    def _read(self) -> dict[str, np.ndarray]:
+        try:
+            with safe_open(self._file, "np") as stored:
+                if json.loads((stored.metadata() or {})[_HEADER_KEY]) != self._header:
+                    return {}
+                digests = (row.tobytes().hex() for row in stored.get_tensor("digests"))
+                return dict(zip(digests, stored.get_tensor("embeddings"), strict=True))
+        except (KeyError, OSError, SafetensorError, ValueError) as error:
+            problem = f"{self._file} holds no features of an earlier search, or is damaged"
+            raise InputError(f"{problem}: delete it, or name another file with --features") from error
+
+    def _write(self) -> None:
+        digests = np.array([list(bytes.fromhex(digest)) for digest in self._embeddings], np.uint8)
+        arrays = {"digests": digests, "embeddings": np.stack(list(self._embeddings.values()))}
+        write_bytes(self._file, save(arrays, {_HEADER_KEY: json.dumps(self._header)}))
+
+
+def model_digest(model: nn.Module, settings: object) -> str:
+    """Of the weights, of the settings that build the model and prepare its images, and of mmcanon's version."""
+    digest = hashlib.sha256(ascii((__version__, settings)).encode())
+    for weight in model.state_dict().values():
+        digest.update(weight.cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()
