@@ -5,7 +5,7 @@ from ._heads import draw_heads
 from ._heat import with_heat
 from ._panels import Panel, save_panels
 from ._polar_plot import save_polar_plot
-from ._predictions import make_room, report_for, require_no_foreign_files
+from ._predictions import make_room, report_for, require_no_foreign_files, write_matches
 from ._sheet import save_before_after
 from ._views import view_panels
 
@@ -23,4 +23,5 @@ __all__ = [
     "save_polar_plot",
     "view_panels",
     "with_heat",
+    "write_matches",
 ]

@@ -1,20 +1,18 @@
 """The report of `mmcanon align`: one page that needs no other file."""
 
-import base64
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from PIL import Image
 
 from mmcanon.canon import Verdict
-from mmcanon.files import write_text
 from mmcanon.geometry import Pose, disc, frechet_spread
+
+from ._pages import data_url, picture_url, save_page
 
 _TURNED_DEGREES = 20
 _COLOUR = "#2f6f9f"
@@ -47,18 +45,16 @@ class Findings:
 
 
 def save_alignment_page(path: Path, findings: Findings, advice: str) -> None:
-    pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    pages.filters.update(picture=_picture, round_picture=_round_picture, histogram=_histogram, curve=_curve)
-    page = pages.get_template("alignment.html").render(
+    save_page(
+        path,
+        "alignment.html",
+        {"picture": picture_url, "round_picture": _round_picture, "histogram": _histogram, "curve": _curve},
         **vars(findings),
         turned=int((findings.before.degrees.abs() > _TURNED_DEGREES).sum()),
         turned_degrees=_TURNED_DEGREES,
         advice=advice,
         spread=frechet_spread,
     )
-    write_text(path, page.encode(errors="backslashreplace").decode())  # a file name need not be UTF-8
 
 
 def _histogram(poses: Pose) -> str:
@@ -84,19 +80,9 @@ def _plot(figure: Figure) -> str:
     figure.axes[0].spines[["top", "right"]].set_visible(False)
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=180)
-    return _data_url("png", file)
-
-
-def _picture(pixels: np.ndarray) -> str:
-    file = io.BytesIO()
-    Image.fromarray(np.rint(pixels).astype(np.uint8)).save(file, "JPEG", quality=88)
-    return _data_url("jpeg", file)
+    return data_url("png", file)
 
 
 def _round_picture(pixels: np.ndarray) -> str:
     """The disc that a turn keeps, on white."""
-    return _picture(255 + (pixels.astype(np.float32) - 255) * disc((pixels.shape[0], pixels.shape[1]))[..., None])
-
-
-def _data_url(kind: str, file: io.BytesIO) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return picture_url(255 + (pixels.astype(np.float32) - 255) * disc((pixels.shape[0], pixels.shape[1]))[..., None])

@@ -1,6 +1,6 @@
 """What `mmcanon predict` writes for each kind of model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from mmcanon.files import PREDICTIONS_MARK, EarlierRun, read_image, write_csv, w
 from mmcanon.geometry import Pose
 
 from ._heads import draw_heads
+from ._matches_page import save_matches_page
 from ._panels import Panel, save_panels
 
 _PICTURE_SIDE = 480
@@ -19,7 +20,10 @@ _HEADERS = {
     "counts.csv": ["image", "count"],
     "points.csv": ["image", "x", "y", "score"],
     "labels.csv": ["image", "label", "score", "angle", "scale", "confidence"],
+    "matches.csv": ["query", "rank", "match", "similarity"],
 }
+_MATCHES_PAGE = "matches.html"
+_FILES = (*_HEADERS, _MATCHES_PAGE)
 
 
 class CrowdReport:
@@ -84,12 +88,30 @@ def report_for(sample: Any, classes: Sequence[str]) -> CrowdReport | ClassReport
         return CrowdReport()
     if hasattr(sample, "pred_score") and hasattr(sample, "pred_label"):
         return ClassReport(classes)
+    if hasattr(sample, "embedding"):
+        raise InputError("A re-identification model needs images to search: name them with --gallery")
     raise InputError("This config's model neither counts nor classifies, so there is nothing to predict")
+
+
+def write_matches(
+    out: Path, matches: Mapping[Path, Sequence[tuple[Path, float]]], gallery_size: int, with_page: bool
+) -> str:
+    """`matches` holds each query's nearest images, with their similarities."""
+    rows = (
+        [query, rank, image, round(similarity, 4)]
+        for query, found in matches.items()
+        for rank, (image, similarity) in enumerate(found, start=1)
+    )
+    _write(shown := out / "matches.csv", rows)
+    if with_page:
+        save_matches_page(shown := out / _MATCHES_PAGE, matches, gallery_size)
+    queries = "1 query" if len(matches) == 1 else f"{len(matches)} queries"
+    return f"Searched {gallery_size} images for {queries}. See {shown}"
 
 
 def require_no_foreign_files(out: Path) -> None:
     """A user's own tables and pictures stay where they are."""
-    own = [path for path in (*(out / name for name in _HEADERS), *out.glob("pictures/*")) if path.exists()]
+    own = [path for path in (*(out / name for name in _FILES), *out.glob("pictures/*")) if path.exists()]
     if own and not (out / PREDICTIONS_MARK).exists():
         raise InputError(f"{own[0]} is not an earlier prediction; choose another --out")
 
@@ -97,7 +119,7 @@ def require_no_foreign_files(out: Path) -> None:
 def make_room(out: Path) -> None:
     """Earlier predictions may have been corrected, so none is overwritten."""
     earlier = EarlierRun(out)
-    earlier.move(*(out / name for name in (*_HEADERS, "pictures")))
+    earlier.move(*(out / name for name in (*_FILES, "pictures")))
     if earlier.note:
         print(earlier.note)
     (out / PREDICTIONS_MARK).touch()

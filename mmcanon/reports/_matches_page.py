@@ -1,0 +1,44 @@
+"""The matches of a search: one page that needs no other file."""
+
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from mmcanon.files import read_image
+
+from ._pages import picture_url, save_page
+
+_MOST_MATCHES = 50  # of each query
+_MOST_PICTURES = 1100
+_SIDE = 160
+
+
+def save_matches_page(path: Path, matches: Mapping[Path, Sequence[tuple[Path, float]]], gallery_size: int) -> None:
+    """`matches` holds each query's nearest images, with their similarities. A long search is shown in part."""
+    longest = max(map(len, matches.values()))
+    first_queries = itertools.islice(matches, _MOST_PICTURES // (1 + min(longest, _MOST_MATCHES)))
+    shown = {query: matches[query][:_MOST_MATCHES] for query in first_queries}
+    save_page(
+        path,
+        "matches.html",
+        {"thumbnail": functools.cache(_thumbnail), "short_name": _short_name},
+        shown=shown,
+        query_count=len(matches),
+        gallery_size=gallery_size,
+        most_matches=_MOST_MATCHES if longest > _MOST_MATCHES else None,
+    )
+
+
+def _thumbnail(path: Path) -> str:
+    picture = Image.fromarray(read_image(path, _SIDE))
+    picture.thumbnail((_SIDE, _SIDE))
+    return picture_url(np.asarray(picture))
+
+
+def _short_name(path: Path) -> str:
+    """With its folder, which often says who it is."""
+    return str(Path(path.parent.name, path.name))
