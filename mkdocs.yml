@@ -44,6 +44,7 @@ nav:
           - Möbius views and tilts: reference/mobius.md
           - Labels: reference/labels.md
           - Crowd counting: reference/crowd.md
+          - Re-identification: reference/reid.md
           - Self-supervised pretraining: reference/ssl.md
       - Files:
           - reference/files.md
@@ -71,6 +72,8 @@ theme:
       primary: teal
       scheme: slate
 
+extra_css: [style.css]
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
@@ -88,6 +91,7 @@ plugins:
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true
+            show_attribute_values: false
             show_bases: false
             show_root_toc_entry: false
             show_signature_annotations: true

@@ -1,36 +1,120 @@
-"""Makes the README's picture: `mmcanon align` on drawn moths, half of them turned."""
+"""Follows the tutorials word for word, and draws their pictures from the files that they leave."""
 
-import tempfile
+import argparse
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image, ImageOps
 
 from mmcanon.canon import read_poses
-from mmcanon.cli import main
-from mmcanon.evaluation import write_specimens
-from mmcanon.files import read_image
+from mmcanon.files import image_files, read_csv, read_image, write_image
 from mmcanon.geometry import disc
 
-COLUMNS = 9
+DOCS = Path(__file__).resolve().parent
+WIDTH = 900
 
-with tempfile.TemporaryDirectory() as scratch:
-    photos, out = Path(scratch, "photos"), Path(scratch, "out")
-    truth = write_specimens(photos, per_class=20, turned_share=0.5, seed=0)
-    assert main(["align", str(photos), "--out", str(out), "--write-images"]) == 0
-    rows = read_poses(out / "poses.csv")
-    errors = [abs((row.degrees - truth[row.path] + 180) % 360 - 180) for row in rows]
-    print(f"Median error {np.median(errors):.1f} degrees, largest {max(errors):.1f}")
 
-    figure = Figure(figsize=(9.6, 2.45), dpi=100, layout="constrained")
-    grid = figure.subplots(2, COLUMNS, subplot_kw={"xticks": [], "yticks": [], "frame_on": False})
-    # The first that were turned, one of each species, whatever the aligner made of them.
-    by_species = {Path(row.path).parent: row for row in reversed(rows) if truth[row.path]}
-    for (above, below), row in zip(grid.T, by_species.values(), strict=False):
-        for axes, folder in ((above, photos), (below, out / "aligned")):
-            image = read_image(folder / row.path) / 255
-            axes.imshow(np.dstack([image, disc(image.shape[:2])]), interpolation="bicubic")
-        above.set_title(f"{row.degrees:+.0f}°", fontsize=11)
-    grid[0, 0].set_ylabel("Found", fontsize=12)
-    grid[1, 0].set_ylabel("Aligned", fontsize=12)
-    figure.savefig(Path(__file__).with_name("aligned.jpg"), pil_kwargs={"quality": 90})
+def follow(tutorial: str, folder: Path) -> None:
+    page = (DOCS / "tutorials" / f"{tutorial}.md").read_text(encoding="utf-8")
+    for language, code in re.findall(r"```(bash|python)\n(.*?)```", page, re.DOTALL):
+        program = ["bash", "-ex"] if language == "bash" else [sys.executable]
+        subprocess.run([*program, "-c", code], cwd=folder, check=True)
+
+
+def draw_sideways(folder: Path) -> None:
+    rows = read_poses(folder / "upright_scenes/poses.csv")[:6]
+    places = folder / "practice/scenes", folder / "upright_scenes/aligned"
+    pairs = [
+        [ImageOps.pad(Image.open(place / row.path), (320, 320), color="white") for place in places] for row in rows
+    ]
+    save_before_after("sideways.jpg", pairs, [row.degrees for row in rows])
+
+
+def draw_any_way(folder: Path) -> None:
+    # The first moth of each species that was found to be turned.
+    turned = (row for row in reversed(read_poses(folder / "aligned_moths/poses.csv")) if abs(row.degrees) > 20)
+    rows = list({Path(row.path).parent: row for row in turned}.values())[:9]
+    places = folder / "practice/moths/train", folder / "aligned_moths/aligned"
+    pairs = [[np.dstack([read_image(place / row.path) / 255, disc((64, 64))]) for place in places] for row in rows]
+    save_before_after("any-way.jpg", pairs, [row.degrees for row in rows])
+    save_smaller("any-way-accuracy.jpg", folder / "moth_results/polar.png", WIDTH // 2)
+
+
+def draw_tilted(folder: Path) -> None:
+    save_smaller("tilted.jpg", folder / "tilts.png")
+
+
+def draw_count(folder: Path) -> None:
+    save_smaller("count-labels.jpg", folder / "heads.png")
+    figure, grid = picture_grid(1, 2, aspect=0.78)
+    for axes, path in zip(grid.flat, image_files(folder / "counted/pictures"), strict=False):
+        heads = read_csv(folder / "practice/crowds/test" / f"{path.name.split('.')[0]}.csv", ("x", "y"))
+        axes.imshow(read_image(path))
+        axes.set_title(f"True count: {len(heads)}")
+    save("count.jpg", figure)
+
+
+def draw_find(folder: Path) -> None:
+    matches = read_csv(folder / "found/matches.csv", ("query", "match"))
+    queries = list(dict.fromkeys(row.text("query") for row in matches))[:4]
+    figure, grid = picture_grid(2, 13, aspect=2.4)
+    for cells, query in zip([*grid[:, :6], *grid[:, 7:]], queries, strict=True):
+        found = [row.text("match") for row in matches if row.text("query") == query]
+        for rank, (axes, path) in enumerate(zip(cells, [query, *found], strict=True)):
+            axes.imshow(read_image(folder / path))
+            mark, colour = ("✓", "green") if Path(path).parent.name == Path(query).parent.name else ("✗", "red")
+            axes.set_title(mark if rank else "Query", color=colour if rank else "black")
+    save("find.jpg", figure)
+
+
+def picture_grid(rows: int, columns: int, aspect: float) -> tuple[Figure, np.ndarray]:
+    """`aspect` is the height of a cell over its width."""
+    figure = Figure((WIDTH / 100, WIDTH / 100 * aspect * rows / columns), dpi=100, layout="constrained")
+    bare = {"xticks": [], "yticks": [], "frame_on": False}
+    return figure, figure.subplots(rows, columns, squeeze=False, subplot_kw=bare)
+
+
+def save_before_after(name: str, pairs: list, degrees: list[float]) -> None:
+    figure, grid = picture_grid(2, len(pairs), aspect=1.1)
+    for (above, below), (found, aligned), angle in zip(grid.T, pairs, degrees, strict=True):
+        above.imshow(found)
+        above.set_title(f"{angle:.0f}°")
+        below.imshow(aligned)
+    grid[0, 0].set_ylabel("Before", fontsize=12)
+    grid[1, 0].set_ylabel("After", fontsize=12)
+    save(name, figure)
+
+
+def save(name: str, figure: Figure) -> None:
+    figure.savefig(DOCS / "pictures" / name, pil_kwargs={"quality": 85})
+
+
+def save_smaller(name: str, source: Path, width: int = WIDTH) -> None:
+    image = Image.open(source).convert("RGB")
+    image.thumbnail((width, width))
+    write_image(DOCS / "pictures" / name, image, quality=85)
+
+
+DRAW = {
+    "sideways": draw_sideways,
+    "any-way": draw_any_way,
+    "tilted": draw_tilted,
+    "count": draw_count,
+    "find": draw_find,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tutorials", nargs="+", choices=DRAW, default=list(DRAW))
+    parser.add_argument("--out", type=Path, default=Path("work_dirs/tutorials"), help="gets a new folder for each")
+    parser.add_argument("--draw-only", action="store_true", help="use the files of an earlier run")
+    arguments = parser.parse_args()
+    for tutorial in arguments.tutorials:
+        if not arguments.draw_only:
+            (arguments.out / tutorial).mkdir(parents=True)
+            follow(tutorial, arguments.out / tutorial)
+        DRAW[tutorial](arguments.out / tutorial)

@@ -75,3 +75,24 @@ def test_commands_and_links_are_real(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
         assert (page.parent / link).exists(), link
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorials/*.md")), ids=lambda page: page.stem)
+def test_a_tutorial_reads_only_what_its_earlier_steps_made(page):
+    """`docs/make_pictures.py` follows the tutorials in full, which takes too long for a test."""
+    made = set()
+    for words in commands(page, "mmcanon"):
+        given = _parser().parse_args(words)
+        for word in words:
+            if word.startswith("practice/"):
+                assert "/".join(word.split("/")[:2]) in made
+            elif word.startswith("work_dirs/"):
+                assert word in made
+        if given.command == "practice":
+            made.add(f"practice/{given.name}")
+        elif given.command == "train":
+            name, config = given.config.split("/")[-1], load_config(given.config)
+            files = [f"{name}.py", f"epoch_{given.epochs or config.train_cfg.max_epochs}.pth"]
+            files += ["best_*.pth"] if config.default_hooks.checkpoint.get("save_best") else []
+            made.update(f"work_dirs/{name}/{file}" for file in files)
+    assert made

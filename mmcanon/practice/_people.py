@@ -11,14 +11,14 @@ from ._canvas import Canvas
 from ._person import HEIGHT, Person
 
 _HEIGHT, _WIDTH = 128, 64
-_KNOWN, _UNSEEN = 60, 20
+_KNOWN, _UNSEEN = 30, 15
 
 
 def write_people(folder: Path, random: np.random.Generator) -> None:
     """`train/`, `gallery/` and `query/`, with a folder for each person. Nobody in the last two is in the first."""
     for identity in range(_KNOWN + _UNSEEN):
         person = Person.pick(random)
-        for number, split in enumerate(["train"] * 6 if identity < _KNOWN else ["query", *["gallery"] * 4]):
+        for number, split in enumerate(["train"] * 5 if identity < _KNOWN else ["query", *["gallery"] * 4]):
             path = folder / split / f"person_{identity:02}" / f"{number}.jpg"
             write_image(path, _draw_sighting(person, random), quality=92)
 

@@ -52,7 +52,7 @@ def test_the_people_to_search_for_are_in_the_gallery_but_not_in_training(tmp_pat
         {path.name for path in (folder / name).iterdir()} for name in ("train", "gallery", "query")
     )
     assert query == gallery
-    assert (len(train), len(query)) == (60, 20)
+    assert (len(train), len(query)) == (30, 15)
     assert not query & train
 
 
