@@ -8,7 +8,7 @@ import torch
 from rich.progress import Progress
 from torch import Tensor
 
-from mmcanon.canon import Canonicalizer, FeatureScorer, Fit, Reading, Scorer, fit_scorer
+from mmcanon.canon import Canonicalizer, FeatureScorer, Fit, Reading, fit_scorer
 from mmcanon.geometry import Pose
 
 from ._results import Settings
@@ -32,13 +32,13 @@ def fit_features(
 
 
 @torch.no_grad()
-def read_all(scorer: Scorer, views: np.ndarray, fit: Fit | None, progress: Progress) -> Reading:
+def read_all(canonicalizer: Canonicalizer, views: np.ndarray, fit: Fit | None, progress: Progress) -> Reading:
     """Of every view, on the CPU. Those that `fit` has read are not read again."""
     known = np.arange(0) if fit is None else fit.rows.numpy()
     due, parts = np.setdiff1d(np.arange(len(views)), known), [] if fit is None else [fit.reading]
     task = progress.add_task("Finding poses", total=len(due))
-    for batch in batches(views, scorer._disc.device, due):
-        parts.append(scorer.read(batch))
+    for batch in batches(views, canonicalizer.fill.device, due):
+        parts.append(canonicalizer.eval().read(batch))
         progress.advance(task, len(batch))
     order = torch.from_numpy(np.concatenate([known, due]).argsort())
     places = [part.place.to("cpu") for part in parts if part.place is not None]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mmcanon.canon import Canonicalizer, FeatureScorer, PoseRow, Verdict, poses_of
+from mmcanon.canon import Canonicalizer, FeatureScorer, PoseRow, SceneScorer, Verdict, poses_of
 from mmcanon.geometry import Pose
 from mmcanon.reports import Example, Findings
 
@@ -35,7 +35,7 @@ def gather_findings(
     picks = np.random.default_rng(0).permutation(len(names))[:_SAMPLE].tolist()
     before = photos.views[[places[names[pick]] for pick in picks]]
     after = _aligned(before, poses[picks])
-    has_features = isinstance(canonicalizer.scorer, FeatureScorer)
+    has_features = isinstance(canonicalizer.scorer, FeatureScorer | SceneScorer)
     second_look = estimate_all(canonicalizer, after[: _COSTLY_SAMPLE if has_features else None]).pose
     confidence = {index: row.confidence for index, row in enumerate(rows.values()) if row.confidence is not None}
 

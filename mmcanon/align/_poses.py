@@ -14,6 +14,7 @@ from mmcanon.canon import (
     FeatureScorer,
     Fit,
     PoseRow,
+    SceneScorer,
     extend_poses,
     poses_of,
     read_poses,
@@ -105,8 +106,9 @@ def _changed(photos: Thumbnails, results: Results, posed: Shelf) -> list[int]:
 def _find_poses(
     canonicalizer: Canonicalizer, views: np.ndarray, fit: Fit | None, known: Mapping[int, PoseRow], progress: Progress
 ) -> tuple[Pose, Tensor]:
-    if isinstance(canonicalizer.scorer, FeatureScorer) and canonicalizer.passes == 1 and not canonicalizer.mirror:
-        reading = read_all(canonicalizer.scorer, views, fit, progress)
+    is_costly = isinstance(canonicalizer.scorer, FeatureScorer | SceneScorer)
+    if is_costly and canonicalizer.passes == 1 and not canonicalizer.mirror:
+        reading = read_all(canonicalizer, views, fit, progress)
         if fit is None and canonicalizer.leave_alone > 1 and len(views) >= LEAST_PHOTOS:
             canonicalizer.leave_alone = suitable_leave_alone(reading.logits)  # more of these may be turned
         pose, confidence, _ = canonicalizer.decide(reading)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from mmcanon.canon import Canonicalizer, FeatureScorer, Verdict, judge
+from mmcanon.canon import Canonicalizer, FeatureScorer, SceneScorer, Verdict, judge
 from mmcanon.geometry import Pose
 
 from ._results import Settings
@@ -23,7 +23,7 @@ _MOST_LAST_VARIANCE = 45.0**2
 
 def judge_folder(canonicalizer: Canonicalizer, views: np.ndarray, settings: Settings) -> Verdict:
     """For a canonicalizer that was given, or that learnt from its prior."""
-    count = _COSTLY_SAMPLE if isinstance(canonicalizer.scorer, FeatureScorer) else _SAMPLE
+    count = _COSTLY_SAMPLE if isinstance(canonicalizer.scorer, FeatureScorer | SceneScorer) else _SAMPLE
     rows = np.sort(np.random.default_rng(1).permutation(len(views))[:count])
     seen = np.arange(0) if settings.canonicalizer is not None else training_rows(len(views), settings.seed)
     is_unseen, sample = torch.from_numpy(~np.isin(rows, seen)), batches(views, canonicalizer.fill.device, rows)

@@ -12,7 +12,7 @@ from ._pose_file import PoseRow, extend_poses, pose_cells, poses_of, read_poses,
 from ._posterior import Posterior, Prior
 from ._table import PoseTable
 from ._verdict import LEAST_PHOTOS, Verdict, judge
-from .fitting import Fit, fit_scorer
+from .fitting import Fit, fit_scene_scorer, fit_scorer
 from .scorers import (
     EscnnScorer,
     FeatureScorer,
@@ -48,6 +48,7 @@ __all__ = [
     "SteerableResNet",
     "Verdict",
     "canonicalizer_file",
+    "fit_scene_scorer",
     "fit_scorer",
     "judge",
     "match_poses",

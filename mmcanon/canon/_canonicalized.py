@@ -18,6 +18,7 @@ from ._normalisation import Channels, for_a_scorer, normalisation
 from ._outputs import class_scores, detections_taken_back, gathered, taken_back
 from ._turn import Turn, lies_on_its_side
 
+_GREY = 0.45  # in the corners that a turn uncovers, where black misleads a trained model more
 _BRIGHTEST = 16  # far above any pixel from 0 to 1, and far below most from 0 to 255
 
 
@@ -151,7 +152,7 @@ class Canonicalized(nn.Module):
         return Turn(pose, (images.shape[-2], images.shape[-1]), is_sideways, self.canonicalizer._resamples)
 
     def _fill(self) -> Tensor:
-        return -self._mean / self._std
+        return (_GREY - self._mean) / self._std
 
 
 def _picks(choice: Tensor) -> Tensor:

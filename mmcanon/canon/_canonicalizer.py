@@ -132,6 +132,10 @@ class Canonicalizer(nn.Module):
         scores, weights = torch.stack([scores_in(pose) for pose in poses]), torch.stack(confidences)[..., None]
         return (weights * scores).sum(dim=0) / weights.sum(dim=0), poses[0], confidences[0]
 
+    def read(self, images: Tensor) -> Reading:
+        """What the scorer sees in one pass. For quarter turns it may look beyond the disc."""
+        return self.scorer.read_quarter_turns(images) if self._keeps_frame else self.scorer.read(images)
+
     def decide(self, reading: Reading) -> Estimate:
         """The estimate for images that the scorer has already read."""
         posterior = self._belief(reading)
@@ -177,10 +181,9 @@ class Canonicalizer(nn.Module):
     def _posterior(self, images: Tensor, origin: Pose | None = None) -> Posterior:
         if not isinstance(images, Tensor):
             raise InputError(f"A canonicalizer takes a batch of tensors, not {type(images).__name__}: use its align")
-        read = self.scorer.read_quarter_turns if self._keeps_frame else self.scorer.read
-        logits, place = read(images)
+        logits, place = self.read(images)
         if self.mirror and not self.training:
-            logits = (logits + read(images.flip(-1)).logits.flip(-1).roll(1, dims=-1)) / 2
+            logits = (logits + self.read(images.flip(-1)).logits.flip(-1).roll(1, dims=-1)) / 2
         return self._belief(Reading(logits, place), origin)
 
     def _belief(self, reading: Reading, origin: Pose | None = None) -> Posterior:

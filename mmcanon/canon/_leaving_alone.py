@@ -10,7 +10,8 @@ _SHARPNESSES = (0.3, 0.4, 0.5, 0.65, 0.8, 1.0)
 def suitable_leave_alone(logits: Tensor) -> float:
     """The `leave_alone` for photos with these (n, bins) logits, from the share that seems to be upright."""
     share = _mixture(logits)[0]
-    return min(max(_CAUTION * share / (1 - share), 1.0), _MOST)
+    caution = min(_CAUTION, logits.shape[1] + 1)  # among few turns, a wrong one is seldom likelier by chance
+    return min(max(caution * share / (1 - share), 1.0), _MOST)
 
 
 def suitable_sharpness(logits: Tensor) -> float:

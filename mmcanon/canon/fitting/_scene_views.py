@@ -39,5 +39,5 @@ def scene_views(scorer: SceneScorer, photos: Sequence[Image.Image], is_round: bo
         square = middle_square(_NORMALISE(_VARY(photo) if is_varied else photo)[None])
         mask = scorer._disc if is_round else torch.ones_like(scorer._disc)
         view = round_view(Pose(start).warp_batch(square), mask)
-        tokens.append(scorer.tokens(torch.cat([view.rot90(turn, (2, 3)) for turn in range(4)])).half())
+        tokens.append(scorer.tokens(torch.cat([view.rot90(turn, (2, 3)) for turn in range(4)])).bfloat16())
     return SceneViews(torch.stack(tokens), starts[:, None] + torch.arange(4) * math.tau / 4)
