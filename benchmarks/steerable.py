@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from mmengine.config import Config
 
-from mmcanon.evaluation import one_pass, percent
+from mmcanon.evaluation import evaluate, percent
 from mmcanon.geometry import Pose
 from mmcanon.mm.config import LOADERS, load_config
 from mmcanon.mm.engine import build_runner
@@ -35,10 +35,10 @@ def figures_of(config: Config, folder: Path) -> list[float]:
     if not checkpoint.exists():
         build_runner(config).train()
     evaluator, turn = ClassifierEvaluator(config, str(checkpoint)), Pose.from_degrees(127)
-    upright, turned = (one_pass(evaluator.predict, evaluator.turned(pose)) for pose in (Pose(), turn))
+    upright, turned = (evaluate(evaluator.predict, evaluator.turned(pose)) for pose in (Pose(), turn))
     follows = (turned.poses @ (turn @ upright.poses).inverse()).degrees.abs() <= 10
     hits = [upright.poses.degrees.abs() <= 20, upright.poses.degrees.abs() <= 45, follows]
-    return [percent(hit) for hit in (*hits, torch.cat([one.answers == one.labels for one in (upright, turned)]))]
+    return [percent(hit) for hit in (*hits, torch.cat([one.correct for one in (upright, turned)]))]
 
 
 if __name__ == "__main__":

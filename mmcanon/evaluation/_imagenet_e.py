@@ -4,16 +4,17 @@ from collections.abc import Callable, Sequence
 
 from mmcanon.errors import InputError
 
-from ._suite import Batches, Predict, SuiteResult, answer, stable_share
+from ._loop import Batches, Predict, evaluate
+from ._suite import SuiteResult, stable_share
 
 
 def imagenet_e_suite(predict: Predict, batches: Callable[[str | None], Batches], subsets: Sequence[str]) -> SuiteResult:
     """Top-1 on each subset, and its `drop` from the original in points. The arguments are `perspective_suite`'s."""
     if not subsets:
         raise InputError("ImageNet-E needs at least one subset beside the original")
-    original = answer(predict, batches(None))
+    original = evaluate(predict, batches(None))
     clean = original.accuracies()["top1"]
-    changed = {subset: answer(predict, batches(subset)) for subset in subsets}
-    top1 = {subset: answers.accuracies()["top1"] for subset, answers in changed.items()}
+    changed = {subset: evaluate(predict, batches(subset)) for subset in subsets}
+    top1 = {subset: outputs.accuracies()["top1"] for subset, outputs in changed.items()}
     conditions = {subset: {"top1": accuracy, "drop": clean - accuracy} for subset, accuracy in top1.items()}
     return SuiteResult("imagenet-e", len(original.labels), {"top1": clean}, conditions, stable_share(original, changed))

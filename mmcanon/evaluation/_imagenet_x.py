@@ -10,7 +10,8 @@ import torch
 from mmcanon.errors import InputError
 from mmcanon.files import read_lines
 
-from ._suite import Batches, Predict, SuiteResult, answer, percent
+from ._loop import Batches, Predict, evaluate, percent
+from ._suite import SuiteResult
 
 _FACTORS = (
     *("pose", "pattern", "partial_view", "background", "brighter", "color", "larger", "smaller", "darker", "shape"),
@@ -53,7 +54,7 @@ def imagenet_x_suite(
     names = [Path(path).name for path in paths]
     if not any(factors.get(name) for name in names):
         raise InputError("No test image has an ImageNet-X factor: the test set must be ImageNet's validation set")
-    right = answer(predict, batches).right[torch.tensor([name in factors for name in names])]
+    right = evaluate(predict, batches).correct[torch.tensor([name in factors for name in names])]
     clean, conditions = percent(right), {}
     for factor in _FACTORS:
         hits = right[torch.tensor([factor in factors[name] for name in names if name in factors])]

@@ -10,7 +10,8 @@ import numpy as np
 from mmcanon.files import file_generator
 from mmcanon.geometry import Mobius, MobiusDistribution
 
-from ._suite import Batches, Predict, SuiteResult, answer, stable_share
+from ._loop import Batches, Predict, evaluate
+from ._suite import SuiteResult, stable_share
 
 
 class Subset(NamedTuple):
@@ -60,8 +61,8 @@ def perspective_suite(
         batches: From a subset's name, or None for the original, to (images, labels), always in the same order.
         subsets: Those to test on.
     """
-    original = answer(predict, batches(None))
-    changed = {subset: answer(predict, batches(subset)) for subset in subsets}
-    conditions = {subset: answers.accuracies() for subset, answers in changed.items()}
+    original = evaluate(predict, batches(None))
+    changed = {subset: evaluate(predict, batches(subset)) for subset in subsets}
+    conditions = {subset: outputs.accuracies() for subset, outputs in changed.items()}
     stable = stable_share(original, changed)
     return SuiteResult("perspective", len(original.labels), original.accuracies(), conditions, stable)

@@ -1,24 +1,18 @@
 """Accuracy and stability while the test images turn."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import Tensor
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 
+from ._loop import Batches, Outputs, Predict, evaluate, percent, percent_unchanged
+
 _FORMAT_VERSION = 1
 _FOLLOWS_WITHIN_DEGREES = 10
-
-
-class Prediction(NamedTuple):
-    """The (n, classes) scores of a batch and, from a canonicalized model, its poses."""
-
-    scores: Tensor
-    pose: Pose | None = None
 
 
 @dataclass(frozen=True)
@@ -59,11 +53,7 @@ class RotationResult:
         }
 
 
-def rotation_suite(
-    predict: Callable[[Any], Tensor | Prediction],
-    turned: Callable[[Pose], Iterable[tuple[Any, Tensor]]],
-    count: int = 17,
-) -> RotationResult:
+def rotation_suite(predict: Predict, turned: Callable[[Pose], Batches], count: int = 17) -> RotationResult:
     """Test at `count` evenly spaced turns. Of the paper's 17, only the first lines up with the pixel grid.
 
     Args:
@@ -72,15 +62,7 @@ def rotation_suite(
         count: The number of turns.
     """
     degrees = evenly_spaced(count)
-    return summarise(degrees, [one_pass(predict, turned(Pose.from_degrees(turn))) for turn in degrees])
-
-
-class Pass(NamedTuple):
-    """One run over the test set. `poses` is empty if the model gives none."""
-
-    answers: Tensor
-    labels: Tensor
-    poses: Pose
+    return summarise(degrees, [evaluate(predict, turned(Pose.from_degrees(turn))) for turn in degrees])
 
 
 def evenly_spaced(count: int) -> list[float]:
@@ -89,32 +71,11 @@ def evenly_spaced(count: int) -> list[float]:
     return [360 * step / count for step in range(count)]
 
 
-def summarise(degrees: list[float], passes: list[Pass]) -> RotationResult:
-    answers, angles = torch.stack([one.answers for one in passes]), torch.stack([one.poses.angle for one in passes])
+def summarise(degrees: list[float], passes: list[Outputs]) -> RotationResult:
+    angles = torch.stack([one.poses.angle for one in passes])
     follows = None
     if angles.numel():
         expected = Pose.from_degrees(torch.tensor(degrees)[1:, None]) @ Pose(angles[0])
         follows = percent((Pose(angles[1:]) @ expected.inverse()).degrees.abs() <= _FOLLOWS_WITHIN_DEGREES)
-    top1 = [percent(one.answers == one.labels) for one in passes]
-    return RotationResult(degrees, top1, percent((answers == answers[0]).all(dim=0)), follows, answers.shape[1])
-
-
-@torch.no_grad()
-def one_pass(predict: Callable[[Any], Tensor | Prediction], batches: Iterable[tuple[Any, Tensor]]) -> Pass:
-    answers: list[int] = []
-    labels: list[int] = []
-    poses = [Pose([])]
-    for images, batch_labels in batches:
-        output = predict(images)
-        scores, pose = output if isinstance(output, Prediction) else Prediction(output)
-        answers += torch.as_tensor(scores).argmax(dim=1).tolist()
-        labels += torch.as_tensor(batch_labels).tolist()
-        if pose is not None:
-            poses.append(pose.to("cpu"))
-    if not answers:
-        raise InputError("The test set is empty")
-    return Pass(torch.tensor(answers), torch.tensor(labels), Pose.cat(poses))
-
-
-def percent(hits: Tensor) -> float:
-    return 100 * int(hits.sum()) / hits.numel()
+    top1 = [percent(one.correct) for one in passes]
+    return RotationResult(degrees, top1, percent_unchanged(passes), follows, len(passes[0].labels))

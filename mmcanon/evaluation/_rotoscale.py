@@ -1,18 +1,18 @@
 """Accuracy and stability while the test images turn and zoom."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 
-from ._rotation import Prediction, RotationResult, evenly_spaced, one_pass, percent, summarise
+from ._loop import Batches, Predict, evaluate, percent, percent_unchanged
+from ._rotation import RotationResult, evenly_spaced, summarise
 
 PAPER_ZOOMS = (1.0, 1.125, 1.25)
 _FORMAT_VERSION = 1
@@ -57,8 +57,8 @@ class RotoScaleResult:
 
 
 def rotoscale_suite(
-    predict: Callable[[Any], Tensor | Prediction],
-    posed: Callable[[Pose], Iterable[tuple[Any, Tensor]]],
+    predict: Predict,
+    posed: Callable[[Pose], Batches],
     count: int = 17,
     zoom_out: Sequence[float] = PAPER_ZOOMS,
 ) -> RotoScaleResult:
@@ -70,16 +70,15 @@ def rotoscale_suite(
         raise InputError(f"The rotoscale suite needs one or more positive factors, not {list(zoom_out)}")
     degrees = evenly_spaced(count)
     passes = {
-        zoom: [one_pass(predict, posed(Pose.from_degrees(turn, 1 / zoom))) for turn in degrees]
+        zoom: [evaluate(predict, posed(Pose.from_degrees(turn, 1 / zoom))) for turn in degrees]
         for zoom in dict.fromkeys(zoom_out)
     }
-    clean = passes[1][0] if 1 in passes else one_pass(predict, posed(Pose()))
-    answers = torch.stack([one.answers for turns in passes.values() for one in turns])
+    clean = passes[1][0] if 1 in passes else evaluate(predict, posed(Pose()))
     misses = [one.poses.scale * zoom / clean.poses.scale - 1 for zoom in passes if zoom != 1 for one in passes[zoom]]
     has_scales = bool(misses) and bool((clean.poses.scale != 1).any())
     return RotoScaleResult(
         {zoom: summarise(degrees, turns) for zoom, turns in passes.items()},
-        percent(clean.answers == clean.labels),
-        percent((answers == answers[0]).all(dim=0)),
+        percent(clean.correct),
+        percent_unchanged(one for turns in passes.values() for one in turns),
         100 * torch.cat(misses).abs().median().item() if has_scales else None,
     )

@@ -1,18 +1,14 @@
 """What the suites that compare named conditions share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import Tensor
 
 from mmcanon.errors import InputError
 
-from ._rotation import Prediction
-
-Predict = Callable[[Any], Tensor | Prediction]
-Batches = Iterable[tuple[Any, Tensor]]
+from ._loop import Outputs, percent_unchanged
 
 _FORMAT_VERSION = 1
 
@@ -60,39 +56,8 @@ class SuiteResult:
         }
 
 
-class Answers(NamedTuple):
-    """One pass over a test set."""
-
-    best: Tensor  # (n, up to 5) classes, the likeliest first
-    labels: Tensor
-
-    @property
-    def right(self) -> Tensor:
-        return self.best[:, 0] == self.labels
-
-    def accuracies(self) -> dict[str, float]:
-        return {"top1": percent(self.right), "top5": percent((self.best == self.labels[:, None]).any(dim=1))}
-
-
-@torch.no_grad()
-def answer(predict: Predict, batches: Batches) -> Answers:
-    best, labels = [], []
-    for images, batch_labels in batches:
-        output = predict(images)
-        scores = torch.as_tensor(output.scores if isinstance(output, Prediction) else output)
-        best += scores.topk(min(5, scores.shape[1])).indices.tolist()
-        labels += torch.as_tensor(batch_labels).tolist()
-    if not labels:
-        raise InputError("The test set is empty")
-    return Answers(torch.tensor(best), torch.tensor(labels))
-
-
-def stable_share(original: Answers, changed: dict[str, Answers]) -> float:
-    for name, answers in changed.items():
-        if not torch.equal(answers.labels, original.labels):
+def stable_share(original: Outputs, changed: dict[str, Outputs]) -> float:
+    for name, outputs in changed.items():
+        if not torch.equal(outputs.labels, original.labels):
             raise InputError(f"{name} must hold the original's images, in the same order")
-    return percent(torch.stack([answers.best[:, 0] == original.best[:, 0] for answers in changed.values()]).all(dim=0))
-
-
-def percent(hits: Tensor) -> float:
-    return 100 * int(hits.sum()) / hits.numel()
+    return percent_unchanged([original, *changed.values()])

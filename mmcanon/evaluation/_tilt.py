@@ -11,8 +11,9 @@ from mmcanon.errors import InputError
 from mmcanon.files import file_generator
 from mmcanon.geometry import Homography, TiltDistribution
 
+from ._loop import Batches, Predict
 from ._perspective import perspective_suite
-from ._suite import Batches, Predict, SuiteResult
+from ._suite import SuiteResult
 
 _BACKGROUNDS = {"black": "constant", "edge": "edge"}
 

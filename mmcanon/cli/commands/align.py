@@ -58,13 +58,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rich.console import Console
-    from rich.progress import Progress
 
     from mmcanon.align import align_folder
+    from mmcanon.console import progress_bar
 
-    settings, console = _settings(arguments), Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    settings = _settings(arguments)
+    with progress_bar() as progress:
         outcome = align_folder(
             settings,
             arguments.out.expanduser(),

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from mmcanon.cli._result_files import save_results, save_rotation_pictures
+
 _TURNED_SHARE = 0.3
 
 
@@ -21,13 +23,11 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _compare(arguments: argparse.Namespace) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
 
-    from mmcanon.cli._rotation_report import measure_rotation
+    from mmcanon.console import print_tables, table
     from mmcanon.evaluation import write_specimens
     from mmcanon.mm.engine import train_on_specimens
+    from mmcanon.mm.inference import measure_rotation
     from mmcanon.reports import save_polar_plot
 
     out, data = arguments.out, arguments.out / "specimens"
@@ -38,18 +38,20 @@ def _compare(arguments: argparse.Namespace) -> None:
     )
     print(f"turned by a known angle, and {test_count} upright ones to test on.")
 
-    accuracy = Table("Model", "Upright (%)", "Rotated, mean of 17 (%)", "Same answer at all 17 (%)", box=box.SIMPLE)
-    variance = Table("Bootstrap round", "True pose variance (deg²)", box=box.SIMPLE)
+    accuracy = table("Model", "Upright (%)", "Rotated, mean of 17 (%)", "Same answer at all 17 (%)")
+    variance = table("Bootstrap round", "True pose variance (deg²)")
     curves = {}
     for name, recipe in (("plain", "vanilla"), ("canonicalized", "boot")):
         print(f"Training the {name} model...", flush=True)
         config = f"canon/tiny_specimens_{recipe}"
         evaluator, variances = train_on_specimens(config, data, true_degrees, out / name, arguments.epochs)
-        result = measure_rotation(evaluator, name, out / name)
+        result = measure_rotation(evaluator)
+        save_results(out / name, result)
+        save_rotation_pictures(out / name, name, result, evaluator.alignment_examples())
         accuracy.add_row(name, *(f"{figure:.1f}" for figure in (result.clean, result.mean, result.stable)))
         curves[name] = result.top1
         for number, value in enumerate(variances):  # the recipe has one round an epoch
             variance.add_row(str(number or "before"), f"{value:.0f}")
     save_polar_plot(out / "polar.png", result.degrees, curves)
-    Console().print(accuracy, variance)
+    print_tables(accuracy, variance)
     print(f"Pictures: {out / 'polar.png'}, {out / 'canonicalized/aligned.png'} and {out / 'canonicalized/bootstrap'}/")

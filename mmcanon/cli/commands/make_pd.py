@@ -19,14 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     import cv2
-    from rich.console import Console
-    from rich.progress import Progress
 
+    from mmcanon.console import progress_bar
     from mmcanon.evaluation import MANIFEST, build_pd_set
 
     cv2.setNumThreads(0)  # the workers already fill the cores
     out = arguments.out.expanduser()
-    with Progress(console=Console(stderr=True), transient=True) as progress:
+    with progress_bar() as progress:
         task = progress.add_task("Distorting", total=None)
         manifest = build_pd_set(
             arguments.source.expanduser(),

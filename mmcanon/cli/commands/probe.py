@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from mmcanon.cli._saved_results import save_results
+from mmcanon.cli._result_files import save_results
 from mmcanon.cli.options.lightning import MOBIUS_OPTIONS, add_mobius_options, add_run_options, given, run_from
 from mmcanon.cli.options.recipes import add_recipe_options, recipe_from
 from mmcanon.errors import InputError
@@ -35,14 +35,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     _check(arguments)
 
-    from mmcanon.cli._condition_tables import print_conditions
+    from mmcanon.cli._result_tables import print_result
     from mmcanon.ssl import checkpoint_file, epochs_done, read_pretrained
     from mmcanon.ssl.training import Probe, untrained
 
     source = arguments.pd_set.expanduser() if arguments.pd_set else recipe_from(arguments)
     checkpoint = checkpoint_file(arguments.checkpoint)
     backbone, settings = read_pretrained(checkpoint)
-    subject = {
+    measured = {
         "checkpoint": str(checkpoint),
         "untrained": arguments.untrained,
         "pretrained_epochs": 0 if arguments.untrained else epochs_done(checkpoint, "pretrain"),
@@ -59,9 +59,9 @@ def run(arguments: argparse.Namespace) -> None:
         else:
             result = probe.knn(**given(arguments, ["neighbours"]))
         if result is not None:
-            result = dataclasses.replace(result, settings=result.settings | subject)
-            save_results(place.folder, result.as_dict())
-            print_conditions(result)
+            result = dataclasses.replace(result, settings=result.settings | measured)
+            save_results(place.folder, result)
+            print_result(result)
             print(f"Results are in {place.folder}")
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 import math
-from contextlib import ExitStack
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmcanon.cli._saved_results import save_results
+from mmcanon.cli._result_files import save_results, save_rotation_pictures
 from mmcanon.cli.options.config import CONFIG_HELP, add_config_options, config_from, overrides
 from mmcanon.cli.options.recipes import (
     add_recipe_options,
@@ -21,6 +22,9 @@ from mmcanon.errors import InputError
 
 if TYPE_CHECKING:
     from mmengine.config import Config
+
+    from mmcanon.evaluation import RotationResult, RotoScaleResult, SuiteResult
+    from mmcanon.mm.inference import ClassifierEvaluator
 
 _SUITES_OF_OPTION = {
     "pd_set": ("perspective",),
@@ -64,59 +68,61 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     _check(arguments)
-    with ExitStack() as until_done:
-        _measure(arguments, until_done)
 
-
-def _measure(arguments: argparse.Namespace, until_done: ExitStack) -> None:
-    from mmcanon.canon import Canonicalizer
-    from mmcanon.cli import _condition_suites as suites
-    from mmcanon.cli._condition_tables import print_conditions
-    from mmcanon.cli._rotation_report import (
-        measure_quarter_turns,
-        measure_rotation,
-        measure_rotoscale,
-        print_rotation,
-        print_rotoscale,
-    )
-    from mmcanon.evaluation import PAPER_ZOOMS, read_imagenet_x
+    from mmcanon.cli._result_tables import print_result
+    from mmcanon.evaluation import SuiteResult
     from mmcanon.files import locked_folder
-    from mmcanon.mm.inference import ClassifierEvaluator
 
-    recipe, tilts, config = recipe_from(arguments), tilt_recipe_from(arguments), _config(arguments)
+    measure, config = _suite(arguments), _config(arguments)
     name = Path(arguments.model).name if arguments.model else Path(config.filename).stem
     name += "" if arguments.canonicalizer is None else "_canonicalized"
     out = arguments.out or Path("work_dirs", name, arguments.suite)
-    until_done.enter_context(locked_folder(out))
+    with locked_folder(out):
+        evaluator = _evaluator(arguments, config)
+        result = measure(evaluator)
+        save_results(out, result)
+        if not isinstance(result, SuiteResult):
+            save_rotation_pictures(out, name, result, evaluator.alignment_examples())
+    print_result(result)
+    print(f"Results {'' if isinstance(result, SuiteResult) else 'and pictures '}are in {out}")
+
+
+def _suite(arguments: argparse.Namespace) -> Callable[..., RotationResult | RotoScaleResult | SuiteResult]:
+    """From an evaluator to the result. A wrong option shows here, before the model is loaded."""
+    from mmcanon.evaluation import PAPER_ZOOMS, read_imagenet_x
+    from mmcanon.mm import inference
+
+    match arguments.suite:
+        case "rotation":
+            return partial(inference.measure_rotation, angles=arguments.angles)
+        case "quarter":
+            return inference.measure_quarter_turns
+        case "rotoscale":
+            zoom_out = arguments.scales or PAPER_ZOOMS
+            return partial(inference.measure_rotoscale, angles=arguments.angles, zoom_out=zoom_out)
+        case "tilt":
+            return partial(inference.measure_tilt, recipe=tilt_recipe_from(arguments))
+        case "imagenet-e":
+            return inference.measure_imagenet_e
+        case "imagenet-x":
+            return partial(inference.measure_imagenet_x, factors=read_imagenet_x(arguments.annotations))
+    if arguments.pd_set:
+        return partial(inference.measure_pd_set, folder=arguments.pd_set)
+    return partial(inference.measure_perspective, recipe=recipe_from(arguments))
+
+
+def _evaluator(arguments: argparse.Namespace, config: Config) -> ClassifierEvaluator:
+    from mmcanon.canon import Canonicalizer
+    from mmcanon.mm.inference import ClassifierEvaluator, use_imagenet_e
+
     if arguments.suite == "imagenet-e":
-        suites.use_imagenet_e(config, arguments.data_root)
+        use_imagenet_e(config, arguments.data_root)
     canonicalizer = arguments.canonicalizer and Canonicalizer.load(arguments.canonicalizer, None, arguments.backbone)
     evaluator = ClassifierEvaluator(config, arguments.checkpoint, arguments.device)
     if canonicalizer:
         # Each suite is met with the turns that it makes. One that makes none gets the wrapper's default.
         evaluator.put_behind(canonicalizer, None if arguments.suite in ("rotation", "rotoscale") else 4)
-    if arguments.suite in ("rotation", "quarter", "rotoscale"):
-        if arguments.suite == "quarter":
-            print_rotation(measure_quarter_turns(evaluator, name, out))
-        elif arguments.suite == "rotation":
-            print_rotation(measure_rotation(evaluator, name, out, arguments.angles))
-        else:
-            print_rotoscale(measure_rotoscale(evaluator, out, arguments.angles, arguments.scales or PAPER_ZOOMS))
-        print(f"Results and pictures are in {out}")
-        return
-    if arguments.suite == "imagenet-e":
-        result = suites.measure_imagenet_e(evaluator)
-    elif arguments.suite == "imagenet-x":
-        result = suites.measure_imagenet_x(evaluator, read_imagenet_x(arguments.annotations))
-    elif arguments.suite == "tilt":
-        result = suites.measure_tilt(evaluator, tilts)
-    elif arguments.pd_set:
-        result = suites.measure_built_set(evaluator, arguments.pd_set)
-    else:
-        result = suites.measure_on_the_fly(evaluator, recipe)
-    save_results(out, result.as_dict())
-    print_conditions(result)
-    print(f"Results are in {out}")
+    return evaluator
 
 
 def _factors(text: str) -> list[float]:

@@ -21,9 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     out = target_from(arguments, _DEFAULT_NAME)
 
-    from mmcanon.mm.inference import trained_classifier
+    from mmcanon.mm.export import exportable_classifier
 
-    model, _ = trained_classifier(config_from(arguments), str(arguments.checkpoint.expanduser()))
+    model = exportable_classifier(config_from(arguments), str(arguments.checkpoint.expanduser())).model
     if not hasattr(model, "canonicalizer"):
         raise InputError(f"The model of {arguments.config} has no canonicalizer")
     model.canonicalizer.save(out)

@@ -3,8 +3,6 @@
 import argparse
 from pathlib import Path
 
-from mmcanon.errors import InputError
-
 from ._target import add_target_options, target_from
 
 
@@ -16,14 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     out = target_from(arguments, "poses.csv")
 
-    from mmcanon.canon import PoseTable, write_poses
-    from mmcanon.mm.inference import read_checkpoint
+    from mmcanon.mm.export import export_poses
 
-    stored = read_checkpoint(str(arguments.checkpoint.expanduser())).get("pose_table")
-    if stored is None:
-        raise InputError(f"{arguments.checkpoint} has no pose table: it was not trained with BootstrapHook")
-    table = PoseTable.from_state_dict(stored)
-    keys = table.keys()
-    numbers, paths = zip(*(key.split(":", 1) for key in keys), strict=True)
-    write_poses(out, paths, table[:], datasets=list(map(int, numbers)) if len(set(numbers)) > 1 else None)
-    print(f"{out} holds the poses of {len(table)} training images.")
+    count = export_poses(arguments.checkpoint.expanduser(), out)
+    print(f"{out} holds the poses of {count} training images.")

@@ -20,9 +20,10 @@ from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from mmcanon.mm.compat import free_batch_size
 from mmcanon.mm.config import leaf_configs
-from mmcanon.mm.inference import trained_classifier
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.transforms import CircularMask, SquareResize, Step, loading_steps
+
+from ._classifier import exportable_classifier
 
 _FORMAT_VERSION = 1
 _OUTPUTS = {
@@ -41,7 +42,7 @@ class ExportWrapper(nn.Module):
     """Takes RGB images from 0 to 255, as the test pipeline's `steps` leave them, each of this `shape`."""
 
     def __init__(
-        self, model: ImageClassifier, shape: Sequence[int], steps: Sequence[Step], classes: Sequence[str] | None
+        self, model: ImageClassifier, shape: Sequence[int], steps: Sequence[Step], classes: Sequence[str]
     ) -> None:
         super().__init__()
         self.model = model
@@ -51,7 +52,7 @@ class ExportWrapper(nn.Module):
             self.outputs = [*_OUTPUTS, *(_PLACE_OUTPUTS if model.canonicalizer.scorer.locates else ())]
         self._preprocessing = [_in_words(step) for step in steps[loading_steps(steps) : -1]]
         self._carries_bgr = loading_steps(steps) > 0  # files load as BGR, but datasets that hold pixels hold RGB
-        self._classes = None if classes is None else list(classes)
+        self._classes = list(classes) or None
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         model = self.model
@@ -103,7 +104,7 @@ def load_export_wrapper(config: Config, checkpoint: str, size: Sequence[int] | N
     """On the CPU. The data need not be there, since the checkpoint names the classes."""
     if not config.get("test_dataloader"):
         raise InputError(f"{config.filename} has no test_dataloader, whose pipeline says what the model takes")
-    model, classes = trained_classifier(config, checkpoint)
+    model, _, classes, _ = exportable_classifier(config, checkpoint)
     if not isinstance(model.head, ClsHead | MultiLabelClsHead):
         raise InputError(f"Only a classifier with one head can be exported, and this has a {type(model.head).__name__}")
     if isinstance(model, CanonClassifier):

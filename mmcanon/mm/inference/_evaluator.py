@@ -1,6 +1,5 @@
 """A config and its checkpoint, in the form that the robustness suites take."""
 
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.dataset import default_collate
-from mmengine.registry import DATASETS, init_default_scope
+from mmengine.registry import DATASETS
 from torch import Tensor
 from torch.utils.data import DataLoader
 
@@ -17,15 +16,13 @@ from mmcanon.canon import Canonicalizer
 from mmcanon.errors import InputError
 from mmcanon.evaluation import Prediction
 from mmcanon.geometry import Pose
-from mmcanon.mm.config import use_trained_classes
 from mmcanon.mm.datasets import leaf_datasets, require_sound_images
 from mmcanon.mm.transforms import Step, loading_steps, with_pose_step
 
-from ._loading import build_model, usable_device
+from ._loading import load_model
 from ._packed import PackedClassifier, behind
-from ._pictures import as_picture
+from ._pictures import as_picture, caption
 from ._suite_steps import QuarterTurn
-from ._weights import load_weights, read_checkpoint
 
 
 class ClassifierEvaluator:
@@ -34,19 +31,12 @@ class ClassifierEvaluator:
     def __init__(self, config: Config, checkpoint: str | None, device: str | None = None) -> None:
         if not config.get("test_dataloader"):
             raise InputError(f"{config.filename} has no test_dataloader")
-        target = usable_device(device)
-        config, stored = copy.deepcopy(config), {} if checkpoint is None else read_checkpoint(checkpoint)
-        use_trained_classes(config, stored)
-        init_default_scope(config.get("default_scope", "mmpretrain"))
+        self.model, config, *_ = load_model(config, checkpoint, device)
         self._loader_config = config.test_dataloader
         self.dataset = DATASETS.build(self._loader_config.dataset)
         self._leaves = leaf_datasets(self.dataset)
         self._clean_steps = [leaf.pipeline.transforms for leaf in self._leaves]
         require_sound_images(self._leaves)
-        model = build_model(config)
-        if checkpoint is not None:
-            load_weights(model, stored, checkpoint)
-        self.model = model.to(target).eval()
         self._classifier: Callable[[Tensor], Prediction] = PackedClassifier(self.model)
 
     def put_behind(self, canonicalizer: Canonicalizer, turns: int | None) -> None:
@@ -79,18 +69,18 @@ class ClassifierEvaluator:
     def quarter_turned(self, pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
         return self.batches(QuarterTurn(round(pose.degrees.item() / 90)).insert)
 
-    def alignment_examples(self, count: int = 100) -> tuple[list[np.ndarray], list[np.ndarray], Pose] | None:
-        """Seeded random test images, the same once aligned, and their poses. None without a canonicalizer."""
+    def alignment_examples(self, count: int = 100) -> tuple[list[np.ndarray], list[np.ndarray], list[str]] | None:
+        """Seeded random test images, the same once aligned, and their poses in words. None without a canonicalizer."""
         picks = np.random.default_rng(0).permutation(len(self.dataset))[:count].tolist()
-        before, after, poses = [], [], []
+        before, after, captions = [], [], []
         for image in (self.dataset[index]["inputs"] for index in picks):
             pose = self.predict(image[None]).pose
             if pose is None:
                 return None
             before.append(as_picture(image, self.model))
             after.append(pose.inverse().warp_image(before[-1]))
-            poses.append(pose)
-        return before, after, Pose.cat(poses)
+            captions.append(caption(pose[0]))
+        return before, after, captions
 
 
 @dataclass

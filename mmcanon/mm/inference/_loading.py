@@ -2,20 +2,42 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
-from mmpretrain.models import ImageClassifier
 
-from mmcanon.canon import usable_device as named_device
-from mmcanon.errors import InputError
-from mmcanon.mm.config import count_classes, use_trained_classes
+from mmcanon.canon import usable_device
+from mmcanon.mm.config import count_classes, lacks_class_count, use_trained_classes
 
 from ._weights import load_weights, read_checkpoint
+
+
+class LoadedModel(NamedTuple):
+    model: Any
+    config: Config  # a copy, whose head and test set have the checkpoint's classes
+    classes: Sequence[str]  # empty if the checkpoint does not name them
+    untrained: list[str]  # the weights of a canonicalizer that a stock checkpoint lacks
+
+
+def load_model(config: Config, checkpoint: str | None, device: str | None = None) -> LoadedModel:
+    """The config's model with the checkpoint's weights, in evaluation mode, by default on the best device there is.
+
+    No data is needed if the checkpoint names its classes. Without a checkpoint, the model must bring its own weights.
+    """
+    target, config = usable_device(device or get_device()), copy.deepcopy(config)
+    stored = {} if checkpoint is None else read_checkpoint(checkpoint)
+    meta = stored.get("meta") or {}
+    classes = (meta.get("dataset_meta") or {}).get("classes") or meta.get("CLASSES") or ()
+    use_trained_classes(config, stored)
+    if classes and lacks_class_count(config):
+        config.model.head.num_classes = len(classes)
+    init_default_scope(config.get("default_scope", "mmpretrain"))
+    model = build_model(config)
+    untrained = [] if checkpoint is None else load_weights(model, stored, checkpoint)
+    return LoadedModel(model.to(target).eval(), config, classes, untrained)
 
 
 def build_model(config: Config) -> Any:
@@ -24,21 +46,3 @@ def build_model(config: Config) -> Any:
     if config.get("data_preprocessor") is not None:  # as the runner does
         config.model.setdefault("data_preprocessor", config.data_preprocessor)
     return revert_sync_batchnorm(MODELS.build(config.model))
-
-
-def trained_classifier(config: Config, checkpoint: str) -> tuple[Any, Sequence[str] | None]:
-    """The model to export, with no weight left random, and the names of its classes if the checkpoint has them."""
-    config, stored = copy.deepcopy(config), read_checkpoint(checkpoint)
-    init_default_scope(config.get("default_scope", "mmpretrain"))
-    use_trained_classes(config, stored)
-    model = build_model(config)
-    if not isinstance(model, ImageClassifier):
-        raise InputError(f"Only a classifier with one head can be exported, and this is a {type(model).__name__}")
-    if load_weights(model, stored, checkpoint):
-        raise InputError(f"{checkpoint} has no canonicalizer: train one, or export with a plain config")
-    return model, (stored.get("meta", {}).get("dataset_meta") or {}).get("classes")
-
-
-def usable_device(device: str | None) -> torch.device:
-    """The one named or, by default, the best there is."""
-    return named_device(device or get_device())

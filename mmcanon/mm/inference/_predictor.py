@@ -1,6 +1,5 @@
 """A config and its checkpoint, applied to image files that no dataset lists."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,16 +7,14 @@ from typing import Any
 import torch
 from mmengine.config import Config
 from mmengine.dataset import Compose, default_collate
-from mmengine.registry import init_default_scope
 from mmengine.structures import BaseDataElement
 
 from mmcanon.errors import InputError
 from mmcanon.files import image_fault
-from mmcanon.mm.config import lacks_class_count, leaf_configs, use_trained_classes
+from mmcanon.mm.config import leaf_configs
 from mmcanon.mm.transforms import loading_steps
 
-from ._loading import build_model, usable_device
-from ._weights import load_weights, read_checkpoint
+from ._loading import load_model
 
 
 class Predictor:
@@ -27,18 +24,7 @@ class Predictor:
         loader = config.get("test_dataloader") or config.get("val_dataloader")
         if not loader:
             raise InputError(f"{config.filename} has no test_dataloader, whose pipeline would prepare the images")
-        target, config = usable_device(device), copy.deepcopy(config)
-        stored = {} if checkpoint is None else read_checkpoint(checkpoint)
-        meta = stored.get("meta") or {}
-        self.classes: Sequence[str] = (meta.get("dataset_meta") or {}).get("classes") or meta.get("CLASSES") or ()
-        use_trained_classes(config, stored)
-        if self.classes and lacks_class_count(config):
-            config.model.head.num_classes = len(self.classes)
-        init_default_scope(config.get("default_scope", "mmpretrain"))
-        model = build_model(config)
-        if checkpoint is not None:
-            load_weights(model, stored, checkpoint)
-        self.model = model.to(target).eval()
+        self.model, config, self.classes, _ = load_model(config, checkpoint, device)
         pipeline = next(leaf_configs(loader["dataset"])).get("pipeline")
         self.settings = config.model, pipeline  # with the weights, these decide every prediction
         steps = Compose(pipeline).transforms

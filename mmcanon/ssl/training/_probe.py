@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
+from mmcanon.console import track
 from mmcanon.errors import InputError
 from mmcanon.evaluation import SUBSETS, PerspectiveRecipe, SuiteResult, counterparts, perspective_suite, subset_folders
 from mmcanon.files import read_image
@@ -82,8 +81,7 @@ class Probe:
 
     def _batches(self, images: Dataset, title: str) -> Iterator[tuple[Tensor, Tensor]]:
         loader, device = DataLoader(images, _BATCH_SIZE, num_workers=self._run.worker_count()), self._run.device
-        console = Console(stderr=True)
-        for batch, labels in track(loader, title, console=console, transient=True, disable=not console.is_terminal):
+        for batch, labels in track(loader, title):
             yield batch.to(device), labels
 
 

@@ -1,19 +1,21 @@
-"""Running the perspective, tilt, ImageNet-E and ImageNet-X suites on a classifier, with a progress bar."""
+"""Running the robustness suites on a config's classifier, with a progress bar."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from mmengine.config import Config
-from rich.console import Console
-from rich.progress import Progress
-from torch import Tensor
 
+from mmcanon.console import progress_bar
 from mmcanon.errors import InputError
 from mmcanon.evaluation import (
     SUBSETS,
     Batches,
     PerspectiveRecipe,
+    RotationResult,
+    RotoScaleResult,
     SuiteResult,
     TiltRecipe,
     counterparts,
@@ -21,16 +23,37 @@ from mmcanon.evaluation import (
     imagenet_x_suite,
     perspective_suite,
     read_manifest,
+    rotation_suite,
+    rotoscale_suite,
     subset_folders,
     tilt_suite,
 )
 from mmcanon.files import class_folders, image_fault
 from mmcanon.mm.config import leaf_configs
 from mmcanon.mm.datasets import ORIGINAL
-from mmcanon.mm.inference import ClassifierEvaluator, Distort, Redirect
+
+from ._evaluator import ClassifierEvaluator
+from ._suite_steps import Distort, Redirect
+
+_Condition = TypeVar("_Condition")
 
 
-def measure_on_the_fly(evaluator: ClassifierEvaluator, recipe: PerspectiveRecipe) -> SuiteResult:
+def measure_rotation(evaluator: ClassifierEvaluator, angles: int = 17) -> RotationResult:
+    return rotation_suite(evaluator.predict, _with_progress(evaluator, evaluator.turned, angles), angles)
+
+
+def measure_quarter_turns(evaluator: ClassifierEvaluator) -> RotationResult:
+    """Four turns that keep every pixel."""
+    result = rotation_suite(evaluator.predict, _with_progress(evaluator, evaluator.quarter_turned, 4), 4)
+    return dataclasses.replace(result, suite="quarter")
+
+
+def measure_rotoscale(evaluator: ClassifierEvaluator, angles: int, zoom_out: Sequence[float]) -> RotoScaleResult:
+    passes = angles * len(set(zoom_out)) + (1 not in zoom_out)
+    return rotoscale_suite(evaluator.predict, _with_progress(evaluator, evaluator.turned, passes), angles, zoom_out)
+
+
+def measure_perspective(evaluator: ClassifierEvaluator, recipe: PerspectiveRecipe) -> SuiteResult:
     batches = _batches(evaluator, {subset: Distort(recipe, subset) for subset in SUBSETS})
     return dataclasses.replace(perspective_suite(evaluator.predict, batches), settings=recipe.as_dict())
 
@@ -40,7 +63,7 @@ def measure_tilt(evaluator: ClassifierEvaluator, recipe: TiltRecipe) -> SuiteRes
     return tilt_suite(evaluator.predict, batches, recipe)
 
 
-def measure_built_set(evaluator: ClassifierEvaluator, folder: Path) -> SuiteResult:
+def measure_pd_set(evaluator: ClassifierEvaluator, folder: Path) -> SuiteResult:
     steps, manifest = _redirects(evaluator, subset_folders(folder)), read_manifest(folder) or {}
     result = perspective_suite(evaluator.predict, _batches(evaluator, steps), list(steps))
     return dataclasses.replace(result, settings={"pd_set": str(folder), **manifest.get("settings", {})})
@@ -85,13 +108,22 @@ def _redirects(evaluator: ClassifierEvaluator, folders: dict[str, Path]) -> dict
 def _batches(
     evaluator: ClassifierEvaluator, steps: Mapping[str, Distort | Redirect]
 ) -> Callable[[str | None], Batches]:
-    def batches(condition: str | None) -> Iterator[tuple[Tensor, Tensor]]:
-        number = [None, *steps].index(condition) + 1
-        console = Console(stderr=True)
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-            task = progress.add_task(f"Pass {number} of {len(steps) + 1}", total=len(evaluator.dataset))
-            for images, labels in evaluator.batches(list if condition is None else steps[condition].insert):
+    def batches(condition: str | None) -> Batches:
+        return evaluator.batches(list if condition is None else steps[condition].insert)
+
+    return _with_progress(evaluator, batches, len(steps) + 1)
+
+
+def _with_progress(
+    evaluator: ClassifierEvaluator, batches: Callable[[_Condition], Batches], passes: int
+) -> Callable[[_Condition], Batches]:
+    numbers = itertools.count(1)
+
+    def tracked(condition: _Condition) -> Batches:
+        with progress_bar() as progress:
+            task = progress.add_task(f"Pass {next(numbers)} of {passes}", total=len(evaluator.dataset))
+            for images, labels in batches(condition):
                 yield images, labels
                 progress.advance(task, len(labels))
 
-    return batches
+    return tracked
