@@ -1,4 +1,7 @@
-"""Canonicalization in plain torch: score every turn of an image, undo the likeliest, and re-align the training set."""
+"""Canonicalization in plain torch: score every turn of an image, undo the likeliest, and re-align the training set.
+
+"The paper" is Schmidt and Stober, "Robust Canonicalization through Bootstrapped Data Re-Alignment".
+"""
 
 from ._bootstrap import BootstrapRound, RoundReport
 from ._canonicalized import Canonicalized

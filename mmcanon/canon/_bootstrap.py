@@ -47,7 +47,7 @@ class RoundReport:
 
 @dataclass(frozen=True)
 class BootstrapRound:
-    """Re-aligns the samples with the highest loss. The defaults are the paper's.
+    """Re-aligns the samples with the highest loss, as in Algorithm 1 of Schmidt and Stober. The defaults are theirs.
 
     Args:
         fraction: The share of all samples to pick, rounded up.

@@ -87,6 +87,7 @@ class Canonicalized(nn.Module):
         return self
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What `model` gives for the upright images, with any boxes and maps moved back onto those given."""
         return self.with_poses(*args, **kwargs)[0]
 
     def with_poses(self, *args: Any, **kwargs: Any) -> tuple[Any, Pose]:

@@ -23,7 +23,13 @@ _Photo = TypeVar("_Photo")
 
 
 class Estimate(NamedTuple):
-    """What a canonicalizer makes of each image in a batch."""
+    """What a canonicalizer makes of each image in a batch.
+
+    Attributes:
+        pose: How each image is turned. Its inverse aligns the image.
+        confidence: (n,): how certain each pose is, from 0 to 1.
+        prior_loss: (n,): how badly each image fits the `Prior`, which is that it is upright.
+    """
 
     pose: Pose
     confidence: Tensor
@@ -112,6 +118,7 @@ class Canonicalizer(nn.Module):
         return self._posterior(images)
 
     def estimate(self, images: Tensor) -> Estimate:
+        """The pose, confidence and prior loss of each of (n, channels, h, w) normalised images."""
         if self.training:
             return self._training_estimate(images)
         posterior = self.posterior(images)

@@ -24,10 +24,15 @@ _MAX_ANCHORS = 2500  # each picture is compared with these, so time grows linear
 
 @torch.no_grad()
 def match_poses(batches: Iterable[Tensor]) -> Pose:
-    """A pose for each image of these (n, channels, h, w) batches, such that similar subjects point the same way.
+    """A pose for each image, such that similar subjects point the same way (angular synchronisation; Singer, 2011).
 
     Upright is where most images point or, if they point everywhere, along the subjects' axis of symmetry.
-    The subjects must be near the middle. If the matches are too few or disagree, no image is turned.
+
+    Args:
+        batches: (n, channels, h, w) images whose subjects are near the middle.
+
+    Returns:
+        The poses of all images, in order. If the matches are too few or disagree, none is turned.
     """
     spectra = torch.cat([_spectra(batch).cpu() for batch in batches])
     count = len(spectra)

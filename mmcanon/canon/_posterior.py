@@ -14,11 +14,16 @@ _WINDOW = math.radians(22.5)  # either side of the peak
 
 
 class Posterior:
-    """For each of n images, a distribution over evenly spaced angles, and over `scales` (equation 2).
+    """For each of n images, a distribution over angles and scales (equation 2 of Schmidt and Stober).
 
-    Bin k of `logits`, (n, bins) or (n, scales, bins), stands for the angle `origin + k * 360 / bins` degrees. If
-    `continuous`, the bins sample a density over all angles; otherwise they are the only angles there are.
-    `log_probabilities` are those of the angles, whatever the scale. `place` gives each pose its shift, size and mirror.
+    `log_probabilities` are those of the angles, whatever the scale.
+
+    Args:
+        logits: (n, bins) or (n, scales, bins). Bin k stands for the angle `origin + k * 360 / bins` degrees.
+        continuous: Whether the bins sample a density over all angles, or are the only angles there are.
+        origin: The turn that bin 0 stands for. By default, none.
+        scales: The enlargement that each row of `logits` stands for.
+        place: Gives each pose its shift, size and mirror.
     """
 
     def __init__(

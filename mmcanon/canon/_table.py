@@ -20,6 +20,9 @@ class PoseTable:
     """One pose a sample: how its original image is turned. A loader applies the inverse.
 
     The numbers live in shared memory, so worker processes, forked or spawned, see each update.
+
+    Args:
+        keys: A name for each sample, in the order of the rows. All poses start as no change.
     """
 
     def __init__(self, keys: Sequence[str]) -> None:
@@ -37,6 +40,7 @@ class PoseTable:
         return Pose.from_tensor(self._poses[rows.cpu() if isinstance(rows, Tensor) else rows].clone())
 
     def keys(self) -> list[str]:
+        """The samples' names, in the order of the rows."""
         return _unpack(self._packed_keys)
 
     def compose(self, rows: Tensor, found: Pose) -> None:
@@ -53,6 +57,7 @@ class PoseTable:
 
     @classmethod
     def from_state_dict(cls, state: Mapping[str, Any]) -> "PoseTable":
+        """A new table from what `state_dict` gave."""
         table = cls(_stored_keys(state))
         table._poses.copy_(_stored_poses(state))
         return table

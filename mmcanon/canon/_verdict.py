@@ -73,6 +73,9 @@ def judge(
         batches: Normalised as the canonicalizer expects, and on its device.
         is_unseen: For each photo, whether the canonicalizer has not learnt from it. By default, true of all.
         mostly_upright: False if many photos may be turned, so that finding them turned is no failure.
+
+    Returns:
+        Whether a common pose was found, and the evidence in words.
     """
     look_alikes, found, generator = LookAlikes(), [], torch.Generator().manual_seed(0)
     scorer, was_training = canonicalizer.scorer, canonicalizer.training

@@ -1,4 +1,9 @@
-"""Robustness suites for any `predict(images) -> scores`, and metrics for counting and ranking."""
+"""Robustness suites for any `predict(images) -> scores`, and metrics for counting and ranking.
+
+The rotation suites follow Schmidt and Stober, "Robust Canonicalization through Bootstrapped Data Re-Alignment".
+The perspective suite follows Chhipa et al., "Möbius Transform for Mitigating Perspective Distortions in
+Representation Learning".
+"""
 
 from ._activation_maps import ActivationMaps
 from ._counterparts import counterparts

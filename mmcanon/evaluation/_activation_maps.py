@@ -15,7 +15,15 @@ _LAYERS_TRIED = 24
 
 
 class ActivationMaps:
-    """`layer` names a module of `model`. By default it is the last one that gives a map."""
+    """Heat maps of where a classifier finds the evidence for a class. They need Captum.
+
+    A map is a layer's activations times their gradient, summed over the channels. That is Grad-CAM (Selvaraju et al.,
+    2017) without averaging the gradient over the image.
+
+    Args:
+        model: A convolutional network or a vision transformer.
+        layer: The name of one of its modules. By default it is the last one that gives a map.
+    """
 
     def __init__(self, model: nn.Module, layer: str | None = None) -> None:
         try:
@@ -27,7 +35,16 @@ class ActivationMaps:
             raise InputError(f"The model has no layer {layer}. Leave --layer out to see the name of one that it has")
 
     def __call__(self, logits: Callable[[Tensor], Tensor], image: Tensor, label: int) -> Tensor:
-        """(h, w), from 0 to 1. `logits` runs the model on `image`, which is (1, channels, h, w)."""
+        """The map of one image for one class.
+
+        Args:
+            logits: Runs the model on a batch, and gives (n, classes) logits.
+            image: A (1, channels, h, w) batch, normalised as the model expects.
+            label: The class to explain.
+
+        Returns:
+            An (h, w) map with values from 0 to 1.
+        """
         size, image = (image.shape[2], image.shape[3]), image.detach().requires_grad_()
         names = [self.layer] if self.layer else self._last_spatial_layers(logits, image)
         found = self._method(logits, [self._modules[name] for name in names]).attribute(image, label) if names else []

@@ -17,10 +17,18 @@ THRESHOLDS = np.arange(5, 96) / 100
 def counting_metrics(
     predicted: Sequence[ArrayLike], true: Sequence[ArrayLike], radii: Sequence[float] = (4, 8)
 ) -> dict[str, float]:
-    """`mae` and `rmse` of the counts, and `precision@R`, `recall@R` and `f1@R` in percent for each radius.
+    """How well predicted points count and locate the true ones.
 
-    Both lists hold one (n, 2) array for each image. A hit is a pair of points at most R pixels apart, with no point in
-    two pairs and as many pairs as possible. Hits are pooled over the images; a share of no points is 0.
+    A hit is a pair of points at most R pixels apart, with no point in two pairs and as many pairs as possible. Hits
+    are pooled over the images; a share of no points is 0.
+
+    Args:
+        predicted: One (n, 2) array of x and y for each image.
+        true: The labelled points of the same images, in the same form.
+        radii: The distances R, in pixels.
+
+    Returns:
+        `mae` and `rmse` of the counts, and `precision@R`, `recall@R` and `f1@R` in percent for each radius.
 
     Examples:
         >>> counting_metrics([[[0, 0], [9, 9]]], [[[0, 3]]], radii=[4])["precision@4"]
@@ -40,7 +48,15 @@ def counting_metrics(
 
 
 def best_threshold(scores: Sequence[ArrayLike], counts: Sequence[int]) -> float:
-    """The threshold, from 0.05 to 0.95, at which the scores above it give the least MAE. Ties go towards 0.5."""
+    """Choose the score above which a proposed point is counted.
+
+    Args:
+        scores: For each image, the scores of its proposed points.
+        counts: The true count of each image.
+
+    Returns:
+        The threshold, from 0.05 to 0.95, with the least mean absolute error. Ties go towards 0.5.
+    """
     _require_pairs(scores, counts)
     ordered = [np.sort(as_array(image), axis=None) for image in scores]
     found = np.array([len(image) - np.searchsorted(image, THRESHOLDS, side="right") for image in ordered])

@@ -8,7 +8,15 @@ from mmcanon.geometry import as_array
 
 
 def squared_distances(queries: ArrayLike, gallery: ArrayLike) -> np.ndarray:
-    """Between the rows of (m, d) and (n, d) embeddings, as (m, n). For unit vectors it is 2 - 2 cos."""
+    """Squared Euclidean distances between embeddings. For unit vectors, each is 2 - 2 cos.
+
+    Args:
+        queries: (m, d) embeddings.
+        gallery: (n, d) embeddings.
+
+    Returns:
+        The (m, n) distances.
+    """
     queries, gallery = as_embeddings(queries, gallery)
     distances = queries @ gallery.T
     distances *= -2

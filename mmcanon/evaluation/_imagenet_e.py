@@ -9,7 +9,16 @@ from ._suite import SuiteResult, stable_share
 
 
 def imagenet_e_suite(predict: Predict, batches: Callable[[str | None], Batches], subsets: Sequence[str]) -> SuiteResult:
-    """Top-1 on each subset, and its `drop` from the original in points. The arguments are `perspective_suite`'s."""
+    """Test on ImageNet-E (Li et al., 2023), which edits the background, size, place and angle of each object.
+
+    Args:
+        predict: From a batch of images to their (n, classes) scores, or to a `Prediction`.
+        batches: From a subset's name, or None for the original, to (images, labels), always in the same order.
+        subsets: The names of those to test on.
+
+    Returns:
+        For each subset, `top1` and its `drop` from the original in points.
+    """
     if not subsets:
         raise InputError("ImageNet-E needs at least one subset beside the original")
     original = evaluate(predict, batches(None))

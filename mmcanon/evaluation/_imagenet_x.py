@@ -20,9 +20,15 @@ _FACTORS = (
 
 
 def read_imagenet_x(path: Path | None = None) -> dict[str, set[str]]:
-    """Each file name's factors, from a `.jsonl` file, or the top factors in a folder or the `imagenet-x` package.
+    """Read the annotations of ImageNet-X (Idrissi et al., 2023).
 
-    As in that package, the images that `prototypical_paths.csv` lists are left out.
+    As in the `imagenet-x` package, the images that `prototypical_paths.csv` lists are left out.
+
+    Args:
+        path: A `.jsonl` file, or a folder whose top factors are read. By default, that of the installed package.
+
+    Returns:
+        For each file name, the factors in which the image differs from typical ones of its class.
     """
     path = path or _installed_annotations()
     path = path / "imagenet_x_val_top_factor.jsonl" if path.is_dir() else path
@@ -43,13 +49,16 @@ def read_imagenet_x(path: Path | None = None) -> dict[str, set[str]]:
 def imagenet_x_suite(
     predict: Predict, batches: Batches, paths: Sequence[str | Path], factors: Mapping[str, set[str]]
 ) -> SuiteResult:
-    """Top-1 for each factor, and its `error_ratio`: its error over that of all annotated images, or 1 without errors.
+    """Find which factors of ImageNet-X (Idrissi et al., 2023) go with a model's mistakes.
 
     Args:
         predict: From a batch of images to their class scores.
         batches: The test set, as (images, labels).
         paths: The test images, in that order. Those that `factors` does not name are not counted.
         factors: From `read_imagenet_x`.
+
+    Returns:
+        For each factor, `top1` and `error_ratio`: its error over that of all annotated images, or 1 without errors.
     """
     names = [Path(path).name for path in paths]
     if not any(factors.get(name) for name in names):

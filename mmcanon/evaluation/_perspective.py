@@ -29,7 +29,13 @@ SUBSETS = {
 
 @dataclass(frozen=True)
 class PerspectiveRecipe:
-    """How the subsets `PD-T` ... `PD-RI` are made. With d = 0.75 they are as hard as the paper's."""
+    """How the subsets `PD-T` ... `PD-RI` are made, after ImageNet-PD (Chhipa et al.).
+
+    Args:
+        magnitude: The strength |c|, as one value or a range to draw from for each file.
+        d: Below 1, the picture also shrinks. With 0.75, the subsets are as hard as the paper's.
+        seed: With a file's name, it decides that file's magnitudes.
+    """
 
     magnitude: float | Sequence[float] = (0.2, 0.3)
     d: float = 0.75
@@ -44,22 +50,27 @@ class PerspectiveRecipe:
         return views.draw(file_generator(path, self.seed, view).random) or Mobius()
 
     def distort(self, image: np.ndarray, subset: str, path: str | Path) -> np.ndarray:
+        """The (h, w, channels) `image` of the file at `path`, as it appears in a `subset` such as `'PD-T'`."""
         view, padding_mode = SUBSETS[subset]
         return self.mobius(view, path).warp_image(image, padding_mode)
 
     def as_dict(self) -> dict[str, Any]:
+        """The settings, as `results.json` holds them."""
         return {"magnitude": np.ravel(self.magnitude).tolist(), "d": self.d, "seed": self.seed}
 
 
 def perspective_suite(
     predict: Predict, batches: Callable[[str | None], Batches], subsets: Sequence[str] = tuple(SUBSETS)
 ) -> SuiteResult:
-    """Top-1 and top-5 on the original images and on each subset.
+    """Test under the eight distortions of ImageNet-PD (Chhipa et al.).
 
     Args:
         predict: From a batch of images to their class scores.
         batches: From a subset's name, or None for the original, to (images, labels), always in the same order.
         subsets: Those to test on.
+
+    Returns:
+        `top1` and `top5` on the original images and on each subset.
     """
     original = evaluate(predict, batches(None))
     changed = {subset: evaluate(predict, batches(subset)) for subset in subsets}

@@ -12,15 +12,21 @@ JUNK = -1
 
 @dataclass(frozen=True, eq=False)
 class RankingResult:
-    """One entry for each query that has a match in the gallery. The others cannot be scored."""
+    """One entry for each query that has a match in the gallery. The others cannot be scored.
 
-    queries: np.ndarray  # their rows in the distances
+    Attributes:
+        queries: Their rows in the distances.
+        average_precisions: Each one's average precision, from 0 to 1.
+        first_ranks: The rank of each one's nearest match, from 1.
+    """
+
+    queries: np.ndarray
     average_precisions: np.ndarray
-    first_ranks: np.ndarray  # of the nearest match, from 1
+    first_ranks: np.ndarray
 
     @property
     def mean_ap(self) -> float:
-        """In percent."""
+        """The mean average precision, in percent."""
         return 100 * float(self.average_precisions.mean())
 
     def cmc(self, rank: int) -> float:
@@ -39,6 +45,16 @@ def score_ranking(
 
     Gallery images of identity -1 are junk, and count neither way. Given cameras, nor do matches from the query's own
     camera. A wrong image as near as a match counts as nearer, so the gallery's order never matters.
+
+    Args:
+        distances: (m, n), from each query to each gallery image.
+        query_ids: The m identities of the queries.
+        gallery_ids: The n identities of the gallery.
+        query_cameras: The m cameras of the queries, for the rule of Market-1501 (Zheng et al., 2015).
+        gallery_cameras: The n cameras of the gallery.
+
+    Returns:
+        Each query's average precision and first match, from which mAP and CMC follow.
 
     Examples:
         >>> result = score_ranking([[0.1, 0.2, 0.3, 0.4]], query_ids=[7], gallery_ids=[-1, 3, 7, 7])

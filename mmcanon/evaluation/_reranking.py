@@ -15,7 +15,9 @@ _BLOCK = 1024  # rows at a time: the distances between all images are never held
 
 @dataclass(frozen=True)
 class Reranker:
-    """Brings together images that share mutual neighbours. Call it on (m, d) queries and an (n, d) gallery.
+    """k-reciprocal re-ranking (Zhong et al., 2017), which brings together images that share mutual neighbours.
+
+    Call it on (m, d) queries and an (n, d) gallery, to get (m, n) distances.
 
     Args:
         k1: Two images are mutual neighbours if each is among the other's nearest `k1`.

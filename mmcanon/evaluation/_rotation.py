@@ -37,10 +37,12 @@ class RotationResult:
 
     @property
     def clean(self) -> float:
+        """The accuracy without a turn."""
         return self.top1[0]
 
     @property
     def mean(self) -> float:
+        """The mean accuracy over all turns."""
         return sum(self.top1) / len(self.top1)
 
     def as_dict(self) -> dict[str, Any]:
@@ -54,12 +56,15 @@ class RotationResult:
 
 
 def rotation_suite(predict: Predict, turned: Callable[[Pose], Batches], count: int = 17) -> RotationResult:
-    """Test at `count` evenly spaced turns. Of the paper's 17, only the first lines up with the pixel grid.
+    """Test at `count` evenly spaced turns. Of Schmidt and Stober's 17, only the first lines up with the pixel grid.
 
     Args:
         predict: From a batch of images to their class scores, or to a `Prediction`.
         turned: From a pose to the test set in that pose, as (images, labels) batches, always in the same order.
         count: The number of turns.
+
+    Returns:
+        The accuracy at each turn, and how often the answer stays the same.
     """
     degrees = evenly_spaced(count)
     return summarise(degrees, [evaluate(predict, turned(Pose.from_degrees(turn))) for turn in degrees])

@@ -36,10 +36,12 @@ class RotoScaleResult:
 
     @property
     def mean(self) -> float:
+        """The mean accuracy over all turns and zooms."""
         return fmean(result.mean for result in self.by_zoom.values())
 
     @property
     def samples(self) -> int:
+        """The number of test images."""
         return next(iter(self.by_zoom.values())).samples
 
     def as_dict(self) -> dict[str, Any]:
@@ -62,9 +64,16 @@ def rotoscale_suite(
     count: int = 17,
     zoom_out: Sequence[float] = PAPER_ZOOMS,
 ) -> RotoScaleResult:
-    """`rotation_suite` at each of several zooms. The defaults are those of the paper's Figure 4.
+    """`rotation_suite` at each of several zooms. The defaults are those of Figure 4 in Schmidt and Stober.
 
-    As in the paper, a factor above 1 makes the subject smaller: 1.25 is a pose whose scale is 0.8.
+    Args:
+        predict: From a batch of images to their (n, classes) scores, or to a `Prediction`.
+        posed: From a pose to the test set in that pose, as (images, labels) batches, always in the same order.
+        count: The number of turns.
+        zoom_out: As in the paper, a factor above 1 makes the subject smaller: 1.25 is a pose whose scale is 0.8.
+
+    Returns:
+        The accuracy at each turn and zoom, and how often the answer stays the same.
     """
     if not zoom_out or not all(0 < zoom < math.inf for zoom in zoom_out):
         raise InputError(f"The rotoscale suite needs one or more positive factors, not {list(zoom_out)}")

@@ -35,6 +35,7 @@ class SuiteResult:
 
     @property
     def clean(self) -> float:
+        """Top-1 on the original images."""
         return self.original["top1"]
 
     @property
@@ -43,6 +44,7 @@ class SuiteResult:
         return self.average(list(self.conditions))["top1"]
 
     def average(self, names: Sequence[str]) -> dict[str, float]:
+        """The mean of each figure over the named conditions."""
         rows = [self.conditions[name] for name in names]
         return {figure: sum(row[figure] for row in rows) / len(rows) for figure in rows[0]}
 

@@ -32,10 +32,21 @@ def crowd_mobius(
     views: str | Sequence[str] = Mobius.VIEWS,
     rng: np.random.Generator | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """With probability `p`, distort an (h, w) or (h, w, channels) array and move its (n, 2) head points with it.
+    """Distort a crowd and move its head points with it: MPD-CC and AutoCrowd (Chhipa et al.).
 
-    Heads that leave the frame are dropped. With `auto_crowd`, the mirrored crowd fills the background, and its heads
-    follow the original ones in the result. Without `rng`, the draw comes from NumPy's global generator.
+    Args:
+        image: An (h, w) or (h, w, channels) array.
+        points: The (n, 2) heads, as x and y.
+        p: The probability of a distortion.
+        magnitude: The strength |c|, as one value or a range to draw from.
+        auto_crowd: Fill the background with the mirrored crowd, and label its heads too.
+        d: Below 1, the picture also shrinks.
+        fill: The background without `auto_crowd`, as one value or one for each channel.
+        views: The sides or corners to enlarge, one of which is drawn each time.
+        rng: By default, the draw comes from NumPy's global generator.
+
+    Returns:
+        An image of the same shape, and the (m, 2) heads inside its frame. Mirrored heads follow the original ones.
 
     Examples:
         >>> image, heads = crowd_mobius(np.zeros((9, 9)), [[4, 4], [8, 4]], p=1, magnitude=0.25, views="right")

@@ -20,7 +20,13 @@ _HIDDEN_HORIZON = 2 * math.sqrt(2)  # twice as far from the centre as a square's
 
 
 class MobiusDistribution:
-    """With probability `prob`, one of `views` at a magnitude that is uniform in its range.
+    """Random Möbius views, as Chhipa et al. draw them in training.
+
+    Args:
+        prob: The probability of a distortion.
+        magnitude: The strength |c|, as one value or a range to draw from uniformly.
+        d: Below 1, the picture also shrinks.
+        views: The sides or corners to enlarge, one of which is drawn each time.
 
     Examples:
         >>> MobiusDistribution(prob=1, magnitude=0.3, views="top").draw(np.random.random).c
@@ -44,7 +50,10 @@ class MobiusDistribution:
                 Mobius.view(view, extreme, d)
 
     def draw(self, uniform: Uniform) -> Mobius | None:
-        """None means that the image stays as it is. At probability 0 the generator is left untouched."""
+        """One view, or None if the image stays as it is. At probability 0 the generator is left untouched.
+
+        `uniform(n)` gives n numbers in [0, 1), as `numpy.random.random` does.
+        """
         if self.prob == 0:
             return None
         chance, view, strength = uniform(3).tolist()
@@ -66,6 +75,12 @@ class MobiusDistribution:
 
 class TiltDistribution:
     """With probability `prob`, `Homography.tilt` with each of its arguments uniform in its range.
+
+    Args:
+        prob: The probability of a tilt.
+        degrees: The tilt, as one value or a range to draw from.
+        focal_length: In halves of the image's longer side, as one value or a range.
+        axis: The line that the picture turns about, in degrees from the horizontal, as one value or a range.
 
     Examples:
         >>> TiltDistribution(prob=1, degrees=30, focal_length=2, axis=0).draw(np.random.random) == Homography.tilt(30)
@@ -101,7 +116,13 @@ class TiltDistribution:
 
 
 class CropDistribution:
-    """The usual random resized crop: a share of the `area` at a log-uniform `aspect` (width over height)."""
+    """The usual random resized crop, as a `Warp` that can be chained with others.
+
+    Args:
+        size: The output's side, or its (height, width).
+        area: The range of the crop's share of the image's area.
+        aspect: The range of its width over its height, from which it is drawn log-uniformly.
+    """
 
     def __init__(self, size: int | Sequence[int], area: Range = (0.08, 1.0), aspect: Range = (3 / 4, 4 / 3)) -> None:
         sides = np.ravel(size)
@@ -113,6 +134,10 @@ class CropDistribution:
             raise InputError(f"The crop's area {self.area} and aspect ratio {self.aspect} must be above 0")
 
     def draw(self, input_size: Size, uniform: Uniform) -> Warp:
+        """One crop of an image of `input_size`, with its resize.
+
+        `uniform(n)` gives n numbers in [0, 1), as `numpy.random.random` does.
+        """
         down, across, *attempts = uniform(2 + 2 * _CROP_ATTEMPTS).tolist()
         height, width = input_size
         for share, shape in zip(attempts[::2], attempts[1::2], strict=True):

@@ -16,7 +16,14 @@ class Spread(NamedTuple):
 
 
 def frechet_spread(poses: Pose) -> Spread:
-    """The angle with the least mean squared arc to the poses' angles, and that least value. Exact, in O(n log n)."""
+    """The Fréchet mean and variance of angles, by which Schmidt and Stober measure alignment. Exact, in O(n log n).
+
+    Args:
+        poses: One or more.
+
+    Returns:
+        The angle with the least mean squared arc to the poses' angles, in degrees, and that least value.
+    """
     angles = poses.angle.detach().cpu().double().flatten().sort().values
     count = len(angles)
     if count == 0:

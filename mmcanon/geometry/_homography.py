@@ -63,9 +63,11 @@ class Homography(FrameMap):
 
     @property
     def matrix(self) -> np.ndarray:
+        """A copy of the 3 x 3 matrix."""
         return self._map.matrix.copy()
 
     def inverse(self) -> Homography:
+        """The homography that undoes this one."""
         return self._unchecked(self._map.inverse())
 
     def __matmul__(self, first: Homography) -> Homography:

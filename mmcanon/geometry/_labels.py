@@ -25,10 +25,20 @@ NOWHERE = -1.0  # the x and y of a keypoint that went behind the camera
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """One row for each visible copy of an instance, the originals first. What was not given is None."""
+    """One row for each visible copy of an instance, the originals first. What was not given is None.
 
-    index: np.ndarray  # the row that it came from: `classes[labels.index]`
-    is_copy: np.ndarray  # whether it lies in the mirror padding
+    Attributes:
+        index: (m,): the input row that each came from, so that its class is `classes[labels.index]`.
+        is_copy: (m,): whether it lies in the mirror padding.
+        points: (m, 2), as x and y.
+        boxes: (m, 4), as x1, y1, x2 and y2.
+        keypoints: (m, k, 3), as x, y and visibility.
+        masks: (m, h, w).
+        polygons: For each row, a list of outlines, each an array of corners as x and y.
+    """
+
+    index: np.ndarray
+    is_copy: np.ndarray
     points: np.ndarray | None = None
     boxes: np.ndarray | None = None
     keypoints: np.ndarray | None = None

@@ -20,10 +20,14 @@ DIRECTIONS = _SIDES | _CORNERS
 
 @dataclass(frozen=True, kw_only=True)
 class Mobius(FrameMap):
-    """The output pixel at z shows the input at (a z + b) / (c z + d).
+    """The Möbius distortion of Chhipa et al.: the output pixel at z shows the input at (a z + b) / (c z + d).
 
     z = x + iy runs from -1 to 1 between the outermost pixel centres of each axis, with y down. The formula says where
-    pixels are read, so labels move by its inverse.
+    pixels are read, so labels move by its inverse. The coefficients `a`, `b`, `c` and `d` are complex numbers.
+
+    Attributes:
+        VIEWS: The names of the four sides that `view` can enlarge.
+        DIAGONAL_VIEWS: The names of the four corners.
 
     Examples:
         >>> Mobius.view("right", 0.25).warp_points([[4, 4], [6, 4]], (9, 9)).round(2).tolist()
@@ -65,6 +69,7 @@ class Mobius(FrameMap):
         return view
 
     def inverse(self) -> Mobius:
+        """The map that undoes this one."""
         determinant = self.a * self.d - self.b * self.c
         return Mobius(a=self.d / determinant, b=-self.b / determinant, c=-self.c / determinant, d=self.a / determinant)
 

@@ -68,6 +68,7 @@ class Pose:
         shift: Tensor | ArrayLike | None = None,
         mirror: Tensor | ArrayLike | None = None,
     ) -> Pose:
+        """A pose whose counter-clockwise turn is given in degrees. The other arguments are the constructor's."""
         return cls(torch.as_tensor(degrees, dtype=torch.float32).deg2rad(), scale, shift, mirror)
 
     @classmethod
@@ -93,14 +94,17 @@ class Pose:
 
     @property
     def degrees(self) -> Tensor:
+        """The counter-clockwise turn, from -180 to 180."""
         return self.angle.rad2deg()
 
     @property
     def shift(self) -> Tensor:
+        """(..., 2): how far the centre moves right and down, as a share of the image's shorter side."""
         return self.angle.new_zeros(*self.angle.shape, 2) if self._shift is None else self._shift
 
     @property
     def mirror(self) -> Tensor:
+        """Whether left and right are swapped."""
         return torch.zeros_like(self.angle, dtype=torch.bool) if self._mirror is None else self._mirror
 
     @property
@@ -128,6 +132,7 @@ class Pose:
         return (self.degrees.abs() > degrees) | is_moved | self.mirror
 
     def inverse(self) -> Pose:
+        """The pose that undoes this one, and so aligns the image."""
         undone = Pose(-self._handed(self.angle), 1 / self.scale, mirror=self._mirror)
         return undone if self._shift is None else undone.replace(shift=-undone._linear(self._shift))
 
@@ -164,9 +169,11 @@ class Pose:
         return f"Pose({', '.join(f'{name}={part.detach()}' for name, part in parts.items())})"
 
     def detach(self) -> Pose:
+        """The same pose without gradients."""
         return Pose(**{name: part.detach() for name, part in self._parts().items()})
 
     def to(self, device: torch.device | str) -> Pose:
+        """The same pose on another device."""
         return Pose(**{name: part.to(device) for name, part in self._parts().items()})
 
     def as_warp(self, size: Size, output_size: Size | None = None) -> Warp:

@@ -41,6 +41,7 @@ class Warp:
 
     @classmethod
     def identity(cls, size: Size) -> Warp:
+        """Leave an image of this (height, width) as it is."""
         return cls.crop(size, 0, 0, size)
 
     @classmethod
@@ -64,6 +65,7 @@ class Warp:
 
     @classmethod
     def crop(cls, input_size: Size, top: float, left: float, size: Size) -> Warp:
+        """Keep the window of `size` whose first pixel is at (`left`, `top`)."""
         return cls(input_size, size, Chain((Affine(1, 0, -complex(left, top)),)))
 
     @property
@@ -82,6 +84,7 @@ class Warp:
         return Warp(first.input_size, self.output_size, self._forward @ first._forward)
 
     def inverse(self) -> Warp:
+        """The warp from the output back to the input."""
         return Warp(self.output_size, self.input_size, self._forward.inverse())
 
     def source_coords(self) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""Self-supervised learning with Möbius views, on Lightly. None of it needs the MM stack."""
+"""Self-supervised learning with Möbius views, on Lightly. None of it needs the MM stack.
+
+The method is that of Chhipa et al., "Möbius Transform for Mitigating Perspective Distortions in Representation
+Learning".
+"""
 
 from ._backbones import timm_options
 from ._checkpoints import checkpoint_file, epochs_done, load_backbone, read_pretrained

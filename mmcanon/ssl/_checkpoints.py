@@ -68,9 +68,13 @@ def read_pretrained(path: str | Path) -> tuple[nn.Module, Pretraining]:
 
 
 def load_backbone(path: str | Path) -> nn.Module:
-    """The timm model that `mmcanon pretrain` trained (DINO's teacher), on the CPU and in evaluation mode.
+    """Load the timm model that `mmcanon pretrain` trained. For DINO, that is the teacher.
 
-    `path` is the checkpoint or its work folder. The model takes RGB images normalised by ImageNet's mean and
-    deviation, and returns (n, features).
+    Args:
+        path: The checkpoint or its work folder.
+
+    Returns:
+        The model, on the CPU and in evaluation mode. It takes (n, 3, h, w) RGB images normalised by ImageNet's mean and
+        deviation, and returns (n, features).
     """
     return read_pretrained(path)[0]

@@ -18,10 +18,15 @@ _OPTIONS = ("magnitude", "d", "padding_mode", "fill", "views")
 
 
 class MobiusSimCLRTransform(SimCLRTransform):
-    """`SimCLRTransform`, where each view is distorted on its own before its crop.
+    """Lightly's `SimCLRTransform` with the Möbius views of Chhipa et al. Each view is distorted before its crop.
 
-    It takes all of Lightly's arguments, and those of `mmcanon.vision.RandomMobius` as `mobius_prob`,
-    `mobius_magnitude`, `mobius_d`, `mobius_padding_mode` (`'edge'` is MPD-IB), `mobius_fill` and `mobius_views`.
+    It takes a PIL image, and returns a list of two (3, h, w) tensors.
+
+    Args:
+        *args: Lightly's arguments.
+        mobius_prob: The probability that a view is distorted.
+        **kwargs: Lightly's arguments, and those of `mmcanon.vision.RandomMobius` as `mobius_magnitude`, `mobius_d`,
+            `mobius_padding_mode` (`'edge'` is MPD-IB), `mobius_fill` and `mobius_views`.
 
     Examples:
         >>> from PIL import Image
@@ -36,9 +41,14 @@ class MobiusSimCLRTransform(SimCLRTransform):
 
 
 class MobiusDINOTransform(DINOTransform):
-    """`DINOTransform`, where the image is distorted once and all views are cut from the result.
+    """Lightly's `DINOTransform` with the Möbius views of Chhipa et al. All views are cut from one distorted image.
 
-    It takes all of Lightly's arguments, and the `mobius_` ones of `MobiusSimCLRTransform`.
+    It takes a PIL image, and returns a list of (3, h, w) tensors: two global views, and then the local ones.
+
+    Args:
+        *args: Lightly's arguments.
+        mobius_prob: The probability that the image is distorted.
+        **kwargs: Lightly's arguments, and the `mobius_` ones of `MobiusSimCLRTransform`.
     """
 
     def __init__(self, *args: Any, mobius_prob: float = 0.4, **kwargs: Any) -> None:
@@ -52,7 +62,7 @@ class MobiusDINOTransform(DINOTransform):
 def with_mobius(
     transform: Callable[..., Any], p: float = 0.8, *, shared: bool | None = None, **options: Any
 ) -> Callable[..., Any]:
-    """Any of Lightly's transforms with Möbius views. `transform` stays as it is.
+    """Any of Lightly's transforms with the Möbius views of Chhipa et al. `transform` stays as it is.
 
     Args:
         transform: If it has Möbius views already, the new settings take the place of the old ones.
@@ -61,6 +71,9 @@ def with_mobius(
             the only way for a transform that is no `MultiViewTransform` or `MultiViewTransformV2`, such as VICRegL's.
         **options: `magnitude`, `d`, `padding_mode`, `fill`, `views` and `mask_fill`, as in
             `mmcanon.vision.RandomMobius`.
+
+    Returns:
+        A new transform that takes and returns what `transform` does.
     """
     return _with_distortion(transform, MOBIUS, p, shared, options)
 
@@ -68,7 +81,17 @@ def with_mobius(
 def with_homography(
     transform: Callable[..., Any], p: float = 0.8, *, shared: bool | None = None, **options: Any
 ) -> Callable[..., Any]:
-    """`with_mobius` for a tilt, with the options of `mmcanon.vision.RandomHomography`. The two can be nested."""
+    """Any of Lightly's transforms with a camera's tilt. It can be nested with `with_mobius`.
+
+    Args:
+        transform: If it has tilts already, the new settings take the place of the old ones.
+        p: The probability of a tilt.
+        shared: Tilt once before all views, not each view on its own. The default is as in `with_mobius`.
+        **options: Those of `mmcanon.vision.RandomHomography`.
+
+    Returns:
+        A new transform that takes and returns what `transform` does.
+    """
     return _with_distortion(transform, HOMOGRAPHY, p, shared, options)
 
 

@@ -28,10 +28,19 @@ def warp_batch(
     fill: Fill = 0,
     compiled: bool = False,
 ) -> Tensor:
-    """Apply `Mobius(a=a[i], b=b[i], c=c[i], d=d[i])` to each of (n, channels, h, w) images.
+    """Apply `Mobius(a=a[i], b=b[i], c=c[i], d=d[i])` to each image of a batch, on its device.
 
-    Each coefficient is one number or n. Gradients reach the images and the coefficients. The type is kept, and
-    positions are float32 or better under any autocast. `compiled` fuses the grid and the read with `torch.compile`.
+    Gradients reach the images and the coefficients. Positions are float32 or better under any autocast.
+
+    Args:
+        images: An (n, channels, h, w) batch.
+        c: One complex number or n of them, as are `a`, `b` and `d`. It sets the view's direction and strength.
+        padding_mode: What lies beyond the frame: `'constant'`, `'edge'` or `'reflect'`.
+        fill: The constant, as one value or one for each channel.
+        compiled: Fuse the grid and the sampling with `torch.compile`.
+
+    Returns:
+        A batch of the same shape and type.
 
     Examples:
         >>> warp_batch(torch.ones(2, 3, 8, 8), c=[0.3, -0.2j]).shape
@@ -50,9 +59,17 @@ def warp_batch_homography(
     fill: Fill = 0,
     compiled: bool = False,
 ) -> Tensor:
-    """Apply `Homography(matrices[i])` to each of (n, channels, h, w) images, or one 3 x 3 matrix to all.
+    """Apply `Homography(matrices[i])` to each image of a batch, in the manner of `warp_batch`.
 
-    All else is as in `warp_batch`.
+    Args:
+        images: An (n, channels, h, w) batch.
+        matrices: (n, 3, 3), or one 3 x 3 matrix for all images.
+        padding_mode: What lies beyond the frame: `'constant'`, `'edge'` or `'reflect'`.
+        fill: The constant, as one value or one for each channel.
+        compiled: Fuse the grid and the sampling with `torch.compile`.
+
+    Returns:
+        A batch of the same shape and type.
 
     Examples:
         >>> warp_batch_homography(torch.ones(2, 3, 8, 8), [[1, 0, 0], [0, 0.5, 0], [0, 0.4, 1]]).shape

@@ -48,7 +48,19 @@ class _RandomBatch(nn.Module):
 
 
 class RandomBatchMobius(_RandomBatch):
-    """`RandomMobius` for (n, channels, h, w) images on any device, with a draw for each. Idle in `eval()` mode."""
+    """`RandomMobius` (Chhipa et al.) for a batch on any device, with a draw for each image.
+
+    It takes and returns (n, channels, h, w) images. In `eval()` mode it leaves them as they are.
+
+    Args:
+        p: The probability that an image is distorted.
+        magnitude: The strength |c|, as one value or a range to draw from.
+        d: Below 1, the picture also shrinks.
+        padding_mode: What lies beyond the frame: `'constant'`, `'edge'` or `'reflect'`.
+        fill: The constant, as one value or one for each channel.
+        views: The sides or corners to enlarge, one of which is drawn each time.
+        compiled: Fuse the grid and the sampling with `torch.compile`.
+    """
 
     def __init__(
         self,
@@ -69,7 +81,19 @@ class RandomBatchMobius(_RandomBatch):
 
 
 class RandomBatchHomography(_RandomBatch):
-    """`RandomHomography` for (n, channels, h, w) images on any device, with a draw for each. Idle in `eval()` mode."""
+    """`RandomHomography` for a batch on any device, with a draw for each image.
+
+    It takes and returns (n, channels, h, w) images. In `eval()` mode it leaves them as they are.
+
+    Args:
+        p: The probability that an image is tilted.
+        degrees: The tilt, as one value or a range to draw from.
+        focal_length: In halves of the image's longer side, as one value or a range.
+        axis: The line that the picture turns about, in degrees from the horizontal, as one value or a range.
+        padding_mode: What lies beyond the frame: `'constant'`, `'edge'` or `'reflect'`.
+        fill: The constant, as one value or one for each channel.
+        compiled: Fuse the grid and the sampling with `torch.compile`.
+    """
 
     def __init__(
         self,

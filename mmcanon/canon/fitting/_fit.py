@@ -72,6 +72,9 @@ def fit_scorer(
         rounds: How often the photos are re-aligned by what has been learnt so far. By default 3 or 6.
         seed: For all random draws. The global generator is left as it is.
         progress: Called with the share of the work that is done.
+
+    Returns:
+        The verdict, and what was read off the images. The scorer itself holds the trained heads.
     """
     if not isinstance(scorer, FeatureScorer):
         raise InputError(f"Only a FeatureScorer is fitted, and a {type(scorer).__name__} learns from its prior")

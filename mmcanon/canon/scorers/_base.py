@@ -32,6 +32,12 @@ class Scorer(nn.Module):
     A scorer that also finds where the subject is, or whether it is mirrored, sets `locates` and overrides `read`.
 
     For a scorer to export with any batch size, `score` must write `views.shape[0]`: `len(views)` is traced as fixed.
+
+    Args:
+        bins: How many evenly spaced angles are scored.
+        input_size: The side of the view that `score` gets.
+        continuous: Whether the bins sample a density over all angles, or are the only angles there are.
+        scales: The enlargements that are scored.
     """
 
     needs_copies = False  # true of a scorer that is not equivariant by its build, and so learns to be

@@ -16,7 +16,16 @@ from ._resnet import RoundResNet18
 
 
 class GroupResNet(Scorer):
-    """Scores the `order` multiples of 360 / `order` degrees. Each of its `width` base fields has a channel a turn."""
+    """A ResNet-18 that is equivariant to the N turns of C_N (Cohen and Welling, 2016).
+
+    It maps (n, channels, h, w) images to (n, order) logits.
+
+    Args:
+        order: The N. It scores the multiples of 360 / `order` degrees.
+        width: The number of base fields, each with a channel for each turn.
+        input_size: The side of the view that the network sees.
+        in_channels: Those of the images.
+    """
 
     def __init__(self, order: int = 4, width: int = 32, input_size: int = 65, in_channels: int = 3) -> None:
         body = group_body(order, width, input_size, in_channels)

@@ -28,6 +28,8 @@ class OrbitScorer(Scorer):
         stage: Which of a timm model's feature maps to read; -1 is the last.
         frozen: Train only the small head or, given names such as `['conv1', 'bn1']`, all but those parts.
         pretrained: Fetch a timm model's weights.
+        bins: How many evenly spaced angles are scored.
+        input_size: The side of the view that the backbone sees.
     """
 
     needs_copies = True

@@ -17,14 +17,20 @@ _REACH_WITH_SCALES = 0.8  # so that zooming out by up to 1.25 brings no edge int
 class PolarScorer(Scorer):
     """Scores every angle in one cheap pass. It suits subjects that sit near the middle of the picture.
 
-    The angle axis is never pooled, so a turn by whole bins shifts every feature map as it is. Dilation
-    widens the view instead, until the last layers see the whole circle.
+    It maps (n, channels, h, w) images to (n, bins) logits, or to (n, scales, bins) with several scales. The network
+    runs on a polar map, whose angle axis is never pooled, so a turn by whole bins shifts every feature map as it is.
+    Dilation widens the view instead, until the last layers see the whole circle.
 
-    With `augment`, training mixes and at times inverts each image's colours, and at times covers one side of the
-    ground. The scorer then goes by the subject's shape, and not by the edge of a table or by which is the darker.
-
-    With several `scales`, each `scale_ratio` times the last, the same pass scores the subject's size too. That part
-    is learnt from zoomed copies, not built in.
+    Args:
+        width: The channels of the first layer.
+        bins: How many evenly spaced angles are scored.
+        input_size: The side of the view that the network sees.
+        in_channels: Those of the images.
+        augment: In training, mix and at times invert each image's colours, and at times cover one side of the ground.
+            The scorer then goes by the subject's shape, and not by the edge of a table or by which is the darker.
+        scales: With several, the same pass scores the subject's size too. That part is learnt from zoomed copies, not
+            built in.
+        scale_ratio: Each scale is this many times the last.
     """
 
     _grid: Tensor

@@ -25,10 +25,14 @@ _HALVES_BEFORE = (True, False, True, False)
 class RotoScaleResNet(Scorer):
     """Scores the `order` multiples of 360 / `order` degrees at each of `scales` sizes, `scale_ratio` apart.
 
+    This is the RSESF scorer of Schmidt and Stober. It maps (n, channels, h, w) images to (n, scales, order) logits.
+
     Args:
         width: The channels of each stream in the first stage.
         sigma: The narrowest stream's filter width, in pixels. Below 1, the grid shows.
         derivatives: The filters' highest order, from 1 to 3.
+        input_size: The side of the view that the network sees.
+        in_channels: Those of the images.
     """
 
     def __init__(

@@ -40,6 +40,12 @@ class SceneScorer(BackboneScorer):
 
     It scores the disc at four turns to find any angle, and the whole middle square at two to find a quarter turn.
     The ready-made `'everyday'` canonicalizer is one of these.
+
+    Args:
+        backbone: A timm transformer's name, or a folder that holds the `config.json` and `model.safetensors` of one.
+        input_size: The side of the view that the backbone sees.
+        blocks: How many of its blocks run.
+        pretrained: Fetch the backbone's weights now. Otherwise they must come from a checkpoint.
     """
 
     def __init__(

@@ -21,7 +21,16 @@ from ._resnet import RoundResNet18
 
 
 class SteerableResNet(Scorer):
-    """Scores any angle, read out at `bins` of them. It has `width` base fields of five channels."""
+    """A steerable ResNet-18 that scores any angle (Cohen and Welling, 2017; Worrall et al., 2017).
+
+    It maps (n, channels, h, w) images to (n, bins) logits.
+
+    Args:
+        width: The number of base fields, each of five channels.
+        bins: At how many evenly spaced angles the scores are read out.
+        input_size: The side of the view that the network sees.
+        in_channels: Those of the images.
+    """
 
     _readout: Tensor
 
