@@ -12,7 +12,7 @@ _FORMAT_VERSION = 1
 _WRITES_A_COMMIT = 64
 
 
-class Shelf:
+class CacheTable:
     """Bytes for each photo's name, with a stamp that says what they were made from."""
 
     def __init__(self, database: sqlite3.Connection, name: str) -> None:
@@ -47,13 +47,13 @@ class Shelf:
 
 
 @contextmanager
-def open_cache(folder: Path) -> Iterator[tuple[Shelf, Shelf, Shelf]]:
+def open_cache(folder: Path) -> Iterator[tuple[CacheTable, CacheTable, CacheTable]]:
     """The shelves of thumbnails, of the photos that were given a pose, and of written copies."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(folder / "photos.sqlite")) as database:
             try:
-                yield Shelf(database, "thumbnails"), Shelf(database, "posed"), Shelf(database, "copies")
+                yield CacheTable(database, "thumbnails"), CacheTable(database, "posed"), CacheTable(database, "copies")
             finally:
                 database.commit()
     except sqlite3.DatabaseError as error:

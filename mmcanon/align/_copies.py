@@ -10,14 +10,14 @@ from mmcanon.errors import InputError
 from mmcanon.files import file_digest, image_fault, write_bytes
 from mmcanon.geometry import Pose
 
-from ._cache import Shelf, file_stamp
+from ._cache import CacheTable, file_stamp
 from ._copy import aligned_copy
-from ._photos import in_threads
+from ._photos import thread_map
 from ._results import Results
 
 
 def write_copies(
-    source: Path, rows: Mapping[str, PoseRow], results: Results, written: Shelf, progress: Progress
+    source: Path, rows: Mapping[str, PoseRow], results: Results, written: CacheTable, progress: Progress
 ) -> dict[str, str]:
     """Write the copies that are missing, or whose photo or pose has changed. Returns why any cannot be read.
 
@@ -35,7 +35,7 @@ def write_copies(
         return None
 
     faults = {}
-    outcomes = progress.track(in_threads(write, due), len(due), description="Writing copies")
+    outcomes = progress.track(thread_map(write, due), len(due), description="Writing copies")
     for name, fault in zip(due, outcomes, strict=True):
         if fault:
             faults[name] = fault

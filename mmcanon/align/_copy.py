@@ -10,7 +10,7 @@ from PIL import Image
 from mmcanon.files import Photo
 from mmcanon.geometry import Pose, Warp
 
-from ._encoding import encoded
+from ._encoding import encode_photo
 from ._photos import opened
 
 _BLENDED_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "I", "F")
@@ -29,7 +29,7 @@ def aligned_copy(original: Path, pose: Pose) -> bytes:
         else:
             size = photo.image.height, photo.image.width
             copy = _resampled(photo, pose.inverse().as_warp(size, size[::-1] if quarters % 2 else size))
-        return original.read_bytes() if is_exact and copy.is_as_stored else encoded(copy, original, is_exact)
+        return original.read_bytes() if is_exact and copy.is_as_stored else encode_photo(copy, original, is_exact)
 
 
 def _resampled(photo: Photo, warp: Warp) -> Photo:

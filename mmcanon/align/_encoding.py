@@ -38,7 +38,7 @@ _XMP_ORIENTATION = re.compile(rb"(?<=tiff:Orientation)(=['\"]|>)\d")
 _PNG_HEADER_END = 33
 
 
-def encoded(photo: Photo, original: Path, is_faithful: bool) -> bytes:
+def encode_photo(photo: Photo, original: Path, is_faithful: bool) -> bytes:
     """With `is_faithful`, a lossy format is asked to lose as little as it can."""
     # The original's format, whatever its name says. A camera's MPO is a JPEG with previews.
     kind = "JPEG" if photo.format == "MPO" else photo.format if photo.format in _OPTIONS else "TIFF"

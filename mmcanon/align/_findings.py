@@ -10,7 +10,7 @@ from mmcanon.canon import Canonicalizer, FeatureScorer, PoseRow, SceneScorer, Ve
 from mmcanon.geometry import Pose
 from mmcanon.reports import Example, Findings
 
-from ._photos import in_threads, read_view
+from ._photos import read_view, thread_map
 from ._thumbnails import Thumbnails
 from ._verdict import doubts, with_doubts
 from ._views import estimate_all
@@ -55,11 +55,11 @@ def gather_findings(
         variances=variances,
         mean_before=before.mean(axis=0),
         mean_after=after.mean(axis=0),
-        most_turned=list(in_threads(example, most_turned)),
-        least_certain=list(in_threads(example, least_certain)),
+        most_turned=list(thread_map(example, most_turned)),
+        least_certain=list(thread_map(example, least_certain)),
         unreadable=photos.unreadable,
         verdict=verdict,
-        at_random=list(in_threads(example, picks[:_EXAMPLES])),
+        at_random=list(thread_map(example, picks[:_EXAMPLES])),
     )
 
 

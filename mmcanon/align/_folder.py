@@ -13,7 +13,7 @@ from mmcanon.reports import save_alignment_page
 from ._cache import open_cache
 from ._copies import write_copies
 from ._findings import gather_findings
-from ._learning import fitted, loaded, trained
+from ._learning import fit_canonicalizer, load_canonicalizer, train_canonicalizer
 from ._photos import photo_names
 from ._poses import anchors_by_row, complete_poses, current_rows, read_anchors
 from ._results import Results, Settings, read_record, require_apart
@@ -54,7 +54,7 @@ def align_folder(
     names, source, target = photo_names(settings.source), settings.source.resolve(), usable_device(device)
     # Wrong files are refused before anything is fetched or written.
     anchors = {} if settings.anchors is None else read_anchors(settings.anchors, names)
-    canonicalizer = None if settings.canonicalizer is None else loaded(settings.canonicalizer, settings)
+    canonicalizer = None if settings.canonicalizer is None else load_canonicalizer(settings.canonicalizer, settings)
     require_apart(settings.source, names, out)
     with locked_folder(out):
         recorded = None if overwrite else read_record(out, overwrite).get("settings", {}).get("scorer")
@@ -64,7 +64,7 @@ def align_folder(
         results = Results(out, settings, overwrite)
         results.require_ours(write_images)
         if canonicalizer is None and scorer is None and results.canonicalizer.exists() and not overwrite:
-            canonicalizer = loaded(results.canonicalizer, settings)
+            canonicalizer = load_canonicalizer(results.canonicalizer, settings)
         with open_cache(results.cache) as (thumbnails, posed, written):
             size = view_size(scorer if canonicalizer is None else canonicalizer.scorer)
             photos = make_thumbnails(source, names, thumbnails, results.cache, progress, size)
@@ -79,10 +79,10 @@ def align_folder(
             if settings.canonicalizer is not None and not results.canonicalizer.exists():
                 write_bytes(results.canonicalizer, settings.canonicalizer.read_bytes())
             elif scorer is not None and not Results.holds_poses(out):
-                canonicalizer, fit = fitted(scorer.to(target), photos, known, settings, results, progress)
+                canonicalizer, fit = fit_canonicalizer(scorer.to(target), photos, known, settings, results, progress)
             elif training is not None and not results.canonicalizer.exists():
-                canonicalizer = trained(training, settings, results, progress)
-            canonicalizer = (canonicalizer or loaded(results.canonicalizer, settings)).to(target)
+                canonicalizer = train_canonicalizer(training, settings, results, progress)
+            canonicalizer = (canonicalizer or load_canonicalizer(results.canonicalizer, settings)).to(target)
             found = complete_poses(canonicalizer, photos, None if kept_poses else fit, known, results, posed, progress)
             rows, unreadable = current_rows(results.poses, photos.names), photos.unreadable
             verdict, to_try = _report(canonicalizer, photos, rows, settings, results, progress)

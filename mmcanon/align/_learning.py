@@ -18,7 +18,7 @@ from ._thumbnails import Thumbnails
 from ._training import Training
 
 
-def loaded(file: Path, settings: Settings) -> Canonicalizer:
+def load_canonicalizer(file: Path, settings: Settings) -> Canonicalizer:
     canonicalizer = Canonicalizer.load(file, backbone=settings.backbone)
     if settings.centre:
         if not isinstance(canonicalizer.scorer, FeatureScorer):
@@ -29,7 +29,7 @@ def loaded(file: Path, settings: Settings) -> Canonicalizer:
     return _with_options(canonicalizer, settings)
 
 
-def fitted(
+def fit_canonicalizer(
     scorer: FeatureScorer,
     photos: Thumbnails,
     known: Mapping[int, PoseRow],
@@ -45,7 +45,7 @@ def fitted(
     return canonicalizer.eval(), fit
 
 
-def trained(training: Training, settings: Settings, results: Results, progress: Progress) -> Canonicalizer:
+def train_canonicalizer(training: Training, settings: Settings, results: Results, progress: Progress) -> Canonicalizer:
     if results.training.exists():
         try:
             training.load_state_dict(torch.load(results.training, map_location="cpu", weights_only=True))

@@ -47,7 +47,7 @@ def read_view(path: Path, size: int, pose: Pose | None = None) -> np.ndarray:
         return change.as_warp(pixels.shape[:2], (size, size)).warp_image(pixels, padding_mode="edge")
 
 
-def in_threads(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
+def thread_map(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
     """The results in order. Threads suffice: decoding, warping and encoding all release the interpreter's lock."""
     with ThreadPoolExecutor(_THREADS) as pool:
         for start in range(0, len(items), _QUEUED):

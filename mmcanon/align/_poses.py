@@ -26,7 +26,7 @@ from mmcanon.errors import InputError, InputWarning
 from mmcanon.files import identity, name_some
 from mmcanon.geometry import Pose
 
-from ._cache import Shelf
+from ._cache import CacheTable
 from ._features import read_all
 from ._results import Results
 from ._thumbnails import Thumbnails
@@ -39,7 +39,7 @@ def complete_poses(
     fit: Fit | None,
     known: Mapping[int, PoseRow],
     results: Results,
-    posed: Shelf,
+    posed: CacheTable,
     progress: Progress,
 ) -> int:
     """Find the poses of the photos that are new or show something else now. Returns how many those are."""
@@ -91,7 +91,7 @@ def anchors_by_row(anchors: Mapping[str, PoseRow], photos: Thumbnails) -> dict[i
     return {row: anchors[name] for row, name in enumerate(photos.names) if name in anchors}
 
 
-def _changed(photos: Thumbnails, results: Results, posed: Shelf) -> list[int]:
+def _changed(photos: Thumbnails, results: Results, posed: CacheTable) -> list[int]:
     if results.record["images"] == photos.digest:
         return []
     # Without the cache, a photo with a row is taken to be the one that the row was written for.

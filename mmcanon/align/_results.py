@@ -8,7 +8,7 @@ from typing import Any
 from mmcanon.errors import InputError
 from mmcanon.files import EarlierRun, file_digest, read_json, write_json
 
-from ._cache import Shelf
+from ._cache import CacheTable
 
 _CANONICALIZER = "canonicalizer.safetensors"
 _POSES = "poses.csv"
@@ -85,7 +85,7 @@ class Results:
                     was, value = ("not given" if setting is None else setting for setting in (was, value))
                     raise InputError(f"{self.folder} is from a run whose {name} was {was} (now: {value}): {_WAY_OUT}")
 
-    def begin(self, digest: str, posed: Shelf, written: Shelf) -> None:
+    def begin(self, digest: str, posed: CacheTable, written: CacheTable) -> None:
         """Carry on with the recorded run, or clear the way for a new one on the photos of this digest."""
         has_same_settings, has_same_photos = (
             self.record.get("settings") == self._settings,

@@ -12,8 +12,8 @@ from rich.progress import Progress
 
 from mmcanon.errors import InputError
 
-from ._cache import Shelf, file_stamp
-from ._photos import in_threads, read_view
+from ._cache import CacheTable, file_stamp
+from ._photos import read_view, thread_map
 
 _DECODER_VERSION = 2  # a new one makes the thumbnails anew
 
@@ -30,13 +30,13 @@ class Thumbnails:
 
 
 def make_thumbnails(
-    source: Path, names: Sequence[str], shelf: Shelf, scratch: Path, progress: Progress, size: int
+    source: Path, names: Sequence[str], shelf: CacheTable, scratch: Path, progress: Progress, size: int
 ) -> Thumbnails:
     """Decode the photos that are not on the shelf yet. Unreadable ones are tried anew on every run."""
     stamps = {name: file_stamp(source / name, size, _DECODER_VERSION) for name in names}
     due = [name for name in names if shelf.get(name, stamps[name]) is None]
     unreadable = {}
-    results = in_threads(lambda name: _view_or_fault(source / name, size), due)
+    results = thread_map(lambda name: _view_or_fault(source / name, size), due)
     for name, result in zip(due, progress.track(results, len(due), description="Reading"), strict=True):
         if isinstance(result, str):
             unreadable[name] = result

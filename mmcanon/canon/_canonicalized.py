@@ -14,8 +14,8 @@ from mmcanon.geometry import Pose
 
 from ._call import Call, is_traced
 from ._canonicalizer import Canonicalizer, require_leave_alone
-from ._normalisation import Channels, for_a_scorer, normalisation
-from ._outputs import class_scores, detections_taken_back, gathered, taken_back
+from ._normalisation import Channels, normalisation, normalise_for_scorer
+from ._outputs import class_scores, gather_outputs, unwarp_detections, unwarp_output
 from ._turn import Turn, lies_on_its_side
 
 _GREY = 0.45  # in the corners that a turn uncovers, where black misleads a trained model more
@@ -103,18 +103,18 @@ class Canonicalized(nn.Module):
     def _on_batch(self, images: Tensor, pose: Pose, call: Call) -> Any:
         def run(rows: Tensor | slice, is_sideways: bool) -> Any:
             turn = self._turn(images, pose[rows], is_sideways)
-            return taken_back(call(turn.upright(images[rows], self._fill())), turn)
+            return unwarp_output(call(turn.upright(images[rows], self._fill())), turn)
 
         on_its_side, everything = lies_on_its_side(pose), slice(None)
         if images.shape[2] == images.shape[3]:
             return run(everything, False)
         if is_traced():  # a graph cannot split a batch by its content, so it runs both frames
-            return gathered([run(everything, False), run(everything, True)], _picks(on_its_side.long()))
+            return gather_outputs([run(everything, False), run(everything, True)], _picks(on_its_side.long()))
         if on_its_side.all() or not on_its_side.any():
             return run(everything, bool(on_its_side.any()))
         call.require_only_images()
         level, sideways = (~on_its_side).nonzero()[:, 0], on_its_side.nonzero()[:, 0]
-        return gathered([run(level, False), run(sideways, True)], torch.cat([level, sideways]).argsort())
+        return gather_outputs([run(level, False), run(sideways, True)], torch.cat([level, sideways]).argsort())
 
     def _on_list(self, images: Sequence[Tensor], call: Call) -> tuple[Any, Pose]:
         if self.model_vote:
@@ -125,7 +125,7 @@ class Canonicalized(nn.Module):
         ]
         output = call([turn.upright(image[None], self._fill())[0] for image, turn in zip(images, turns, strict=True)])
         if isinstance(output, list) and len(output) == len(images):
-            output = list(map(detections_taken_back, output, turns))
+            output = list(map(unwarp_detections, output, turns))
         return output, Pose.cat(poses)
 
     def _voted(self, images: Tensor, call: Call) -> tuple[Any, Pose]:
@@ -134,7 +134,7 @@ class Canonicalized(nn.Module):
         outputs = [self._on_batch(images, pose, call) for pose in poses]
         votes = torch.stack([class_scores(output).float().log_softmax(dim=1).amax(dim=1) for output in outputs])
         rows = _picks((torch.stack(beliefs) + self.model_vote * votes).argmax(dim=0))
-        return gathered(outputs, rows), Pose.cat(poses)[rows]
+        return gather_outputs(outputs, rows), Pose.cat(poses)[rows]
 
     def _found(self, images: Tensor) -> Pose:
         with torch.no_grad():
@@ -147,7 +147,7 @@ class Canonicalized(nn.Module):
                 f"By the model's mean and std, these images have pixels of {brightest:.0f}, where 1 is white. "
                 "Normalise them, or give the mean and std that they have: 0 and 1 / 255 for values up to 255"
             )
-        return for_a_scorer(pixels)
+        return normalise_for_scorer(pixels)
 
     def _turn(self, images: Tensor, pose: Pose, is_sideways: bool) -> Turn:
         return Turn(pose, (images.shape[-2], images.shape[-1]), is_sideways, self.canonicalizer._resamples)

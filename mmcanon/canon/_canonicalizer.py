@@ -15,7 +15,7 @@ from mmcanon.geometry import Pose, Warp, disc
 
 from ._copies import random_copies
 from ._file import canonicalizer_file, read_canonicalizer, write_canonicalizer
-from ._photo import upright, view_of
+from ._photo import scorer_input, upright
 from ._posterior import Posterior, Prior
 from .scorers import Reading, Scorer
 
@@ -106,7 +106,7 @@ class Canonicalizer(nn.Module):
         It is a PIL image, an (h, w, channels) array or a (channels, h, w) tensor: RGB or grey, in bytes or in floats
         from 0 to 1. `warp.inverse()` takes what is found in the upright photo back onto this one.
         """
-        view, was_training = view_of(image, 2 * self.scorer.input_size).to(self.fill.device), self.training
+        view, was_training = scorer_input(image, 2 * self.scorer.input_size).to(self.fill.device), self.training
         try:
             pose = self.eval().candidates(view, 1)[0][0]
         finally:

@@ -32,7 +32,7 @@ def normalisation(model: nn.Module, mean: Channels | None, std: Channels | None)
     return centre, spread
 
 
-def for_a_scorer(pixels: Tensor) -> Tensor:
+def normalise_for_scorer(pixels: Tensor) -> Tensor:
     """From (n, 1 or 3, h, w) pixels between 0 and 1."""
     mean, std = (pixels.new_tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
     return (pixels - mean) / std

@@ -13,14 +13,14 @@ from mmcanon.errors import InputError
 from ._turn import Turn
 
 
-def taken_back(output: Any, turn: Turn, name: str = "") -> Any:
+def unwarp_output(output: Any, turn: Turn, name: str = "") -> Any:
     """Detections and maps move. Scores, and all else that has no place in the image, stay as they are."""
     if _has_an_item_an_image(output):
-        return [detections_taken_back(item, turn.row(row)) for row, item in enumerate(output)]
+        return [unwarp_detections(item, turn.row(row)) for row, item in enumerate(output)]
     if isinstance(output, Mapping):
-        return _like(output, [taken_back(part, turn, str(key)) for key, part in output.items()])
+        return _like(output, [unwarp_output(part, turn, str(key)) for key, part in output.items()])
     if isinstance(output, tuple | list):
-        return _like(output, [taken_back(part, turn, name) for part in output])
+        return _like(output, [unwarp_output(part, turn, name) for part in output])
     if not isinstance(output, Tensor) or name.endswith("attentions"):
         return output
     if name == "pred_boxes":
@@ -30,7 +30,7 @@ def taken_back(output: Any, turn: Turn, name: str = "") -> Any:
     return turn.maps_back(output) if _is_map(output, turn.upright_size) else output
 
 
-def detections_taken_back(found: Any, turn: Turn) -> Any:
+def unwarp_detections(found: Any, turn: Turn) -> Any:
     """What a torchvision detector found in one image."""
     if not isinstance(found, Mapping) or not isinstance(found.get("boxes"), Tensor):
         return found
@@ -46,16 +46,16 @@ def detections_taken_back(found: Any, turn: Turn) -> Any:
     return _like(found, [moved.get(key, part) for key, part in found.items()])
 
 
-def gathered(outputs: Sequence[Any], rows: Tensor) -> Any:
+def gather_outputs(outputs: Sequence[Any], rows: Tensor) -> Any:
     """Put the outputs of several calls end to end, and keep these rows."""
     first = outputs[0]
     if _has_an_item_an_image(first):
         items = [item for output in outputs for item in output]
         return [items[row] for row in rows.tolist()]
     if isinstance(first, Mapping):
-        return _like(first, [gathered([output[key] for output in outputs], rows) for key in first])
+        return _like(first, [gather_outputs([output[key] for output in outputs], rows) for key in first])
     if isinstance(first, tuple | list):
-        return _like(first, [gathered(parts, rows) for parts in zip(*outputs, strict=True)])
+        return _like(first, [gather_outputs(parts, rows) for parts in zip(*outputs, strict=True)])
     if not isinstance(first, Tensor):
         return first
     if first.ndim == 0 or any(output.shape[1:] != first.shape[1:] for output in outputs):

@@ -12,14 +12,14 @@ from mmcanon.errors import InputError
 from mmcanon.files import as_rgb
 from mmcanon.geometry import Pose, Warp
 
-from ._normalisation import for_a_scorer
+from ._normalisation import normalise_for_scorer
 from ._turn import is_quarter_turn
 
 _BLENDABLE_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "F")
 _FLOAT_RANGE = (-0.25, 1.25)  # resizing may overshoot a little
 
 
-def view_of(photo: Any, longest_side: int) -> Tensor:
+def scorer_input(photo: Any, longest_side: int) -> Tensor:
     """(1, 3, side, side): the middle square, normalised."""
     pixels = _pixels(photo)
     white = 1 if pixels.dtype.kind in "fb" else 65535 if pixels.dtype == np.uint16 else 255
@@ -32,7 +32,7 @@ def view_of(photo: Any, longest_side: int) -> Tensor:
     size, side = pixels.shape[:2], min(longest_side, *pixels.shape[:2])
     colours = pixels[..., : 3 if pixels.shape[2] > 2 else 1]
     square = Pose(scale=side / min(size)).as_warp(size, (side, side)).warp_image(np.ascontiguousarray(colours), "edge")
-    return for_a_scorer(torch.from_numpy(square.astype(np.float32)).permute(2, 0, 1)[None] / white)
+    return normalise_for_scorer(torch.from_numpy(square.astype(np.float32)).permute(2, 0, 1)[None] / white)
 
 
 def upright(photo: Any, pose: Pose) -> tuple[Any, Warp]:

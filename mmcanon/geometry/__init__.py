@@ -6,7 +6,7 @@ Integer coordinates are pixel centres, x runs right and y down, and sizes are (h
 
 from ._arrays import as_array
 from ._boxes import frame_box
-from ._crowd import MAGNITUDE, PROBABILITY, crowd_mobius, crowd_padding
+from ._crowd import CROWD_MAGNITUDE, CROWD_PROBABILITY, crowd_mobius, crowd_padding
 from ._distortion import Distortion, WarpParams
 from ._distributions import CropDistribution, MobiusDistribution, TiltDistribution, checked_probability
 from ._frechet import Spread, frechet_spread, scale_spread, shift_spread

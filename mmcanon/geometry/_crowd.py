@@ -12,8 +12,8 @@ from ._mobius import Mobius
 from ._read import Fill
 from ._warp import size_of
 
-PROBABILITY = 0.1
-MAGNITUDE = (0.2, 0.6)
+CROWD_PROBABILITY = 0.1
+CROWD_MAGNITUDE = (0.2, 0.6)
 
 
 def crowd_padding(auto_crowd: bool) -> str:
@@ -24,8 +24,8 @@ def crowd_mobius(
     image: np.ndarray,
     points: ArrayLike,
     *,
-    p: float = PROBABILITY,
-    magnitude: Range = MAGNITUDE,
+    p: float = CROWD_PROBABILITY,
+    magnitude: Range = CROWD_MAGNITUDE,
     auto_crowd: bool = False,
     d: complex = 1,
     fill: Fill = 0,
@@ -55,7 +55,7 @@ def crowd_mobius(
     """
     distortion = Distortion(MobiusDistribution(p, magnitude, d, views), crowd_padding(auto_crowd), fill)
     heads = as_rows(points, "points", 2)
-    drawn = distortion.draw(size_of(image), (rng or np.random).random)
-    if drawn is None:
+    params = distortion.draw(size_of(image), (rng or np.random).random)
+    if params is None:
         return image, heads
-    return drawn.image(image), np.asarray(drawn.labels(points=heads).points)
+    return params.image(image), np.asarray(params.labels(points=heads).points)

@@ -19,7 +19,7 @@ _ENTRY = "mmcanon"
 _FORMAT_VERSION = 1
 
 
-def stamp(checkpoint: dict[str, Any], command: str, settings: Training) -> None:
+def add_metadata(checkpoint: dict[str, Any], command: str, settings: Training) -> None:
     checkpoint[_ENTRY] = {"version": _FORMAT_VERSION, "command": command, "settings": settings.as_dict()}
 
 

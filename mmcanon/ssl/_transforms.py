@@ -11,7 +11,7 @@ from lightly.transforms.multi_view_transform import MultiViewTransform
 from mmcanon.errors import InputError
 from mmcanon.vision import RandomMobius
 
-from ._view import HOMOGRAPHY, MOBIUS, DistortedView, Kind
+from ._view import HOMOGRAPHY, MOBIUS, DistortedView, DistortionKind
 
 _PREFIX = "mobius_"
 _OPTIONS = ("magnitude", "d", "padding_mode", "fill", "views")
@@ -95,7 +95,9 @@ def with_homography(
     return _with_distortion(transform, HOMOGRAPHY, p, shared, options)
 
 
-def _with_distortion(transform: Any, kind: Kind, p: float, shared: bool | None, options: dict[str, Any]) -> Any:
+def _with_distortion(
+    transform: Any, kind: DistortionKind, p: float, shared: bool | None, options: dict[str, Any]
+) -> Any:
     if isinstance(transform, type) or not callable(transform):
         name = "with_mobius" if kind == MOBIUS else "with_homography"
         raise InputError(f"{name} takes a transform such as BYOLTransform(), not {transform!r}")
@@ -114,7 +116,7 @@ def _with_distortion(transform: Any, kind: Kind, p: float, shared: bool | None, 
 
 @dataclasses.dataclass(eq=False)
 class _DistortedFirst:
-    kind: Kind
+    kind: DistortionKind
     distortion: Callable[..., Any]
     plain: Any
 
@@ -130,14 +132,14 @@ def _pop_mobius_options(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: arguments.pop(_PREFIX + name) for name in _OPTIONS if _PREFIX + name in arguments}
 
 
-def _without(transform: Any, kind: Kind) -> Any:
+def _without(transform: Any, kind: DistortionKind) -> Any:
     plain = _with_views(transform, [_view_without(view, kind) for view in transform.transforms])
     if kind == MOBIUS and isinstance(plain, MobiusDINOTransform):
         plain._mobius = RandomMobius(p=0)
     return plain
 
 
-def _view_without(view: Any, kind: Kind) -> Any:
+def _view_without(view: Any, kind: DistortionKind) -> Any:
     if not isinstance(view, DistortedView):
         return view
     return view.view if view.kind == kind else view.around(_view_without(view.view, kind))

@@ -20,21 +20,21 @@ View = Callable[..., Any]
 _PLAIN_VIEWS = (BYOLView1Transform, BYOLView2Transform, SimCLRViewTransform, SimSiamViewTransform, VICRegViewTransform)
 
 
-class Kind(NamedTuple):
+class DistortionKind(NamedTuple):
     """A distortion, alone and fused with a crop."""
 
     alone: Callable[..., Any]
     cropped: Callable[..., Any]
 
 
-MOBIUS = Kind(RandomMobius, RandomMobiusResizedCrop)
-HOMOGRAPHY = Kind(RandomHomography, RandomHomographyResizedCrop)
+MOBIUS = DistortionKind(RandomMobius, RandomMobiusResizedCrop)
+HOMOGRAPHY = DistortionKind(RandomHomography, RandomHomographyResizedCrop)
 
 
 class DistortedView:
     """With probability `p` the image and its labels are distorted before `view`; otherwise they get `view` as it is."""
 
-    def __init__(self, view: View, p: float, kind: Kind = MOBIUS, **options: Any) -> None:
+    def __init__(self, view: View, p: float, kind: DistortionKind = MOBIUS, **options: Any) -> None:
         self.view, self.kind = view, kind
         self._prob, self._options = checked_probability(p), options
         first, *rest = _steps(view)

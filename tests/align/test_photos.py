@@ -6,7 +6,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from mmcanon.align._copies import write_copy
-from mmcanon.align._photos import in_threads, photo_names, read_view
+from mmcanon.align._photos import photo_names, read_view, thread_map
 from mmcanon.errors import InputError
 from mmcanon.files import read_image
 from mmcanon.geometry import Pose
@@ -61,7 +61,7 @@ def test_an_image_past_the_limit_is_refused_by_its_header(tmp_path, side):
     header = b"IHDR" + struct.pack(">II", side, side) + stored[24:29]
     (tmp_path / "huge.png").write_bytes(stored[:12] + header + struct.pack(">I", zlib.crc32(header)) + stored[33:])
     with pytest.raises(InputError, match="more than 100 million pixels"):
-        list(in_threads(lambda path: read_view(path, 32), [tmp_path / "huge.png"]))
+        list(thread_map(lambda path: read_view(path, 32), [tmp_path / "huge.png"]))
 
 
 def test_links_are_followed_but_not_in_circles(tmp_path):

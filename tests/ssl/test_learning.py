@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 
 from mmcanon.cli import main
 from mmcanon.ssl import read_pretrained
-from mmcanon.ssl.training import untrained
+from mmcanon.ssl.training import initial_model
 from mmcanon.ssl.training._folders import labelled_images
 from mmcanon.ssl.training._knn import NearestNeighbours
 from mmcanon.ssl.training._loading import normalised
@@ -57,7 +57,7 @@ def test_the_loss_falls_without_collapse_and_simclr_beats_untrained_features(met
     options = f"--method {method} {SMALL} {RECIPES[method]} --batch-size 32 --workers 0 --accelerator cpu"
     assert main(["pretrain", "--data", str(moths), "--work-dir", str(tmp_path), *options.split()]) == 0
     backbone, settings = read_pretrained(tmp_path)
-    before, after = knn_accuracies([untrained(settings).backbone, backbone], moths)
+    before, after = knn_accuracies([initial_model(settings).backbone, backbone], moths)
     losses, spreads = history(tmp_path, "loss"), history(tmp_path, "spread")
     print(f"kNN {before:.1%} -> {after:.1%}, losses {losses}, spreads {spreads}")
     assert losses[-1] < losses[0]

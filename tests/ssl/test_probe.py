@@ -9,7 +9,7 @@ from torch import nn
 from mmcanon.cli import main
 from mmcanon.mm.datasets import ClassFolders
 from mmcanon.ssl import load_backbone, read_pretrained
-from mmcanon.ssl.training import untrained
+from mmcanon.ssl.training import initial_model
 from mmcanon.ssl.training._folders import labelled_images
 from mmcanon.ssl.training._knn import NearestNeighbours
 from tests.ssl.support import checkpoint, history, pretrain, probe, probe_arguments, refusal
@@ -81,7 +81,7 @@ def test_a_linear_probe_resumes_only_on_its_own_backbone(pretrained, specimens, 
 
 def test_untrained_means_the_weights_that_the_run_started_from(specimens, tmp_path):
     teacher, settings = read_pretrained(pretrain("dino", specimens, tmp_path, "--teacher-momentum 1 --epochs 1"))
-    torch.testing.assert_close(untrained(settings).backbone.state_dict(), teacher.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(initial_model(settings).backbone.state_dict(), teacher.state_dict(), rtol=0, atol=0)
 
 
 def test_the_held_out_images_are_those_of_fine_tuning(colours):

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from mmcanon.cli._result_tables import print_result
     from mmcanon.ssl import checkpoint_file, epochs_done, read_pretrained
-    from mmcanon.ssl.training import Probe, untrained
+    from mmcanon.ssl.training import Probe, initial_model
 
     source = arguments.pd_set.expanduser() if arguments.pd_set else recipe_from(arguments)
     checkpoint = checkpoint_file(arguments.checkpoint)
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
         "data": str(arguments.data),
     }
     if arguments.untrained:
-        backbone = untrained(settings).backbone
+        backbone = initial_model(settings).backbone
     name = f"{arguments.protocol}_untrained" if arguments.untrained else arguments.protocol
     place = run_from(arguments, arguments.out or checkpoint.parent / name)
     with place.locked():

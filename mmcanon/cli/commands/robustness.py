@@ -121,7 +121,7 @@ def _evaluator(arguments: argparse.Namespace, config: Config) -> ClassifierEvalu
     evaluator = ClassifierEvaluator(config, arguments.checkpoint, arguments.device)
     if canonicalizer:
         # Each suite is met with the turns that it makes. One that makes none gets the wrapper's default.
-        evaluator.put_behind(canonicalizer, None if arguments.suite in ("rotation", "rotoscale") else 4)
+        evaluator.add_canonicalizer(canonicalizer, None if arguments.suite in ("rotation", "rotoscale") else 4)
     return evaluator
 
 

@@ -5,13 +5,13 @@ from ._cpu_distributed import start_cpu_process_group
 from ._find_loader import restore_find_loader
 from ._multimodal import guard_multimodal_import
 from ._plain_state import drop_executable_config, make_plain
-from ._traceable_swin import free_batch_size
+from ._traceable_swin import make_batch_size_dynamic
 
 __all__ = [
     "drop_executable_config",
     "extend_checkpoint_loading",
-    "free_batch_size",
     "guard_multimodal_import",
+    "make_batch_size_dynamic",
     "make_plain",
     "restore_find_loader",
     "start_cpu_process_group",

@@ -4,7 +4,7 @@ from mmpretrain.models.utils import ShiftWindowMSA
 from torch import Tensor, nn
 
 
-def free_batch_size(model: nn.Module) -> None:
+def make_batch_size_dynamic(model: nn.Module) -> None:
     """Give this model's window attention the same steps without that conversion."""
     for module in model.modules():
         if isinstance(module, ShiftWindowMSA):

@@ -10,8 +10,8 @@ from mmengine.structures import BaseDataElement
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import (
-    MAGNITUDE,
-    PROBABILITY,
+    CROWD_MAGNITUDE,
+    CROWD_PROBABILITY,
     Fill,
     Mobius,
     PatchDistribution,
@@ -38,8 +38,8 @@ class CrowdMobius(RandomMobius):
 
     def __init__(
         self,
-        prob: float = PROBABILITY,
-        magnitude: float | Sequence[float] = MAGNITUDE,
+        prob: float = CROWD_PROBABILITY,
+        magnitude: float | Sequence[float] = CROWD_MAGNITUDE,
         auto_crowd: bool = False,
         d: complex = 1,
         fill: Fill = 0,

@@ -2,15 +2,15 @@
 
 from ._class_folders import ClassFolders
 from ._eu_moths import EUMoths
-from ._image_check import require_sound_images
-from ._imagenet_e import ORIGINAL, ImageNetE
+from ._image_check import require_readable_images
+from ._imagenet_e import IMAGENET_E_ORIGINALS, ImageNetE
 from ._leaves import leaf_datasets
 from ._nabirds import NABirds
 from ._split_dataset import SplitDataset
 from ._voc360 import VOC360
 
 __all__ = [
-    "ORIGINAL",
+    "IMAGENET_E_ORIGINALS",
     "VOC360",
     "ClassFolders",
     "EUMoths",
@@ -18,5 +18,5 @@ __all__ = [
     "NABirds",
     "SplitDataset",
     "leaf_datasets",
-    "require_sound_images",
+    "require_readable_images",
 ]

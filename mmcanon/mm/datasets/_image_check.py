@@ -10,7 +10,7 @@ from mmcanon.files import image_faults, refuse_faults
 from mmcanon.mm.transforms import LoadImage
 
 
-def require_sound_images(datasets: Sequence[BaseDataset]) -> None:
+def require_readable_images(datasets: Sequence[BaseDataset]) -> None:
     """Name the first missing or broken local images. In a distributed run, all processes share the work."""
     own = [fault for dataset in datasets for fault in _own_faults(dataset)]
     refuse_faults([text for _, text in sorted({fault for part in all_gather_object(own) for fault in part})])

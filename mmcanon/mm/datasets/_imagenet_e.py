@@ -9,7 +9,7 @@ from mmcanon.registry import DATASETS
 
 from ._split_dataset import SplitDataset
 
-ORIGINAL = "ori"
+IMAGENET_E_ORIGINALS = "ori"
 
 
 @DATASETS.register_module()
@@ -19,7 +19,9 @@ class ImageNetE(SplitDataset):
     SPLITS = ("test",)
     HOW_TO_GET = "That folder should hold ImageNet-E: labels.txt, ori/ and one folder for each subset."
 
-    def __init__(self, data_root: str | Path, split: str = "test", subset: str = ORIGINAL, **kwargs: Any) -> None:
+    def __init__(
+        self, data_root: str | Path, split: str = "test", subset: str = IMAGENET_E_ORIGINALS, **kwargs: Any
+    ) -> None:
         super().__init__(data_root, split, subset, **kwargs)
 
     def load_data_list(self) -> list[dict[str, Any]]:

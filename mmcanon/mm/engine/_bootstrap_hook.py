@@ -18,7 +18,7 @@ from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, frechet_spread
 from mmcanon.mm.datasets import leaf_datasets
 from mmcanon.mm.inference import as_picture, caption
-from mmcanon.mm.models import RIGHT_FORM, CanonClassifier
+from mmcanon.mm.models import NECK_USAGE, CanonClassifier
 from mmcanon.registry import HOOKS
 from mmcanon.reports import save_before_after
 
@@ -118,7 +118,7 @@ class BootstrapHook(Hook):
         leaves = leaf_datasets(runner.train_dataloader.dataset)
         if not isinstance(model := bare_model(runner), CanonClassifier):
             kind = type(model).__name__
-            raise InputError(f"BootstrapHook needs a canonicalizer, and {kind} has none. Write: {RIGHT_FORM}")
+            raise InputError(f"BootstrapHook needs a canonicalizer, and {kind} has none. Write: {NECK_USAGE}")
         if not isinstance(runner.train_loop, EpochBasedTrainLoop):
             kind = type(runner.train_loop).__name__
             raise InputError(f"BootstrapHook counts epochs, and {kind} has none. Set train_cfg.by_epoch=True")

@@ -9,7 +9,7 @@ from mmengine.runner import BaseLoop, EpochBasedTrainLoop, Runner
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmcanon.errors import InputError
-from mmcanon.mm.datasets import leaf_datasets, require_sound_images
+from mmcanon.mm.datasets import leaf_datasets, require_readable_images
 from mmcanon.mm.inference import pretrained_weights, require_some_match
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.transforms import advice_on
@@ -51,7 +51,7 @@ class PreflightHook(Hook):
                 for advice in dict.fromkeys(lines):
                     runner.logger.warning(f"In the {name} pipeline, {advice}")
         if self.check_images:
-            require_sound_images(training + validation)
+            require_readable_images(training + validation)
 
     def before_train(self, runner: Runner) -> None:
         loader, model = runner.train_dataloader, bare_model(runner)
@@ -63,7 +63,7 @@ class PreflightHook(Hook):
 
     def before_test(self, runner: Runner) -> None:
         if self.check_images:
-            require_sound_images(leaf_datasets(runner.test_dataloader.dataset))
+            require_readable_images(leaf_datasets(runner.test_dataloader.dataset))
 
 
 @torch.no_grad()

@@ -18,7 +18,7 @@ from mmcanon import __version__
 from mmcanon.canon import EscnnScorer
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
-from mmcanon.mm.compat import free_batch_size
+from mmcanon.mm.compat import make_batch_size_dynamic
 from mmcanon.mm.config import leaf_configs
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.transforms import CircularMask, SquareResize, Step, loading_steps
@@ -109,7 +109,7 @@ def load_export_wrapper(config: Config, checkpoint: str, size: Sequence[int] | N
         raise InputError(f"Only a classifier with one head can be exported, and this has a {type(model.head).__name__}")
     if isinstance(model, CanonClassifier):
         model.channels_last = False  # the runtime chooses its own layout
-    free_batch_size(model)
+    make_batch_size_dynamic(model)
     pipeline = Compose(next(leaf_configs(config.test_dataloader.dataset))["pipeline"])
     wrapper = (
         ExportWrapper(model, _input_shape(pipeline, size), pipeline.transforms, classes).requires_grad_(False).eval()

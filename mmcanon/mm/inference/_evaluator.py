@@ -16,11 +16,11 @@ from mmcanon.canon import Canonicalizer
 from mmcanon.errors import InputError
 from mmcanon.evaluation import Prediction
 from mmcanon.geometry import Pose
-from mmcanon.mm.datasets import leaf_datasets, require_sound_images
+from mmcanon.mm.datasets import leaf_datasets, require_readable_images
 from mmcanon.mm.transforms import Step, loading_steps, with_pose_step
 
 from ._loading import load_model
-from ._packed import PackedClassifier, behind
+from ._packed import PackedClassifier, with_canonicalizer
 from ._pictures import as_picture, caption
 from ._suite_steps import QuarterTurn
 
@@ -36,12 +36,13 @@ class ClassifierEvaluator:
         self.dataset = DATASETS.build(self._loader_config.dataset)
         self._leaves = leaf_datasets(self.dataset)
         self._clean_steps = [leaf.pipeline.transforms for leaf in self._leaves]
-        require_sound_images(self._leaves)
+        require_readable_images(self._leaves)
         self._classifier: Callable[[Tensor], Prediction] = PackedClassifier(self.model)
 
-    def put_behind(self, canonicalizer: Canonicalizer, turns: int | None) -> None:
+    def add_canonicalizer(self, canonicalizer: Canonicalizer, turns: int | None) -> None:
         """From now on, this canonicalizer sees each image first."""
-        self._classifier = behind(canonicalizer, self.model, turns, holds_bgr=loading_steps(self._clean_steps[0]) > 0)
+        holds_bgr = loading_steps(self._clean_steps[0]) > 0
+        self._classifier = with_canonicalizer(canonicalizer, self.model, turns, holds_bgr)
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Prediction:

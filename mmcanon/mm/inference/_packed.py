@@ -30,7 +30,7 @@ class PackedClassifier(nn.Module):
         return Prediction(scores, Pose.cat([sample.pred_pose for sample in samples]))
 
 
-def behind(
+def with_canonicalizer(
     canonicalizer: Canonicalizer, model: Any, turns: int | None, holds_bgr: bool
 ) -> Callable[[Tensor], Prediction]:
     """Files load as BGR, but datasets that hold pixels hold RGB."""

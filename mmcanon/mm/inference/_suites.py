@@ -30,7 +30,7 @@ from mmcanon.evaluation import (
 )
 from mmcanon.files import class_folders, image_fault
 from mmcanon.mm.config import leaf_configs
-from mmcanon.mm.datasets import ORIGINAL
+from mmcanon.mm.datasets import IMAGENET_E_ORIGINALS
 
 from ._evaluator import ClassifierEvaluator
 from ._suite_steps import Distort, Redirect
@@ -80,7 +80,7 @@ def use_imagenet_e(config: Config, data_root: str | None) -> None:
 
 def measure_imagenet_e(evaluator: ClassifierEvaluator) -> SuiteResult:
     root = Path(evaluator.dataset.data_root)
-    steps = _redirects(evaluator, {name: root / name for name in class_folders(root) if name != ORIGINAL})
+    steps = _redirects(evaluator, {name: root / name for name in class_folders(root) if name != IMAGENET_E_ORIGINALS})
     return imagenet_e_suite(evaluator.predict, _batches(evaluator, steps), list(steps))
 
 

@@ -5,12 +5,12 @@ from mmcanon.registry import MODELS
 
 from . import _escnn_scorer, _feature_scorer, _orbit_scorer  # noqa: F401
 from ._canon_classifier import CanonClassifier
-from ._canonicalizer_neck import RIGHT_FORM, CanonicalizerNeck
+from ._canonicalizer_neck import NECK_USAGE, CanonicalizerNeck
 from ._invariant_resnet import InvariantResNet
 from ._mobius_preprocessor import HomographyDataPreprocessor, MobiusDataPreprocessor
 
 __all__ = [
-    "RIGHT_FORM",
+    "NECK_USAGE",
     "CanonClassifier",
     "CanonicalizerNeck",
     "HomographyDataPreprocessor",

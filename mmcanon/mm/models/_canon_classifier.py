@@ -19,7 +19,7 @@ from mmcanon.geometry import Pose
 from mmcanon.mm.compat import extend_checkpoint_loading
 from mmcanon.registry import MODELS
 
-from ._canonicalizer_neck import MISPLACED, RIGHT_FORM, CanonicalizerNeck
+from ._canonicalizer_neck import MISPLACED, NECK_USAGE, CanonicalizerNeck
 
 
 @MODELS.register_module()
@@ -56,7 +56,7 @@ class CanonClassifier(ImageClassifier):
             raise InputError(MISPLACED)
         built = ANY_MODELS.build(canonicalizer) if isinstance(canonicalizer, dict) else canonicalizer
         if not isinstance(built, CanonicalizerNeck):
-            raise InputError(f"canonicalizer must be a CanonicalizerNeck, not {type(built).__name__}: {RIGHT_FORM}")
+            raise InputError(f"canonicalizer must be a CanonicalizerNeck, not {type(built).__name__}: {NECK_USAGE}")
         require_positive(top_poses=top_poses, classifier_size=1 if classifier_size is None else classifier_size)
         if frozen_classifier and built.is_fitted_first:
             raise InputError("With a FeatureScorer and a frozen classifier nothing is left to train: use mmcanon align")

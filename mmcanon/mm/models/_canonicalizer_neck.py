@@ -12,11 +12,11 @@ from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from mmcanon.registry import MODELS
 
-RIGHT_FORM = (
+NECK_USAGE = (
     "model = dict(type='mmcanon.CanonClassifier', canonicalizer=dict(type='mmcanon.CanonicalizerNeck', "
     "scorer=dict(type='mmcanon.PolarScorer')), backbone=..., neck=..., head=...)"
 )
-MISPLACED = f"CanonicalizerNeck turns images ahead of the backbone, so it cannot be a `neck=`. Write: {RIGHT_FORM}"
+MISPLACED = f"CanonicalizerNeck turns images ahead of the backbone, so it cannot be a `neck=`. Write: {NECK_USAGE}"
 
 
 @MODELS.register_module()

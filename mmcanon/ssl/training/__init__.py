@@ -1,7 +1,7 @@
 """Internal: the Lightning runs behind `mmcanon pretrain` and `mmcanon probe`."""
 
-from ._pretrain import pretrain, untrained
+from ._pretrain import initial_model, pretrain
 from ._probe import Probe
 from ._run import Run
 
-__all__ = ["Probe", "Run", "pretrain", "untrained"]
+__all__ = ["Probe", "Run", "initial_model", "pretrain"]

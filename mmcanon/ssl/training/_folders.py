@@ -18,7 +18,7 @@ from mmcanon.files import (
 )
 
 
-class Labelled(NamedTuple):
+class LabelledImages(NamedTuple):
     paths: list[Path]
     labels: list[int]
 
@@ -32,7 +32,7 @@ def pretraining_images(root: Path) -> list[Path]:
     return paths
 
 
-def labelled_images(root: Path) -> tuple[list[str], Labelled, Labelled]:
+def labelled_images(root: Path) -> tuple[list[str], LabelledImages, LabelledImages]:
     """The classes, the training set and the test set. Without a test folder, a fifth of each class is held out."""
     folders = split_folders(root, allow_flat=True)
     train_folder = folders["train"]
@@ -53,7 +53,7 @@ def labelled_images(root: Path) -> tuple[list[str], Labelled, Labelled]:
     return classes, _labelled(train, classes), _labelled(test, classes)
 
 
-def require_sound(paths: Sequence[Path]) -> None:
+def require_readable(paths: Sequence[Path]) -> None:
     refuse_faults(list(image_faults(paths).values()))
 
 
@@ -63,6 +63,6 @@ def images_digest(paths: Sequence[Path], labels: Sequence[int] | None) -> str:
     return data_digest([*(identity(path.relative_to(folder)) for path in paths), labels], paths)
 
 
-def _labelled(images: dict[str, list[Path]], classes: list[str]) -> Labelled:
+def _labelled(images: dict[str, list[Path]], classes: list[str]) -> LabelledImages:
     pairs = [(path, label) for label, name in enumerate(classes) for path in images.get(name, [])]
-    return Labelled([path for path, _ in pairs], [label for _, label in pairs])
+    return LabelledImages([path for path, _ in pairs], [label for _, label in pairs])

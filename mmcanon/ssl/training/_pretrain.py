@@ -17,7 +17,7 @@ from ._simclr import SimCLR
 METHODS: dict[str, type[SimCLR | DINO]] = {"simclr": SimCLR, "dino": DINO}
 
 
-def untrained(settings: Pretraining) -> SimCLR | DINO:
+def initial_model(settings: Pretraining) -> SimCLR | DINO:
     """The model that a run with these settings starts from."""
     torch.manual_seed(settings.seed)
     with warnings.catch_warnings():
@@ -30,4 +30,4 @@ def pretrain(method: str, data: Path, run: Run, **given: Any) -> Trainer:
     with run.locked():
         settings = Pretraining(**run.settings("pretrain", METHODS[method].DEFAULTS, {"method": method, **given}))
         paths = pretraining_images(data)
-        return run.fit(untrained(settings), paths)
+        return run.fit(initial_model(settings), paths)

@@ -18,7 +18,7 @@ from mmcanon.evaluation import SUBSETS, PerspectiveRecipe, SuiteResult, counterp
 from mmcanon.files import read_image
 from mmcanon.ssl._settings import Pretraining
 
-from ._folders import Labelled, labelled_images, require_sound
+from ._folders import LabelledImages, labelled_images, require_readable
 from ._knn import NearestNeighbours
 from ._linear import LinearProbe, LinearTraining
 from ._loading import normalised
@@ -40,7 +40,7 @@ class Probe:
     ) -> None:
         self._backbone, self._settings, self._run = backbone.eval(), settings, run
         self._classes, self._train, test = labelled_images(data)
-        require_sound(test.paths)
+        require_readable(test.paths)
         self._resize = normalised(v2.Resize(round(settings.size / _CROP_SHARE)), v2.CenterCrop(settings.size))
         self._tests: dict[str | None, _TestImages] = {None: _TestImages(test, self._resize)}
         if isinstance(source, PerspectiveRecipe):
@@ -50,14 +50,14 @@ class Probe:
             for name, folder in subset_folders(source).items():
                 found = counterparts(list(map(str, test.paths)), folder)
                 paths = [Path(found[str(path)]) for path in test.paths]
-                require_sound(paths)
-                self._tests[name] = _TestImages(Labelled(paths, test.labels), self._resize)
+                require_readable(paths)
+                self._tests[name] = _TestImages(LabelledImages(paths, test.labels), self._resize)
             self._source = {"pd_set": str(source)}
 
     def knn(self, neighbours: int = 20) -> SuiteResult:
         if neighbours < 1:
             raise InputError(f"--neighbours must be at least 1, not {neighbours}")
-        require_sound(self._train.paths)
+        require_readable(self._train.paths)
         training = self._batches(_TestImages(self._train, self._resize), "Training images")
         backbone = self._backbone.to(self._run.device)
         model = NearestNeighbours(backbone, training, len(self._classes), neighbours, len(self._train.paths))
@@ -87,7 +87,7 @@ class Probe:
 
 @dataclass
 class _TestImages(Dataset):
-    images: Labelled
+    images: LabelledImages
     transform: Callable[[Image.Image], Tensor]
     distortion: tuple[PerspectiveRecipe, str] | None = None
 

@@ -24,8 +24,8 @@ from mmcanon.files import locked_folder
 from mmcanon.ssl._checkpoints import LAST, epochs_done, read_checkpoint, stored_settings
 from mmcanon.ssl._settings import option, resumed
 
-from ._folders import images_digest, require_sound
-from ._journal import AtomicCheckpointIO, EpochBar, Journal
+from ._callbacks import AtomicCheckpointIO, EpochBar, HistoryCallback
+from ._folders import images_digest, require_readable
 from ._loading import EpochSampler, TrainingImages
 from ._sync_norm import TimmLayerSync
 from ._task import Task
@@ -85,10 +85,10 @@ class Run:
         done = epochs_done(self.checkpoint, task.COMMAND) if self.checkpoint.exists() else 0
         if settings.epochs < done:
             raise InputError(f"The run to resume has done {done} epochs, more than --epochs {settings.epochs}")
-        journal = Journal(self.folder, settings, len(paths), images_digest(paths, labels))
-        trainer = self._trainer(task, journal, min(settings.epochs, done + (self.stop_after or settings.epochs)))
+        history = HistoryCallback(self.folder, settings, len(paths), images_digest(paths, labels))
+        trainer = self._trainer(task, history, min(settings.epochs, done + (self.stop_after or settings.epochs)))
         if trainer.is_global_zero:
-            require_sound(paths)
+            require_readable(paths)
         images = TrainingImages(paths, task.transform, settings.seed, labels, _SOURCE_PER_VIEW * settings.size)
         loader = self._loader(images, task, trainer, done)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -100,10 +100,10 @@ class Run:
             trainer.fit(task, loader, ckpt_path=self.checkpoint if done else None)
         return trainer
 
-    def _trainer(self, task: Task, journal: Journal, last_epoch: int) -> Trainer:
+    def _trainer(self, task: Task, history: HistoryCallback, last_epoch: int) -> Trainer:
         _quieten_lightning()
         devices, nodes = self._layout()
-        callbacks: list[Callback] = [journal]
+        callbacks: list[Callback] = [history]
         if sys.stdout.isatty():
             callbacks.append(EpochBar())
         plugins: list[Any] = [AtomicCheckpointIO()]

@@ -11,7 +11,7 @@ from lightly.utils.scheduler import cosine_warmup_schedule
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
-from mmcanon.ssl._checkpoints import stamp
+from mmcanon.ssl._checkpoints import add_metadata
 from mmcanon.ssl._settings import Training
 
 from ._loading import seed_of
@@ -46,7 +46,7 @@ class Task(LightningModule):
         update_param_groups(self.trainer.optimizers[0], default_update={"lr": share * self.peak_lr})
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        stamp(checkpoint, self.COMMAND, self.settings)
+        add_metadata(checkpoint, self.COMMAND, self.settings)
 
     def report(self, loss: Tensor, features: Tensor) -> None:
         """The spread is 0 if all images get one direction, and 1 if their features fill the sphere evenly."""

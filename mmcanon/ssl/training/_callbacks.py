@@ -29,10 +29,10 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 class EpochBar(RichProgressBar):
     def _get_train_description(self, current_epoch: int) -> str:
-        return f"Epoch {current_epoch + 1}"  # Lightning counts from 0, the journal from 1
+        return f"Epoch {current_epoch + 1}"  # Lightning counts from 0, the history from 1
 
 
-class Journal(Callback):
+class HistoryCallback(Callback):
     def __init__(self, folder: Path, settings: Training, images: int, digest: str) -> None:
         self._folder = folder
         self._settings = settings
