@@ -10,7 +10,7 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from mmcanon.canon import Canonicalizer, SceneScorer, fit_scene_scorer
 from mmcanon.files import image_files
 
-LEAVE_ALONE = 3.0
+LEAVE_ALONE = 5.0  # chosen by three-fold cross-validation on the training photos
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("photos", type=Path)
