@@ -9,6 +9,7 @@ from mmcanon.geometry import (
     NOWHERE,
     Distortion,
     Fill,
+    Labels,
     Mobius,
     MobiusDistribution,
     TiltDistribution,
@@ -16,6 +17,7 @@ from mmcanon.geometry import (
     WarpParams,
     check_fill,
     checked_probability,
+    frame_box,
 )
 
 try:
@@ -50,6 +52,9 @@ class _RandomDistortion(DualTransform):
     def apply_to_mask(self, mask: np.ndarray, drawn: WarpParams, **params: Any) -> np.ndarray:
         return drawn.label_map(mask, self.fill_mask)
 
+    def apply_to_masks(self, masks: np.ndarray, *args: Any, **params: Any) -> np.ndarray:
+        return super().apply_to_masks(masks, *args, **params) if len(masks) else masks
+
     def apply_to_mask3d(self, mask3d: np.ndarray, **params: Any) -> np.ndarray:
         return self.apply_to_masks(mask3d, **params)
 
@@ -58,9 +63,10 @@ class _RandomDistortion(DualTransform):
         if len(bboxes) == 0:
             return bboxes
         frame = np.tile(drawn.warp.input_size[::-1], 2)
-        labels = drawn.labels(boxes=bboxes[:, :4] * frame - _EDGE_TO_CENTRE)
+        boxes = bboxes[:, :4] * frame - _EDGE_TO_CENTRE
+        labels = drawn.labels(boxes=boxes)
         moved = bboxes[labels.index]
-        moved[:, :4] = (np.asarray(labels.boxes) + _EDGE_TO_CENTRE) / frame
+        moved[:, :4] = (_with_overhang(boxes, labels, drawn.warp) + _EDGE_TO_CENTRE) / frame
         return moved
 
     def apply_to_keypoints(self, keypoints: np.ndarray, drawn: WarpParams, **params: Any) -> np.ndarray:
@@ -73,7 +79,7 @@ class _RandomDistortion(DualTransform):
         labels = drawn.labels(points=keypoints[:, :2])
         copies = keypoints[labels.index[labels.is_copy]]
         mirrored = drawn.warp.inverse().warp_points(np.asarray(labels.points)[labels.is_copy])
-        flips_x, flips_y = (np.floor(mirrored / (np.array(drawn.warp.input_size[::-1]) - 1).clip(1)) % 2 == 1).T
+        flips_x, flips_y = (mirrored // _mirror_spacing(drawn.warp) % 2 == 1).T
         angles = np.where(flips_x, np.pi - copies[:, 3], copies[:, 3])
         copies[:, :2], copies[:, 3] = mirrored, np.where(flips_y, -angles, angles)
         return np.concatenate([moved, _moved_keypoints(copies, drawn.warp)])
@@ -111,6 +117,22 @@ class RandomHomography(_RandomDistortion):
     ) -> None:
         super().__init__(TiltDistribution(1, degrees, focal_length, axis), padding_mode, fill, fill_mask, p)
         self.degrees, self.focal_length, self.axis = degrees, focal_length, axis
+
+
+def _mirror_spacing(warp: Warp) -> np.ndarray:
+    return (np.array(warp.input_size[::-1]) - 1).clip(1)
+
+
+def _with_overhang(boxes: np.ndarray, labels: Labels, warp: Warp) -> np.ndarray:
+    """The visible boxes, continued where the frame cuts them. `min_visibility` judges by what is clipped off."""
+    seen, spacing = np.asarray(labels.boxes), _mirror_spacing(warp)
+    centres = warp.inverse().warp_points((seen[:, :2] + seen[:, 2:]) / 2)
+    tiles = np.where(labels.is_copy[:, None], centres // spacing, 0)[:, None]
+    corners = boxes[labels.index].reshape(-1, 2, 2)
+    placed = tiles * spacing + np.where(tiles % 2 == 1, spacing - corners[:, ::-1], corners)
+    whole = warp.warp_boxes(placed.reshape(-1, 4))
+    is_cut = np.isclose(seen, frame_box(warp.output_size)) & ((whole - seen) * [-1, -1, 1, 1] > 0)
+    return np.where(is_cut, whole, seen)
 
 
 def _moved_keypoints(keypoints: np.ndarray, warp: Warp) -> np.ndarray:

@@ -95,3 +95,23 @@ def test_mistakes_are_named():
         ours.RandomHomography(degrees=90)
     with pytest.raises(InputError, match="between 0 and 1"):
         ours.RandomMobius(p=60)
+
+
+@pytest.mark.parametrize("padding", ["constant", "reflect"])
+def test_min_visibility_drops_what_the_frame_cuts(padding):
+    def kept(min_visibility):
+        step = ours.RandomMobius(0.3, views="right", padding_mode=padding, p=1)
+        moved = A.Compose([step], A.BboxParams("pascal_voc", ["classes"], min_visibility=min_visibility))(
+            image=PICTURE, bboxes=[[108, 44, 128, 52], [50, 40, 60, 50], [10, 40, 50, 56]], classes=["cut", "a", "b"]
+        )
+        assert np.min(moved["bboxes"]) >= 0
+        assert np.max(moved["bboxes"]) <= 128
+        return moved["classes"]
+
+    assert kept(0) == ["cut", "a", "b"] + ["b"] * (padding == "reflect")
+    assert kept(0.9) == ["a", "b"]
+
+
+def test_a_picture_without_objects_has_no_masks():
+    moved = A.Compose([ours.RandomHomography(p=1)])(image=PICTURE, masks=np.zeros((0, *landmarks.SIZE), np.uint8))
+    assert moved["masks"].shape == (0, *landmarks.SIZE)
