@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mmcanon.errors import InputError
+
 from ._low_pass import low_pass
 from ._plane import Affine, Chain, Size
 from ._reach import reach
@@ -37,7 +39,11 @@ def resample_nearest(mask: np.ndarray, to_source: Chain, size: Size, padding_mod
     values = np.ascontiguousarray(mask).reshape(*mask.shape[:2], math.prod(mask.shape[2:]))
     if values.size == 0:
         return np.empty((*size, *mask.shape[2:]), mask.dtype)
-    fills = np.array(fill_per_channel(fill, values.shape[2])).astype(mask.dtype).view(np.uint8).tolist()
+    classes = fill_per_channel(fill, values.shape[2])
+    limits = np.iinfo(mask.dtype) if mask.dtype.kind in "iu" else None
+    if limits and not limits.min <= min(classes) <= max(classes) <= limits.max:
+        raise InputError(f"A mask of {mask.dtype} cannot hold the fill {fill}: use a wider type or another fill")
+    fills = np.array(classes).astype(mask.dtype).view(np.uint8).tolist()
     warped = _in_groups(
         values.view(np.uint8), fills, lambda group, at: read(group, to_source, size, padding_mode, at, nearest=True)
     )

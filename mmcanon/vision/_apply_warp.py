@@ -16,9 +16,7 @@ def apply_warp(sample: Sample, params: WarpParams | None, mask_fill: float) -> A
     leaves, warp = sample.leaves, params.warp if params else Warp.identity(sample.size)
     changed: dict[int, Any] = {at: chained(leaves[at], warp) for at in sample.records}
     if params is not None:
-        changed |= warp_targets(
-            {at: leaf for at, leaf in enumerate(leaves) if at not in sample.images}, params, mask_fill
-        )
+        changed |= warp_targets({at: leaves[at] for at in sample.targets}, params, mask_fill)
         changed |= {at: warp_image(leaves[at], params) for at in sample.images}
         changed |= {at: warp_pil_labels(leaves[at], params, mask_fill) for at in sample.label_maps}
     return tree_unflatten([changed.get(at, leaf) for at, leaf in enumerate(leaves)], sample.nesting)

@@ -1,5 +1,7 @@
 """Telling apart the pictures and labels of a sample, and refusing those that would be left behind."""
 
+import dataclasses
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ _COORDINATE_KEYS = {
     "segmentation": "Mask",
 }
 _MAP_KEYS = frozenset(("annotation", "gt_seg_map", "label", "labels", "mask", "masks", "seg_map", "segmentation"))
+_WHOLE_IMAGE_KEYS = frozenset(("image_id", "img_id", "orig_size", "size"))
 _INDEX_MODES = ("P", "1")
 _GREY_MODES = ("L", "I", "I;16")
 
@@ -30,6 +33,7 @@ class Sample(NamedTuple):
     images: list[int]
     label_maps: list[int]  # PIL images that hold classes
     records: list[int]  # where the warp is to be recorded
+    targets: list[int]  # what may describe instances or hold a mask
 
 
 def read_sample(sample: Any) -> Sample:
@@ -46,8 +50,10 @@ def read_sample(sample: Any) -> Sample:
             _check_canvas(leaf, size)
         else:
             _check_unmarked(leaf, keys[at], size)
+            _check_container(leaf, keys[at], size)
     records = [at for at, leaf in enumerate(leaves) if isinstance(leaf, Warp) or (leaf is None and keys[at] == "warp")]
-    return Sample(leaves, nesting, size, images, label_maps, records)
+    targets = [at for at, key in enumerate(keys) if at not in images and key not in _WHOLE_IMAGE_KEYS]
+    return Sample(leaves, nesting, size, images, label_maps, records, targets)
 
 
 def is_picture(leaf: Any) -> bool:
@@ -80,7 +86,7 @@ def _picture_places(leaves: list[Any], keys: list[Any], named_maps: list[int]) -
     if not marked and not plain:
         found = ", ".join(type(leaf).__name__ for leaf in leaves) or "nothing"
         raise InputError(f"The sample holds no PIL image, image tensor or array besides its labels; found {found}")
-    return marked or plain[:1]
+    return marked or [min(plain, key=lambda at: keys[at] in _MAP_KEYS)]
 
 
 def _unnamed_maps(leaves: list[Any], pictures: list[int]) -> list[int]:
@@ -110,8 +116,30 @@ def _check_unmarked(leaf: Any, key: Any, size: Size) -> None:
             "A plain tensor or array of the image's size would not move with it: "
             "wrap each picture in tv_tensors.Image, and each mask in tv_tensors.Mask"
         )
+    if key == "xmin":  # Pascal VOC's boxes, whose numbers are still text
+        raise InputError("The boxes under 'xmin' would not move with the image: give them as tv_tensors.BoundingBoxes")
     if key in _COORDINATE_KEYS and isinstance(leaf, Tensor | np.ndarray | np.number | int | float):
         raise InputError(
             f"The plain numbers under {key!r} would not move with the image, since their format is unknown: "
             f"give them as tv_tensors.{_COORDINATE_KEYS[key]}"
         )
+
+
+def _check_container(leaf: Any, key: Any, size: Size) -> None:
+    """torchvision takes a dataclass, or a dict or list of the user's own class, for one value."""
+    contents: Any
+    if isinstance(leaf, Mapping):
+        contents = dict(leaf)
+    elif isinstance(leaf, list | tuple):
+        contents = list(leaf)
+    elif dataclasses.is_dataclass(leaf) and not isinstance(leaf, Warp):
+        contents = {field.name: getattr(leaf, field.name, None) for field in dataclasses.fields(leaf)}
+    else:
+        return
+    for path, hidden in tree_flatten_with_path(contents)[0]:
+        if isinstance(hidden, tv_tensors.TVTensor):
+            raise InputError(
+                f"The {type(hidden).__name__} inside the {type(leaf).__name__} would not move with the image: "
+                "use a plain dict, list or tuple"
+            )
+        _check_unmarked(hidden, _innermost_key(path) or key, size)

@@ -8,7 +8,15 @@ import cv2
 from torch.utils.data import get_worker_info
 from torchvision.transforms import v2
 
-from mmcanon.geometry import CropDistribution, Distortion, Fill, Mobius, MobiusDistribution, TiltDistribution
+from mmcanon.geometry import (
+    CropDistribution,
+    Distortion,
+    Fill,
+    Mobius,
+    MobiusDistribution,
+    TiltDistribution,
+    check_fill,
+)
 
 from ._apply_warp import apply_warp
 from ._images import warp_image
@@ -19,6 +27,7 @@ from ._sample import image_size, is_picture, read_sample
 class _RandomDistortion(v2.Transform):
     def __init__(self, distortion: Distortion, mask_fill: float) -> None:
         super().__init__()
+        check_fill(mask_fill)
         self._distortion, self._mask_fill = distortion, mask_fill
 
     def forward(self, *inputs: Any) -> Any:

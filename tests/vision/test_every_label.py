@@ -1,5 +1,8 @@
 """Under every transform, every label lands within half a pixel of its pixels, or is refused."""
 
+import collections
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -105,8 +108,35 @@ def test_a_pil_mask_keeps_its_classes_and_its_palette(mode, mask_first):
         ({"masks": tv_tensors.Mask(torch.zeros(2, 8, 8))}, "Mask belongs to an image of size"),
         ({"boxes": tv_tensors.BoundingBoxes([0, 0, 4, 4], format="XYXY", canvas_size=(8, 8))}, "belongs to an image"),
         ({"mask": Image.new("P", (8, 8))}, "one size"),
+        ({"object": [{"bndbox": {"xmin": "1", "ymin": "1", "xmax": "4", "ymax": "4"}}]}, "'xmin' would not move"),
+        (collections.UserDict(masks=tv_tensors.Mask(torch.zeros(SIZE))), "Mask inside the UserDict"),
+        (dataclasses.make_dataclass("Target", ["boxes"])(torch.ones(2, 4)), "'boxes' would not move"),
     ],
 )
 def test_labels_that_would_stay_behind_are_refused_whatever_the_draw(image, labels, message):
     with pytest.raises(InputError, match=message):
         vision.RandomHomography(p=0)(image, labels)
+
+
+def test_a_container_without_labels_passes():
+    about = collections.UserDict(camera="left", exposure=torch.ones(2))
+    assert vision.RandomHomography(p=1)(PICTURE, about)[1] is about
+
+
+def test_a_table_of_classes_is_not_taken_for_the_image():
+    moved = vision.RandomMobius(p=1)({"labels": torch.eye(3), "image": PICTURE})
+    assert torch.equal(moved["labels"], torch.eye(3))
+    assert not torch.equal(moved["image"], PICTURE)
+
+
+def test_mirrored_copies_do_not_lengthen_what_describes_the_whole_image():
+    boxes = tv_tensors.BoundingBoxes([[4, 40, 20, 56], [50, 40, 60, 50]], format="XYXY", canvas_size=SIZE)
+    target = {"boxes": boxes, "labels": torch.tensor([7, 8]), "orig_size": torch.tensor(SIZE)}
+    _, moved = vision.RandomMobius(1, 0.3, padding_mode="reflect", views="right")(PICTURE, target)
+    assert (moved["labels"].tolist(), moved["orig_size"].tolist()) == ([7, 8, 7], list(SIZE))
+
+
+@pytest.mark.parametrize("fill", [-1, 300, "void"])
+def test_a_fill_that_would_become_another_class_is_refused(fill):
+    with pytest.raises(InputError, match="fill"):
+        vision.RandomMobius(p=1, mask_fill=fill)(PICTURE, tv_tensors.Mask(torch.zeros(SIZE, dtype=torch.uint8)))

@@ -17,6 +17,7 @@ from mmcanon.geometry import (
     MobiusDistribution,
     TiltDistribution,
     WarpParams,
+    check_fill,
 )
 from mmcanon.registry import TRANSFORMS
 
@@ -25,6 +26,7 @@ from ._apply_warp import apply_warp, checked_size
 
 class _RandomDistortion(BaseTransform):
     def __init__(self, distortion: Distortion, seg_fill: int) -> None:
+        check_fill(seg_fill)
         self._distortion, self._seg_fill = distortion, seg_fill
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
