@@ -18,7 +18,8 @@ PICTURE = landmarks.coordinate_picture()
 
 
 def test_no_step_is_missing_here():
-    names = {name for name in [*transforms.__all__, *crowd_transforms.__all__] if not name.startswith("Load")}
+    offered = {name: getattr(module, name) for module in (transforms, crowd_transforms) for name in module.__all__}
+    names = {name for name, step in offered.items() if hasattr(step, "transform") and not name.startswith("Load")}
     assert names - OPTIONS.keys() == {"CircularMask", "PackCrowdInputs"}
 
 
