@@ -19,6 +19,10 @@ def test_mmengine_works_without_the_function_that_python_3_14_removed():
     assert python("-c", script).stdout.split() == ["True", "None"]
 
 
+def test_the_steps_and_the_workarounds_load_without_mmpretrain():
+    python("-c", "import sys; sys.modules['mmpretrain'] = None; import mmcanon.mm.transforms")
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_metrics_take_tensors_that_numpy_refuses(dtype):
     """NumPy refuses a tensor on a GPU as it does one that needs gradients, and one cure serves both."""

@@ -1,11 +1,12 @@
 """MMPretrain 1.2.0's Swin passes the batch size through `int`, which fixes it in an exported model."""
 
-from mmpretrain.models.utils import ShiftWindowMSA
 from torch import Tensor, nn
 
 
 def make_batch_size_dynamic(model: nn.Module) -> None:
     """Give this model's window attention the same steps without that conversion."""
+    from mmpretrain.models.utils import ShiftWindowMSA  # this package is imported before its own guards are in place
+
     for module in model.modules():
         if isinstance(module, ShiftWindowMSA):
             module.window_reverse = _join_windows
