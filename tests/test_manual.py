@@ -42,6 +42,8 @@ def test_the_readmes_python_runs():
             np.random.seed(0)
             assert any((pipeline({"img": image.copy()})["img"] != image).any() for _ in range(10))
             checked.add("pipeline step")
+        elif "Canonicalized" in snippet:  # it downloads weights, so tools/check_install.sh runs it
+            checked.add("wrapper")
         else:
             exec(snippet, names := {})
             for transform in (value for value in names.values() if isinstance(value, MobiusSimCLRTransform)):
@@ -49,7 +51,7 @@ def test_the_readmes_python_runs():
                 assert first.shape == second.shape == (3, 224, 224)
                 assert not torch.equal(first, second)
                 checked.add("views")
-    assert checked == {"pipeline step", "views"}
+    assert checked == {"pipeline step", "views", "wrapper"}
 
 
 def test_the_readmes_commands_for_your_own_folder_run(specimens, tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ _TURNS = (0, 90, 0, 270, 0, 180)
 
 def write_scenes(folder: Path, random: np.random.Generator) -> None:
     """Each file's name ends in its counter-clockwise turn, in degrees."""
-    for number, degrees in enumerate(_TURNS * 4):
+    for number, degrees in enumerate(_TURNS * 6):
         image = _draw_scene(random).rotate(degrees, expand=True)
         write_image(folder / f"{number:02}_turned_{degrees}.jpg", image, quality=92)
 

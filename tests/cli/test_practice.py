@@ -24,7 +24,7 @@ def training_set(config, folder):
 def test_a_scenes_name_says_how_it_is_turned(tmp_path):
     paths = image_files(drawn("scenes", tmp_path))
     turns = [int(path.stem.split("_")[-1]) // 90 for path in paths]
-    assert np.bincount(turns).tolist() == [12, 4, 4, 4]
+    assert np.bincount(turns).tolist() == [18, 6, 6, 6]
     for path, turn in zip(paths, turns, strict=True):
         blue = np.rot90(read_image(path), -turn)[..., 2]
         assert blue[:20].mean() > blue[-20:].mean() + 50  # sky above grass
