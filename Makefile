@@ -1,4 +1,5 @@
 PYTHON ?= python3
+DEVICE ?= cuda
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 ESCNN_PYTHON := .venv-escnn/bin/python
@@ -16,7 +17,7 @@ layer = $(BIN)/python -m venv --clear --without-pip $(1) && \
 
 export NO_ALBUMENTATIONS_UPDATE := 1
 
-.PHONY: demo docs test test-escnn test-mm-family test-onedl lint wheel-check install
+.PHONY: demo docs test test-escnn test-gpu test-mm-family test-onedl lint wheel-check install
 
 demo: install
 	$(BIN)/mmcanon demo --out work_dirs/demo
@@ -32,6 +33,14 @@ test: install
 test-escnn: .venv-escnn/.installed
 	$(ESCNN_PYTHON) -c 'import escnn'
 	$(ESCNN_PYTHON) -m pytest tests/with_escnn
+
+# With DEVICE=cpu, the same checks run on the CPU.
+test-gpu: ON_DEVICE := $(if $(filter cpu,$(DEVICE)),CUDA_VISIBLE_DEVICES=) $(BIN)/python
+test-gpu: install
+	@test $(DEVICE) = cpu || $(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' || \
+		{ echo "No CUDA GPU was found, so nothing was checked. To check the CPU: make test-gpu DEVICE=cpu"; exit 1; }
+	$(ON_DEVICE) -m pytest tests/on_device
+	$(ON_DEVICE) benchmarks/mobius_batch.py --no-compile
 
 test-mm-family: .venv-mm-family/.installed
 	$(FAMILY_PYTHON) -c 'import albumentations, mmdet, mmpose, mmseg, pycocotools, transformers'

@@ -2,7 +2,17 @@
 
 from mmengine import registry as _root
 
-__all__ = ["DATASETS", "DATA_SAMPLERS", "HOOKS", "METRICS", "MODELS", "RUNNERS", "TRANSFORMS", "VISUALIZERS"]
+__all__ = [
+    "DATASETS",
+    "DATA_SAMPLERS",
+    "HOOKS",
+    "METRICS",
+    "MODELS",
+    "OPTIM_WRAPPERS",
+    "RUNNERS",
+    "TRANSFORMS",
+    "VISUALIZERS",
+]
 
 
 def _child(parent: _root.Registry, *locations: str) -> _root.Registry:
@@ -15,6 +25,7 @@ DATA_SAMPLERS = _child(_root.DATA_SAMPLERS, "reid")
 HOOKS = _child(_root.HOOKS, "engine", "crowd.hooks")
 METRICS = _child(_root.METRICS, "metrics", "crowd.metrics", "reid")
 MODELS = _child(_root.MODELS, "models", "crowd.models", "reid")
+OPTIM_WRAPPERS = _child(_root.OPTIM_WRAPPERS, "engine")
 RUNNERS = _child(_root.RUNNERS, "engine")
 TRANSFORMS = _child(_root.TRANSFORMS, "transforms", "crowd.transforms")
 VISUALIZERS = _child(_root.VISUALIZERS, "crowd.visualizers")

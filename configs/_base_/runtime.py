@@ -7,6 +7,7 @@ default_hooks = dict(
     preflight=dict(type="mmcanon.PreflightHook"),
     resume=dict(type="mmcanon.ResumeHook"),
     bypass=dict(type="mmcanon.BypassHook"),
+    image_cache=dict(type="mmcanon.ImageCacheHook"),
     visualization=dict(type="VisualizationHook", enable=False),
 )
 env_cfg = dict(mp_cfg=dict(opencv_num_threads=0), dist_cfg=dict(backend="nccl"))

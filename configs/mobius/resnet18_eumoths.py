@@ -14,6 +14,7 @@ model = dict(
         type="LinearClsHead", num_classes=200, in_channels=512, loss=dict(type="LabelSmoothLoss", label_smooth_val=0.1)
     ),
 )
+default_hooks = dict(channels_last=dict(type="mmcanon.ChannelsLastHook"))
 data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True)
 
 train_pipeline = [

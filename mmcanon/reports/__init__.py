@@ -7,12 +7,16 @@ from ._panels import Panel, save_panels
 from ._polar_plot import save_polar_plot
 from ._predictions import make_room, report_for, require_no_foreign_files, write_matches
 from ._sheet import save_before_after
+from ._training_page import Exhibit, Gallery, TrainingRun, save_training_page
 from ._views import view_panels
 
 __all__ = [
     "Example",
+    "Exhibit",
     "Findings",
+    "Gallery",
     "Panel",
+    "TrainingRun",
     "draw_heads",
     "make_room",
     "report_for",
@@ -21,6 +25,7 @@ __all__ = [
     "save_before_after",
     "save_panels",
     "save_polar_plot",
+    "save_training_page",
     "view_panels",
     "with_heat",
     "write_matches",

@@ -1,6 +1,5 @@
 """The report of `mmcanon align`: one page that needs no other file."""
 
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +11,9 @@ from matplotlib.ticker import MaxNLocator
 from mmcanon.canon import Verdict
 from mmcanon.geometry import Pose, disc, frechet_spread
 
-from ._pages import data_url, picture_url, save_page
+from ._pages import COLOUR, angle_histogram, picture_url, plot_url, save_page
 
 _TURNED_DEGREES = 20
-_COLOUR = "#2f6f9f"
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ def save_alignment_page(path: Path, findings: Findings, advice: str) -> None:
     save_page(
         path,
         "alignment.html",
-        {"picture": picture_url, "round_picture": _round_picture, "histogram": _histogram, "curve": _curve},
+        {"picture": picture_url, "round_picture": _round_picture, "histogram": angle_histogram, "curve": _curve},
         **vars(findings),
         turned=int((findings.before.degrees.abs() > _TURNED_DEGREES).sum()),
         turned_degrees=_TURNED_DEGREES,
@@ -57,30 +55,12 @@ def save_alignment_page(path: Path, findings: Findings, advice: str) -> None:
     )
 
 
-def _histogram(poses: Pose) -> str:
-    figure = Figure(figsize=(3.6, 2.6), layout="constrained")
-    axes = figure.add_subplot(xlabel="Angle (degrees)", ylabel="Images", xticks=range(-180, 181, 90))
-    # A logarithmic axis, so that three upside-down pictures show beside thousands of upright ones.
-    axes.hist(poses.degrees.numpy(), np.arange(-185, 186, 10).tolist(), color=_COLOUR, log=True)
-    axes.set_ylim(0.5, max(1.5 * len(poses), 12))
-    axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.tick_params(which="minor", left=False, labelleft=False)
-    return _plot(figure)
-
-
 def _curve(variances: Sequence[float]) -> str:
     figure = Figure(figsize=(3.6, 2.6), layout="constrained")
     axes = figure.add_subplot(xlabel="Round", ylabel="Variance (degrees²)", ylim=(0, 1.1 * max(*variances, 1)))
-    axes.plot(range(1, len(variances) + 1), variances, color=_COLOUR, marker="o", markersize=4)
+    axes.plot(range(1, len(variances) + 1), variances, color=COLOUR, marker="o", markersize=4)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    return _plot(figure)
-
-
-def _plot(figure: Figure) -> str:
-    figure.axes[0].spines[["top", "right"]].set_visible(False)
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=180)
-    return data_url("png", file)
+    return plot_url(figure)
 
 
 def _round_picture(pixels: np.ndarray) -> str:

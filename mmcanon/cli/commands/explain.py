@@ -61,8 +61,8 @@ def _predictor(arguments: argparse.Namespace) -> Predictor:
     from mmcanon.mm.inference import Predictor
 
     if not arguments.model:
-        arguments.config, checkpoint = arguments.inputs[:2]
-        return Predictor(config_from(arguments), checkpoint, arguments.device)
+        arguments.config, arguments.checkpoint = arguments.inputs[:2]
+        return Predictor(config_from(arguments), arguments.checkpoint, arguments.device)
     config = timm_config(arguments.model, data_root=".")  # only its pipeline is used
     config.merge_from_dict(overrides(arguments))
     predictor = Predictor(config, None, arguments.device)

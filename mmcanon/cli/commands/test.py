@@ -1,4 +1,4 @@
-"""Test a checkpoint on its config's test set. The flags are MMPretrain's, plus --data-root."""
+"""Test a checkpoint on its config's test set. The flags are MMPretrain's, plus --data-root and --device."""
 
 import argparse
 import os
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from mmcanon.files import atomic_path
     from mmcanon.mm.config import use_trained_classes
-    from mmcanon.mm.engine import build_runner, require_accelerator_for_amp, use_test_time_augmentation
+    from mmcanon.mm.engine import build_runner, on_device, use_test_time_augmentation
     from mmcanon.mm.inference import read_checkpoint
 
     if arguments.launcher != "none":  # or Lightning, later in this process, would wait for other processes
@@ -45,7 +45,6 @@ def run(arguments: argparse.Namespace) -> None:
     config.work_dir = arguments.work_dir or config.get("work_dir")
     use_trained_classes(config, read_checkpoint(arguments.checkpoint))
     if arguments.amp:
-        require_accelerator_for_amp()
         config.test_cfg.fp16 = True
     if arguments.show or arguments.show_dir:
         showing = {"show": arguments.show, "out_dir": arguments.show_dir, "interval": arguments.interval}
@@ -53,10 +52,11 @@ def run(arguments: argparse.Namespace) -> None:
         config.merge_from_dict({"default_hooks.visualization": hook})
     if arguments.tta:
         use_test_time_augmentation(config)
-    runner = build_runner(config, not arguments.no_pin_memory, persistent_workers=False)
-    with atomic_path(arguments.out) if arguments.out and runner.rank == 0 else nullcontext() as partial:
-        if arguments.out and not saves_metrics:
-            runner.test_evaluator.metrics.append(DumpResults(str(partial or arguments.out)))
-        metrics = runner.test()
-        if saves_metrics and partial:
-            mmengine.dump(metrics, partial)
+    with on_device(arguments.device, arguments.launcher):
+        runner = build_runner(config, not arguments.no_pin_memory, persistent_workers=False)
+        with atomic_path(arguments.out) if arguments.out and runner.rank == 0 else nullcontext() as partial:
+            if arguments.out and not saves_metrics:
+                runner.test_evaluator.metrics.append(DumpResults(str(partial or arguments.out)))
+            metrics = runner.test()
+            if saves_metrics and partial:
+                mmengine.dump(metrics, partial)

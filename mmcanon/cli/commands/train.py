@@ -1,14 +1,27 @@
-"""Train the model of a config. The flags are MMPretrain's, plus --data-root."""
+"""Train the model of a config, and write report.html. MMPretrain's own flags work too."""
+
+from __future__ import annotations
 
 import argparse
 import os
+from typing import TYPE_CHECKING
 
-from mmcanon.cli.options.config import CONFIG_HELP, add_config_options, add_launch_options, config_from
+from mmcanon.cli.options.config import CONFIG_HELP, add_config_options, add_launch_options, overrides
 from mmcanon.errors import InputError
+
+if TYPE_CHECKING:
+    from mmengine.config import Config
+
+    from mmcanon.mm.config import TrainFlags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help=CONFIG_HELP)
+    recipe = parser.add_argument_group("the recipe", "Each adjusts what depends on it. --cfg-options apply afterwards.")
+    recipe.add_argument("--epochs", type=int, metavar="N", help="how long to train; the schedule stretches to fit")
+    recipe.add_argument("--size", type=int, metavar="PIXELS", help="of training images; test images follow")
+    recipe.add_argument("--batch-size", type=int, metavar="N", help="for each process; the learning rate follows")
+    recipe.add_argument("--backbone", metavar="timm/NAME", help="a pretrained network, such as timm/resnet50.a1_in1k")
     parser.add_argument(
         "--resume",
         nargs="?",
@@ -19,28 +32,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-validate", action="store_true", help="do not validate during training")
     parser.add_argument("--auto-scale-lr", action="store_true", help="scale the learning rate with the batch size")
     parser.add_argument("--no-persistent-workers", action="store_true", help="start new loader workers each epoch")
+    parser.add_argument("--verbose", action="store_true", help="print the whole log, as MMPretrain does")
     add_config_options(parser)
     add_launch_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mmcanon.mm.engine import build_runner, require_accelerator_for_amp
+    from mmcanon.mm.config import TrainFlags
+    from mmcanon.mm.engine import ReportHook, build_runner, flags_to_resume, keep_freed_memory, on_device
 
     if arguments.launcher != "none":  # or Lightning, later in this process, would wait for other processes
         os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
-    config = config_from(arguments)
-    config.launcher = arguments.launcher
+    given = TrainFlags(
+        arguments.epochs, arguments.size, arguments.batch_size, arguments.backbone, arguments.amp or None
+    )
+    with on_device(arguments.device, arguments.launcher):
+        config = _config(arguments, given)
+        if config.get("resume") and (flags := flags_to_resume(config, given)) != given:
+            config = _config(arguments, flags)
+        runner = build_runner(config, not arguments.no_pin_memory, not arguments.no_persistent_workers)
+        if not any(isinstance(hook, ReportHook) for hook in runner.hooks):
+            runner.register_hook(ReportHook())
+        keep_freed_memory()
+        runner.train()
+
+
+def _config(arguments: argparse.Namespace, flags: TrainFlags) -> Config:
+    from mmcanon.mm.config import load_config
+
+    config = load_config(arguments.config, arguments.data_root, overrides(arguments), flags)
+    config.launcher, config.brief_console = arguments.launcher, not arguments.verbose
     config.work_dir = arguments.work_dir or config.get("work_dir")
     if arguments.no_validate:
         config.val_cfg = config.val_dataloader = config.val_evaluator = None
     if arguments.resume:
         config.resume, config.load_from = True, None if arguments.resume == "auto" else arguments.resume
-    if arguments.amp:
-        require_accelerator_for_amp()
-        config.optim_wrapper.type = "AmpOptimWrapper"
-        config.optim_wrapper.setdefault("loss_scale", "dynamic")
     if arguments.auto_scale_lr:
         if "auto_scale_lr" not in config:
             raise InputError("--auto-scale-lr needs auto_scale_lr = dict(base_batch_size=...) in the config")
         config.auto_scale_lr.enable = True
-    build_runner(config, not arguments.no_pin_memory, not arguments.no_persistent_workers).train()
+    return config

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+import sys
 from typing import TYPE_CHECKING
 
 from mmcanon.errors import InputError
@@ -28,7 +30,8 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
 def add_launch_options(parser: argparse.ArgumentParser) -> None:
     """What training and testing share."""
     parser.add_argument("--work-dir", metavar="DIR", help="for logs and checkpoints (default: work_dirs/<config>)")
-    parser.add_argument("--amp", action="store_true", help="use mixed precision (needs a GPU)")
+    parser.add_argument("--amp", action="store_true", help="use mixed precision, on a GPU or a CPU with bfloat16")
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     parser.add_argument("--no-pin-memory", action="store_true", help="keep batches out of pinned memory")
     parser.add_argument(
         "--launcher",
@@ -52,7 +55,20 @@ def overrides(arguments: argparse.Namespace) -> dict[str, object]:
 
 
 def config_from(arguments: argparse.Namespace) -> Config:
-    """The config that `arguments.config` names, with `--cfg-options` and `--data-root` applied."""
-    from mmcanon.mm.config import load_config
+    """The config that `arguments.config` names, with `--cfg-options` and `--data-root` applied.
 
-    return load_config(arguments.config, arguments.data_root, overrides(arguments))
+    If there is an `arguments.checkpoint`, the `--size` and `--backbone` that it was trained with apply too.
+    """
+    from mmcanon.mm.config import TrainFlags, load_config
+    from mmcanon.mm.inference import read_checkpoint
+
+    source = arguments.config, arguments.data_root, overrides(arguments)
+    config = load_config(*source)
+    if not getattr(arguments, "checkpoint", None):
+        return config
+    meta = read_checkpoint(os.path.expanduser(arguments.checkpoint)).get("meta") or {}  # noqa: PTH111, it may be a URL
+    flags = TrainFlags.stored_in(meta).of_the_model()
+    if flags in (TrainFlags(), TrainFlags.stored_in(config).of_the_model()):
+        return config
+    print(f"Using {flags}, as in training.", file=sys.stderr)
+    return load_config(*source, flags)

@@ -2,6 +2,7 @@
 
 from ._checkpoint_loading import extend_checkpoint_loading
 from ._cpu_distributed import start_cpu_process_group
+from ._device_choice import mmengine_on
 from ._find_loader import restore_find_loader
 from ._multimodal import guard_multimodal_import
 from ._plain_state import drop_executable_config, make_plain
@@ -13,6 +14,7 @@ __all__ = [
     "guard_multimodal_import",
     "make_batch_size_dynamic",
     "make_plain",
+    "mmengine_on",
     "restore_find_loader",
     "start_cpu_process_group",
 ]

@@ -2,12 +2,15 @@
 
 import difflib
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 
 from mmcanon.errors import InputError
+
+from ._flags import TrainFlags
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
@@ -22,16 +25,22 @@ def shipped_names() -> list[str]:
     return sorted(path.as_posix() for path in paths if path.parts[0] != "_base_")
 
 
-def load_config(name: str | Path, data_root: str | None = None, overrides: Mapping[str, Any] | None = None) -> Config:
-    """Read a config file or a shipped config, and apply the overrides and then `data_root`."""
+def load_config(
+    name: str | Path,
+    data_root: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    flags: TrainFlags | None = None,
+) -> Config:
+    """Read a config file or a shipped config, and apply the flags, the overrides and `data_root`, in that order."""
     path = _find(str(name))
     if path.suffix not in (".py", ".json", ".yaml", ".yml"):
         raise InputError(f"{path} is not a config, whose name would end in .py, .json or .yaml")
-    try:
+    with _reading(path):
         config = Config.fromfile(path)
+    if flags is not None:
+        flags.apply(config)
+    with _reading(path):
         config.merge_from_dict(dict(overrides or {}))
-    except (SyntaxError, NameError, KeyError, TypeError) as error:
-        raise InputError(f"Cannot read the config {path}: {error}") from error
     if data_root is not None:
         for loader in filter(None, map(config.get, LOADERS)):
             for dataset in leaf_configs(loader["dataset"]):
@@ -64,6 +73,14 @@ def leaf_configs(dataset: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield from leaf_configs(part)
     else:
         yield dataset
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (SyntaxError, NameError, KeyError, TypeError) as error:
+        raise InputError(f"Cannot read the config {path}: {error}") from error
 
 
 def _find(name: str) -> Path:

@@ -1,6 +1,7 @@
 """The steps from a config and MMPretrain's flags to a runner."""
 
 import copy
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from mmengine.config import Config
@@ -9,14 +10,20 @@ from mmengine.registry import MODELS, RUNNERS, DefaultScope
 from mmengine.runner import Runner
 from mmpretrain.models import BaseClassifier
 
+from mmcanon.canon import usable_device
 from mmcanon.errors import InputError
-from mmcanon.mm.config import LOADERS, count_classes, leaf_configs
+from mmcanon.mm.compat import mmengine_on
+from mmcanon.mm.config import LOADERS, TrainFlags, count_classes, leaf_configs
+from mmcanon.mm.inference import read_checkpoint
+
+from ._precision import refuse_amp_without_support
+from ._work_folder import latest_checkpoint
 
 
 def build_runner(config: Config, pin_memory: bool = True, persistent_workers: bool = True) -> Runner:
     """Give the loaders the defaults of MMPretrain's scripts, and build the config's runner, by default ours."""
-    if not config.get("work_dir"):
-        config.work_dir = str(Path("work_dirs", Path(config.filename).stem))
+    config.work_dir = _work_dir(config)
+    refuse_amp_without_support(config)
     for loader in filter(None, map(config.get, LOADERS)):
         loader.setdefault("collate_fn", {"type": "default_collate"})
         loader["pin_memory"] = pin_memory and loader.get("pin_memory", True) and get_device() != "cpu"
@@ -26,11 +33,21 @@ def build_runner(config: Config, pin_memory: bool = True, persistent_workers: bo
     return RUNNERS.build(config)
 
 
-def require_accelerator_for_amp() -> None:
-    if get_device() == "cpu":
-        raise InputError("--amp needs a GPU, and none was found")
-    if get_device() == "mps":
-        raise InputError("MMEngine has no mixed precision on Apple's GPU: leave out --amp")
+def on_device(name: str | None, launcher: str = "none") -> AbstractContextManager[None]:
+    """Build and run a runner within this block. Without a name, MMEngine picks the device."""
+    if name is None:
+        return nullcontext()
+    if launcher != "none" and ":" in name:
+        raise InputError(f"--device {name} cannot serve several processes: choose their GPUs with CUDA_VISIBLE_DEVICES")
+    return mmengine_on(usable_device(name))
+
+
+def flags_to_resume(config: Config, given: TrainFlags) -> TrainFlags:
+    """Those that the run was started with, if there is one to resume."""
+    checkpoint = config.get("load_from") or latest_checkpoint(_work_dir(config))
+    if not checkpoint:
+        return given
+    return given.resuming(TrainFlags.stored_in(read_checkpoint(checkpoint).get("meta") or {}))
 
 
 def use_test_time_augmentation(config: Config) -> None:
@@ -44,6 +61,10 @@ def use_test_time_augmentation(config: Config) -> None:
         *steps, pack = dataset["pipeline"]
         mirrored = [*steps, {"type": "TestTimeAug", "transforms": [flips, [pack]]}]
         dataset["pipeline"] = copy.deepcopy(config.get("tta_pipeline", mirrored))
+
+
+def _work_dir(config: Config) -> str:
+    return config.get("work_dir") or str(Path("work_dirs", Path(config.filename).stem))
 
 
 def _is_classifier(config: Config) -> bool:

@@ -56,6 +56,8 @@ class ResumeHook(Hook):
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         checkpoint["meta"]["sampler_seed"] = getattr(_sampler(runner), "seed", None)
         checkpoint["meta"]["training_data"] = self._data
+        if flags := runner.cfg.get("train_flags"):
+            checkpoint["meta"]["train_flags"] = flags
         make_plain(checkpoint)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:

@@ -10,20 +10,21 @@ from typing import Any
 from mmengine import runner
 from mmengine.config import Config, ConfigDict
 from mmengine.logging import MMLogger
-from mmengine.runner import find_latest_checkpoint
 from torch import nn
 
 from mmcanon.errors import InputError
 from mmcanon.files import locked_folder
 from mmcanon.mm.compat import start_cpu_process_group
-from mmcanon.mm.config import count_classes, use_our_loader
+from mmcanon.mm.config import TrainFlags, count_classes, in_whole_steps, use_our_loader
 from mmcanon.mm.inference import load_weights, read_checkpoint, require_some_match
 from mmcanon.registry import RUNNERS
 
 from ._access import bare_model
 from ._companions import add_companions
+from ._console_hook import ConsoleHook
 from ._divergence_hook import require_finite_weights
-from ._work_folder import make_room, save_config, saved_config
+from ._precision import loop_for_this_device, wrapper_for_this_device
+from ._work_folder import latest_checkpoint, make_room, save_config, saved_config
 
 
 @RUNNERS.register_module()
@@ -32,11 +33,13 @@ class Runner(runner.Runner):
 
     It counts the classes where `model.head.num_classes` is None, runs under torchrun on CPUs, loads images with
     `LoadImage`, saves checkpoints atomically, adds mmcanon's hooks, and refuses to test or resume a checkpoint of
-    another model. Training locks the work folder, and moves an earlier run in it aside.
+    another model. Training locks the work folder, and moves an earlier run in it aside. On a CPU, `AmpOptimWrapper`
+    trains in bfloat16.
     """
 
     _experiment_name: str
     _has_made_room = False
+    _console: ConsoleHook | None = None
 
     @classmethod
     def from_cfg(cls, cfg: Config | ConfigDict | dict[str, Any]) -> "Runner":
@@ -52,6 +55,8 @@ class Runner(runner.Runner):
         config.default_hooks = hooks
         built = super().from_cfg(config)
         add_companions(built)
+        if built._console is not None and built.rank == 0:
+            built.register_hook(built._console)
         return built
 
     def train(self) -> nn.Module:
@@ -65,12 +70,18 @@ class Runner(runner.Runner):
                         advice = "Set in_channels of the head or neck to the width of the backbone's features"
                         raise InputError(f"The model's parts do not fit together: {error}. {advice}") from error
                 raise
+            finally:
+                if self._console is not None:
+                    self._console.close()
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         # MMEngine names a run by the second. Two of one name would share their log, scalars and message hub.
         while MMLogger.check_instance_created(self._experiment_name):
             self._experiment_name += "_"
-        return super().build_logger(*args, **kwargs)
+        logger = super().build_logger(*args, **kwargs)
+        if self.cfg.pop("brief_console", False):  # the command's choice, which the saved config should not keep
+            self._console = ConsoleHook(logger)
+        return logger
 
     def build_train_loop(self, loop: Any) -> runner.BaseLoop:
         built = super().build_train_loop(loop)
@@ -80,6 +91,18 @@ class Runner(runner.Runner):
             count = len(built.dataloader.dataset)
             raise InputError(f"The {count} training samples fill no batch: lower train_dataloader.batch_size")
         return built
+
+    def build_val_loop(self, loop: Any) -> runner.BaseLoop:
+        return super().build_val_loop(loop_for_this_device(self, loop))
+
+    def build_test_loop(self, loop: Any) -> runner.BaseLoop:
+        return super().build_test_loop(loop_for_this_device(self, loop))
+
+    def build_param_scheduler(self, scheduler: Any) -> Any:
+        flags = TrainFlags.stored_in(self.cfg)
+        if flags.epochs or flags.batch_size:
+            scheduler = in_whole_steps(scheduler, len(self.train_dataloader))
+        return super().build_param_scheduler(scheduler)
 
     def dump_config(self) -> None:
         # An earlier run's config stays until training has passed its checks, and through any test.
@@ -92,13 +115,12 @@ class Runner(runner.Runner):
             return re.fullmatch(r"canonicalizer\.\S+ is skipped since its requires_grad=False", str(record.msg)) is None
 
         self.logger.addFilter(is_news)
-        return super().build_optim_wrapper(optim_wrapper)
+        return super().build_optim_wrapper(wrapper_for_this_device(self, optim_wrapper))
 
     def load_or_resume(self) -> None:
-        # `last_checkpoint` holds a full path, which is wrong once the work folder is moved or copied.
-        latest = find_latest_checkpoint(self.work_dir) if self._resume else None
-        if latest and (here := Path(self.work_dir, Path(latest).name)).is_file():
-            latest = str(here)
+        latest = latest_checkpoint(self.work_dir) if self._resume else None
+        if self._resume and not (self._load_from or latest):
+            self.logger.warning(f"{self.work_dir} holds no checkpoint to resume, so training starts from the beginning")
         self._load_from: str | None = self._load_from or latest
         super().load_or_resume()
         if self.rank == 0 and isinstance(self._train_loop, runner.BaseLoop) and not self._has_made_room:

@@ -34,6 +34,7 @@ class VerdictHook(Hook):
 
     def __init__(self, images: int = 500) -> None:
         self.images = images
+        self.verdict: Verdict | None = None
 
     @master_only
     def after_train(self, runner: Runner) -> None:
@@ -46,6 +47,7 @@ class VerdictHook(Hook):
             verdict = Verdict(None, "there are no validation images")
         else:
             verdict = judge(model.canonicalizer, self._batches(model, runner.val_dataloader))
+        self.verdict = verdict
         record_verdict(runner, verdict, keep=False)
 
     def _batches(self, model: CanonClassifier, like: DataLoader) -> Iterator[Tensor]:
@@ -62,6 +64,12 @@ def record_verdict(runner: Runner, verdict: Verdict, keep: bool = True) -> None:
     advice = f" {_advice(runner)}" if has_failed else ""
     runner.logger.log(logging.WARNING if has_failed else logging.INFO, f"{verdict}{advice}")
     write_json(Path(runner.work_dir, "verdict.json"), {"version": _FORMAT_VERSION, **asdict(verdict)})
+
+
+def last_verdict(runner: Runner) -> tuple[Verdict, str] | None:
+    """After training, the verdict and any advice that goes with it."""
+    verdict = next((hook.verdict for hook in runner.hooks if isinstance(hook, VerdictHook)), None)
+    return verdict and (verdict, _advice(runner) if verdict.found is False else "")
 
 
 def _advice(runner: Runner) -> str:

@@ -4,11 +4,18 @@ import re
 from pathlib import Path
 
 from mmengine.hooks import CheckpointHook
-from mmengine.runner import Runner
+from mmengine.runner import Runner, find_latest_checkpoint
 
 from mmcanon.files import EarlierRun, atomic_path
 
-_BESIDE_CHECKPOINTS = ("last_checkpoint", "verdict.json", "bootstrap")
+_BESIDE_CHECKPOINTS = ("last_checkpoint", "verdict.json", "history.json", "report.html", "bootstrap")
+
+
+def latest_checkpoint(work_dir: str) -> str | None:
+    """`last_checkpoint` holds a full path, which is wrong once the work folder is moved or copied."""
+    latest = find_latest_checkpoint(work_dir) if Path(work_dir, "last_checkpoint").exists() else None
+    here = Path(work_dir, Path(latest or "").name)
+    return str(here) if here.is_file() else latest
 
 
 def saved_config(runner: Runner) -> Path:

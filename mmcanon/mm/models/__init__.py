@@ -8,6 +8,7 @@ from ._canon_classifier import CanonClassifier
 from ._canonicalizer_neck import NECK_USAGE, CanonicalizerNeck
 from ._invariant_resnet import InvariantResNet
 from ._mobius_preprocessor import HomographyDataPreprocessor, MobiusDataPreprocessor
+from ._timm_backbone import TimmBackbone
 
 __all__ = [
     "NECK_USAGE",
@@ -16,6 +17,7 @@ __all__ = [
     "HomographyDataPreprocessor",
     "InvariantResNet",
     "MobiusDataPreprocessor",
+    "TimmBackbone",
 ]
 
 MODELS.register_module(module=GroupResNet)

@@ -32,7 +32,7 @@ class ClipReIdent(BaseModel):
         temperature: Where the learnt temperature starts.
         data_preprocessor: The arguments of `PairPreprocessor`, or another preprocessor's config.
         head: `num_classes` and `stripes` of an `IdentityHead`, which adds an identity loss behind a batch-norm neck.
-        last_stride: With a head, 1 doubles the resolution of the last stage of MMPretrain's plain ResNets.
+        last_stride: With a head, 1 doubles the resolution of the last stage of a plain ResNet.
         channels_last: Hand the backbone channels-last images, which speeds up most convolutional ones.
 
     A checkpoint that was trained without a head embeds as it did then, whatever `head` and `last_stride` say.
@@ -165,6 +165,10 @@ def _as_unit_vectors(stripes: Tensor) -> Tensor:
 
 
 def _last_strided_layers(backbone: nn.Module) -> list[nn.Conv2d]:
+    if last_stage := getattr(getattr(backbone, "timm_model", None), "layer4", None):  # one of timm's ResNets
+        strided = [layer for layer in last_stage.modules() if getattr(layer, "stride", 1) in (2, (2, 2))]
+        layers = [layer for layer in strided if not any(layer.children())]
+        return layers if all(type(layer) is nn.Conv2d for layer in layers) else []
     if not isinstance(backbone, ResNet) or backbone.avg_down:
         return []
     last_stage = getattr(backbone, backbone.res_layers[-1])

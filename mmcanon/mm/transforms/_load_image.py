@@ -1,6 +1,7 @@
 """Loading an image as every other part of mmcanon does."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -30,6 +31,7 @@ class LoadImage(LoadImageFromFile):
             raise InputError(f"LoadImage: least_side must be a positive whole number or None, not {least_side!r}")
         super().__init__(**kwargs)
         self.least_side = least_side
+        self.read: Callable[[str, int | None], np.ndarray] = read_image
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any] | None:
         if isinstance(results.get("img"), np.ndarray):  # MMPretrain's inferencers load the image themselves
@@ -38,7 +40,7 @@ class LoadImage(LoadImageFromFile):
         if "://" in path or self.backend_args or self.file_client_args or self.color_type != "color":
             return super().transform(results)
         try:
-            pixels = read_image(path, None if any(map(_IN_PIXELS.search, results)) else self.least_side)
+            pixels = self.read(path, None if any(map(_IN_PIXELS.search, results)) else self.least_side)
         except InputError:
             if self.ignore_empty:
                 return None

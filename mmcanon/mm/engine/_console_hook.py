@@ -1,0 +1,126 @@
+"""What `mmcanon train` shows: a summary, progress, results and warnings. The log keeps everything."""
+
+import logging
+import re
+import time
+from collections import defaultdict
+from datetime import timedelta
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from mmengine.hooks import Hook
+from mmengine.logging import MMLogger
+from mmengine.runner import EpochBasedTrainLoop, Runner
+
+import mmcanon
+from mmcanon.console import progress_bar
+
+from ._summary import figures, summary_of
+
+_SECONDS_BETWEEN_LINES = 30
+_PACKAGE = Path(mmcanon.__file__).parent
+# Warnings of the MM stack that ask nothing of a user. Unused weights are those of a pretrained network's old head.
+_NOISE = re.compile(
+    r'"FileClient" will be deprecated.*|"HardDiskBackend" is the alias.*|The prefix is not set in metric.*'
+    r"|\S+ is skipped since its requires_grad=False"
+    r"|The model and loaded state dict do not match exactly\s+unexpected key in source state_dict: [^\n]*\s*"
+)
+
+
+class ConsoleHook(Hook):
+    """A progress bar on a terminal. In a pipe, a line for the first step and then one every half minute."""
+
+    priority = "LOW"  # after the hooks that add metrics
+
+    def __init__(self, logger: MMLogger) -> None:
+        self._bar = progress_bar()
+        self._bar.live.auto_refresh = False  # its thread could hold a lock when the loader forks
+        self._task = self._bar.add_task("Starting")
+        self._losses: dict[str, list[float]] = defaultdict(list)
+        self._first_step = 0
+        self._started = self._last_line = 0.0
+        for index, handler in enumerate(logger.handlers):
+            if type(handler) is logging.StreamHandler:
+                logger.handlers[index] = _Brief(self, handler)
+
+    def say(self, line: str) -> None:
+        is_drawn = self._bar.live.is_started
+        self.close()
+        print(line.encode(errors="backslashreplace").decode(), flush=True)
+        if is_drawn:
+            self._bar.start()
+
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+    def before_run(self, runner: Runner) -> None:
+        for name, text in summary_of(runner).items():
+            self.say(f"{name:<10}{text}")
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        if not self._started:
+            self._started, self._first_step = time.monotonic(), runner.iter
+            self._bar.reset(self._task, total=runner.max_iters, completed=runner.iter)
+            self._bar.start()
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        for name, value in losses_in(outputs).items():
+            self._losses[name].append(value)
+        done, now, steps = runner.iter + 1, time.monotonic(), len(runner.train_dataloader)
+        by_epoch = isinstance(runner.train_loop, EpochBasedTrainLoop)
+        place = f"Step {done}/{runner.max_iters}"
+        if by_epoch:
+            place = f"Epoch {runner.epoch + 1}/{runner.max_epochs}, step {batch_idx + 1}/{steps}"
+        is_last = done == runner.max_iters or (by_epoch and batch_idx + 1 == steps)
+        is_overdue = self._bar.disable and now - self._last_line > _SECONDS_BETWEEN_LINES
+        latest = figures({name: values[-1] for name, values in self._losses.items() if name == "loss"})
+        self._bar.update(self._task, completed=done, description=f"{place}  {latest}", refresh=True)
+        if done == self._first_step + 1 or is_last or is_overdue:
+            pace = (now - self._started) / (done - self._first_step)
+            left = timedelta(seconds=round(pace * (runner.max_iters - done)))
+            means = figures({name: fmean(values) for name, values in self._losses.items()})
+            self.say(f"{place}: {means}" + (f" ({left} left)" if done > self._first_step + 1 and left else ""))
+            self._losses.clear()
+            self._last_line = now
+
+    def after_val_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        description = f"Validating, batch {batch_idx + 1}/{len(runner.val_dataloader)}"
+        self._bar.update(self._task, description=description, refresh=True)
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
+        self.say(f"Validation: {figures(numbers_in(metrics))}")
+
+    def after_train(self, runner: Runner) -> None:
+        self.close()
+
+
+def numbers_in(values: Any) -> dict[str, float]:
+    """Without the entries that are lists or tables."""
+    items = values.items() if isinstance(values, dict) else ()
+    return {name: float(value) for name, value in items if isinstance(value, int | float) or _is_scalar(value)}
+
+
+def losses_in(outputs: Any) -> dict[str, float]:
+    detached = {name: getattr(value, "data", value) for name, value in (outputs or {}).items() if "loss" in name}
+    return numbers_in(detached)
+
+
+def _is_scalar(value: Any) -> bool:
+    return getattr(value, "ndim", None) == 0
+
+
+class _Brief(logging.Handler):
+    """Passes on mmcanon's own lines and everyone's warnings."""
+
+    def __init__(self, console: ConsoleHook, stock: logging.Handler) -> None:
+        super().__init__(stock.level)
+        self._console, self.filters = console, stock.filters
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if record.levelno >= logging.WARNING and not _NOISE.fullmatch(message):
+            self._console.say(f"{record.levelname.capitalize()}: {message.strip()}")
+        elif record.levelno == logging.INFO and Path(record.pathname).is_relative_to(_PACKAGE):
+            self._console.say(message)
