@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python=$("${PYTHON:-python3}" -c 'import sys; print(sys.executable)')
+readme=$PWD/README.md
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 unset PYTHONPATH
@@ -25,6 +26,11 @@ site='import sysconfig; print(sysconfig.get_path("purelib"))'
 "$python" -c "$site" > "$(env/bin/python -c "$site")/dependencies.pth"
 env/bin/python -m pip install --quiet --no-deps --ignore-installed "$package"
 env/bin/python -c 'import sys, mmcanon; assert mmcanon.__file__.startswith(sys.prefix), mmcanon.__file__'
+
+# The README's first example, which needs the ready-made head from the wheel.
+awk '/^```python/ { inside = 1; next } inside && /^```/ { exit } inside' "$readme" > example.py
+echo 'assert scores.shape == (2, 1000)' >> example.py
+env/bin/python example.py
 
 env/bin/mmcanon demo --out demo --epochs 1
 env/bin/mmcanon align demo/specimens/val/species_00 --out aligned --epochs 1 --scorer polar

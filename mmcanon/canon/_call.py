@@ -22,12 +22,13 @@ class Call:
     kwargs: dict[str, Any]
 
     @classmethod
-    def of(cls, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
+    def of(cls, model: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
+        """`model` is a module, or one of its methods."""
         name = None
         if not args:
-            name = (
-                "pixel_values" if "pixel_values" in kwargs else next(iter(inspect.signature(model.forward).parameters))
-            )
+            name = "pixel_values" if "pixel_values" in kwargs else _parameters(model)[0]
+        elif len(args) == 2 and _parameters(model)[1:2] == ["pixel_mask"]:
+            return cls.of(model, args[:1], {**kwargs, "pixel_mask": args[1]})
         others = {key: value for key, value in kwargs.items() if key != name}
         call = cls(model, args[0] if name is None else kwargs.get(name), name, args[1:], others)
         call._check()
@@ -68,6 +69,10 @@ class Call:
             )
         if any(_lies_in_the_frame(value, images.shape[-2:]) for value in self._others()):
             raise InputError("Targets and masks would not turn with the images: call the model itself to train it")
+
+
+def _parameters(model: Callable[..., Any]) -> list[str]:
+    return list(inspect.signature(model.forward if isinstance(model, nn.Module) else model).parameters)
 
 
 def _lies_in_the_frame(value: Any, size: torch.Size) -> bool:

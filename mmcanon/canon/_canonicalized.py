@@ -1,7 +1,8 @@
 """Any trained model behind a canonicalizer."""
 
 import copy
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,13 @@ from mmcanon.geometry import Pose
 from ._call import Call, is_traced
 from ._canonicalizer import Canonicalizer, require_leave_alone
 from ._normalisation import Channels, normalisation, normalise_for_scorer
-from ._outputs import class_scores, gather_outputs, unwarp_detections, unwarp_output
+from ._outputs import class_scores, gather_outputs, unwarp_item, unwarp_output
 from ._turn import Turn, lies_on_its_side
 
 _GREY = 0.45  # in the corners that a turn uncovers, where black misleads a trained model more
 _BRIGHTEST = 16  # far above any pixel from 0 to 1, and far below most from 0 to 255
+_METHODS_ON_IMAGES = ("encode_image", "extract_feat", "forward_features", "get_image_features")
+_METHODS_ON_OTHER_INPUT = ("generate", "predict", "test_step", "val_step")
 
 
 class Canonicalized(nn.Module):
@@ -29,7 +32,8 @@ class Canonicalized(nn.Module):
     torchvision's detectors take. Boxes, masks, keypoints and maps come back in the frame of the images that were given.
 
     Args:
-        model: Any module. Its attributes can be read through the wrapper.
+        model: Any module. Its attributes can be read through the wrapper. Of its methods, `encode_image`,
+            `extract_feat`, `forward_features` and `get_image_features` get upright images too.
         canonicalizer: The ready-made `'everyday'`, a file or folder that `mmcanon align` wrote, or an instance.
         turns: Answer with multiples of 360 / `turns` degrees, or with any angle if None.
         mean: With `std`, how the model's input is normalised from RGB between 0 and 1. By default, as the model states.
@@ -64,6 +68,8 @@ class Canonicalized(nn.Module):
         for name, values in zip(("_mean", "_std"), normalisation(model, mean, std), strict=True):
             self.register_buffer(name, values.to(device), persistent=False)
         if isinstance(canonicalizer, Canonicalizer):
+            if backbone is not None:
+                raise InputError("This canonicalizer has its weights already: give backbone to Canonicalizer.load")
             own = copy.deepcopy(canonicalizer)
         else:
             own = Canonicalizer.load(canonicalizer, backbone=backbone)
@@ -79,7 +85,24 @@ class Canonicalized(nn.Module):
         except AttributeError:
             if name.startswith("_") or name == "model":
                 raise
-            return getattr(self.model, name)
+        own = getattr(self.model, name)
+        if name in _METHODS_ON_OTHER_INPUT:
+            warnings.warn(
+                f"The model's {name} gets the images as they are. Call the wrapper to turn them", stacklevel=2
+            )
+        return (lambda *args, **kwargs: self._run(own, args, kwargs)[0]) if name in _METHODS_ON_IMAGES else own
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Canonicalized":
+        """`half()` and its like are for the model alone, since poses need float32."""
+
+        def without_a_cast(tensor: Tensor) -> Tensor:
+            changed = fn(tensor)
+            return changed if changed.dtype == tensor.dtype else tensor.to(changed.device)
+
+        if recurse:
+            self.model._apply(fn)
+            self.canonicalizer._apply(without_a_cast)
+        return super()._apply(without_a_cast, recurse=False)
 
     def train(self, mode: bool = True) -> "Canonicalized":
         super().train(mode)
@@ -92,9 +115,17 @@ class Canonicalized(nn.Module):
 
     def with_poses(self, *args: Any, **kwargs: Any) -> tuple[Any, Pose]:
         """The output, and the pose that each image was found in."""
-        call = Call.of(self.model, args, kwargs)
+        return self._run(self.model, args, kwargs)
+
+    def _run(self, model: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Pose]:
+        if kwargs.get("return_dict") is False:  # only its name tells DETR's boxes from other tensors
+            output, pose = self._run(model, args, {**kwargs, "return_dict": True})
+            return output.to_tuple(), pose
+        call = Call.of(model, args, kwargs)
         if not isinstance(call.images, Tensor):
             return self._on_list(call.images, call)
+        if not is_traced() and len(call.images) == 0:
+            return call(call.images), Pose(call.images.new_zeros(0))
         if self.model_vote:
             return self._voted(call.images, call)
         pose = self._found(call.images)
@@ -103,7 +134,17 @@ class Canonicalized(nn.Module):
     def _on_batch(self, images: Tensor, pose: Pose, call: Call) -> Any:
         def run(rows: Tensor | slice, is_sideways: bool) -> Any:
             turn = self._turn(images, pose[rows], is_sideways)
-            return unwarp_output(call(turn.upright(images[rows], self._fill())), turn)
+            upright = turn.upright(images[rows], self._fill())
+            try:
+                output = call(upright)
+            except (AssertionError, RuntimeError, ValueError) as error:
+                if not is_sideways or isinstance(error, torch.cuda.OutOfMemoryError):
+                    raise
+                raise InputError(
+                    f"The model failed on an image that was turned from {turn.size} to {turn.upright_size}. If it "
+                    f"takes only one size, give it square images, or set turns=2. It said: {error}"
+                ) from error
+            return unwarp_output(output, turn)
 
         on_its_side, everything = lies_on_its_side(pose), slice(None)
         if images.shape[2] == images.shape[3]:
@@ -125,7 +166,7 @@ class Canonicalized(nn.Module):
         ]
         output = call([turn.upright(image[None], self._fill())[0] for image, turn in zip(images, turns, strict=True)])
         if isinstance(output, list) and len(output) == len(images):
-            output = list(map(unwarp_detections, output, turns))
+            output = list(map(unwarp_item, output, turns))
         return output, Pose.cat(poses)
 
     def _voted(self, images: Tensor, call: Call) -> tuple[Any, Pose]:

@@ -12,11 +12,14 @@ from mmcanon.errors import InputError
 
 from ._turn import Turn
 
+_STRIDES = (1, 2, 4, 8, 14, 16, 32)
+_NAMES_OF_SEQUENCES = ("hidden_state", "logits")
+
 
 def unwarp_output(output: Any, turn: Turn, name: str = "") -> Any:
     """Detections and maps move. Scores, and all else that has no place in the image, stay as they are."""
     if _has_an_item_an_image(output):
-        return [unwarp_detections(item, turn.row(row)) for row, item in enumerate(output)]
+        return [_unwarp_detections(item, turn.row(row)) for row, item in enumerate(output)]
     if isinstance(output, Mapping):
         return _like(output, [unwarp_output(part, turn, str(key)) for key, part in output.items()])
     if isinstance(output, tuple | list):
@@ -25,12 +28,17 @@ def unwarp_output(output: Any, turn: Turn, name: str = "") -> Any:
         return output
     if name == "pred_boxes":
         return _relative_boxes_back(output, turn)
-    if output.ndim == 3 and output.shape[1:] == turn.upright_size:
-        return turn.maps_back(output[:, None])[:, 0]
-    return turn.maps_back(output) if _is_map(output, turn.upright_size) else output
+    if not _is_map(output, turn.upright_size, name):
+        return output
+    return turn.maps_back(output) if output.ndim == 4 else turn.maps_back(output[:, None])[:, 0]
 
 
-def unwarp_detections(found: Any, turn: Turn) -> Any:
+def unwarp_item(item: Any, turn: Turn) -> Any:
+    """One image's part of the output, from a model that takes a list of images."""
+    return unwarp_output(item[None], turn)[0] if isinstance(item, Tensor) else _unwarp_detections(item, turn)
+
+
+def _unwarp_detections(found: Any, turn: Turn) -> Any:
     """What a torchvision detector found in one image."""
     if not isinstance(found, Mapping) or not isinstance(found.get("boxes"), Tensor):
         return found
@@ -74,9 +82,18 @@ def _has_an_item_an_image(output: Any) -> bool:
     return isinstance(output, list) and not any(isinstance(item, Tensor | tuple | list) for item in output)
 
 
-def _is_map(tensor: Tensor, size: tuple[int, int]) -> bool:
-    """Whether it has the image's proportions, to within the rounding of a stride."""
-    return tensor.ndim == 4 and abs(tensor.shape[2] * size[1] - tensor.shape[3] * size[0]) < max(size)
+def _is_map(tensor: Tensor, size: tuple[int, int], name: str) -> bool:
+    """Whether it has the image's proportions. Sequences have three dimensions too, so these must fit a usual stride."""
+    if tensor.ndim not in (3, 4):
+        return False
+    shape, (height, width) = tuple(tensor.shape[-2:]), size
+    if any(shape == (height // patch * patch, width // patch * patch) for patch in _STRIDES):
+        return True
+    if tensor.ndim == 4:
+        return abs(shape[0] * width - shape[1] * height) < max(size)
+    rounded_down = [(height // stride, width // stride) for stride in _STRIDES]
+    rounded_up = [(-(-height // stride), -(-width // stride)) for stride in _STRIDES]
+    return shape in rounded_down + rounded_up and not any(word in name for word in _NAMES_OF_SEQUENCES)
 
 
 def _relative_boxes_back(boxes: Tensor, turn: Turn) -> Tensor:

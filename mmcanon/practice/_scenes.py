@@ -35,8 +35,8 @@ def _draw_scene(random: np.random.Generator) -> Image.Image:
     for x in (tree, other_tree):
         _draw_tree(canvas, x, horizon + random.uniform(15, 40), random)
     for x in (random.uniform(90, 140), random.uniform(180, 230)):
-        radius = random.uniform(7, 10)
-        Person.pick(random).draw(canvas, x, random.uniform(210, 232) - HEIGHT * radius, radius, random)
+        head = random.uniform(7, 10)
+        Person.pick(random).draw(canvas, x, random.uniform(210, 232) - HEIGHT * head, head, random)
     return canvas.photograph(random)
 
 

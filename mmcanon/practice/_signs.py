@@ -13,7 +13,7 @@ from ._canvas import Canvas
 _SIZE = 128
 # The number of corners, and the direction of the first one in degrees.
 _SHAPES = {"round": (48, 0), "square": (4, 45), "diamond": (4, 0), "octagon": (8, 22.5)}
-_SYMBOLS = {
+_SYMBOLS: dict[str, list[tuple[tuple[float, float], ...]]] = {
     "bar": [((-1, 0), (1, 0))],
     "plus": [((-1, 0), (1, 0)), ((0, -1), (0, 1))],
     "cross": [((-0.7, -0.7), (0.7, 0.7)), ((-0.7, 0.7), (0.7, -0.7))],
@@ -31,7 +31,7 @@ def write_signs(folder: Path, random: np.random.Generator) -> None:
 def _draw_sign(shape: str, symbol: str, random: np.random.Generator) -> Image.Image:
     canvas = Canvas(_SIZE, _SIZE, random.uniform((110, 150, 190), (190, 210, 250)), random.uniform(90, 190, 3))
     centre, radius = _SIZE / 2 + random.uniform(-5, 5, 2), random.uniform(36, 48)
-    canvas.line([centre, (centre[0], _SIZE)], 6, (90, 90, 95))
+    canvas.line(np.array([centre, (centre[0], _SIZE)]), 6, (90, 90, 95))
     corners, first = _SHAPES[shape]
     angles = np.radians(first + np.arange(corners) * 360 / corners)
     outline = radius * np.column_stack([np.cos(angles), np.sin(angles)])

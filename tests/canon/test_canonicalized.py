@@ -113,6 +113,60 @@ def test_torchvisions_segmenter_and_detector():
     assert torch.equal(found["masks"], turned(upright["masks"], 90))
 
 
+class Calls(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = self.encode_image = self.test_step = function
+
+
+MAPS = {
+    "strided": lambda images: nn.functional.avg_pool2d(images, 2)[:, 1],
+    "whole patches": lambda images: images[:, 1, : images.shape[2] // 14 * 14, : images.shape[3] // 14 * 14],
+    "whole patches in colour": lambda images: images[..., : images.shape[2] // 14 * 14, : images.shape[3] // 14 * 14],
+}
+
+
+@pytest.mark.parametrize("size", [(64, 64), (68, 98)])
+@pytest.mark.parametrize("kind", MAPS)
+def test_a_map_comes_back_whatever_its_resolution(kind, size):
+    photo, model = spotted(*size), wrapped(Calls(MAPS[kind]))
+    expected = MAPS[kind](photo[None]).rot90(1, (-2, -1))
+    assert torch.equal(model(turned(photo, 90)[None]), expected)
+    on_list = wrapped(Calls(lambda images: [MAPS[kind](image[None])[0] for image in images]))
+    assert torch.equal(on_list([turned(photo, 90)])[0], expected[0])
+
+
+def test_sequences_are_not_taken_for_maps():
+    sequences = {"logits": torch.rand(1, 8, 12), "last_hidden_state": torch.rand(1, 16, 24), "x": torch.rand(1, 10, 15)}
+    torch.testing.assert_close(wrapped(Calls(lambda images: sequences))(turned(spotted(), 90)[None]), sequences)
+
+
+def test_other_methods_get_upright_images_or_warn():
+    model, sideways = wrapped(Calls(lambda images: images.flatten(1))), turned(spotted(), 90)[None]
+    assert torch.equal(model.encode_image(sideways)[0], spotted().flatten())
+    with pytest.warns(UserWarning, match="test_step gets the images as they are"):
+        model.test_step(sideways)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
+def test_a_cast_changes_the_model_and_not_the_poses(backbone, dtype):
+    model = wrapped(nn.Conv2d(3, 2, 1), Canonicalizer(SceneScorer(backbone, input_size=56)))
+    weights = copy.deepcopy(model.canonicalizer.state_dict())
+    assert model.to(dtype)(spotted()[None].to(dtype)).dtype == dtype
+    torch.testing.assert_close(model.canonicalizer.state_dict(), weights, rtol=0, atol=0)
+
+
+def test_a_model_of_one_oblong_size_is_told_why_it_failed():
+    model = wrapped(timm.create_model("test_vit", img_size=(96, 64), dynamic_img_size=False))
+    assert model(spotted(96, 64)[None]).shape == (1, 1000)
+    with pytest.raises(InputError, match=r"turned from \(96, 64\) to \(64, 96\)"):
+        model(turned(spotted(), 90)[None])
+
+
+def test_an_empty_batch_gives_an_empty_answer():
+    assert wrapped(classifier())(torch.zeros(0, 3, 64, 64)).shape == (0, 6)
+
+
 def test_the_normalisation_is_the_models_own():
     model = timm.create_model("test_vit", img_size=64).eval()
     model.pretrained_cfg = {**model.pretrained_cfg, "mean": (0.9, 0.5, 0.0), "std": (0.5, 0.5, 0.1)}
@@ -150,13 +204,22 @@ def test_bad_input_names_its_cause(arguments, cause):
         wrapped(Spy())(*arguments)
 
 
+def make_opinionated(model, photos):
+    """An untrained head says nearly the same about every photo. Take that away, and amplify the rest."""
+    layer, answers = model.canonicalizer.scorer.head.waves, []
+    with layer.register_forward_hook(lambda _, inputs, answer: answers.append(answer)), torch.no_grad():
+        model(photos)
+        layer.bias -= torch.cat(answers).mean(dim=0)
+        layer.bias *= 100
+        layer.weight *= 100
+
+
 @pytest.mark.parametrize(("size", "turns"), [((64, 64), 4), ((64, 96), 4), ((64, 64), None)])
 def test_onnx_gives_the_same_answers_at_any_batch_size(backbone, tmp_path, size, turns):
     scorer = SceneScorer(backbone, input_size=56)
-    scorer.head.waves.weight.data *= 100  # so that an untrained head is sure of something
-    scorer.head.waves.bias.data *= 0
     model = wrapped(classifier(), Canonicalizer(scorer, leave_alone=1.5), turns=turns)
     photos = torch.nn.functional.interpolate(torch.rand(12, 3, 4, 4), size, mode="bilinear")
+    make_opinionated(model, photos)
     batch = {0: torch.export.Dim("batch")}
     torch.onnx.export(model, (photos[:2],), tmp_path / "model.onnx", dynamo=True, dynamic_shapes=((batch,),))
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")

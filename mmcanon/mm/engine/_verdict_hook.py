@@ -69,7 +69,9 @@ def record_verdict(runner: Runner, verdict: Verdict, keep: bool = True) -> None:
 def last_verdict(runner: Runner) -> tuple[Verdict, str] | None:
     """After training, the verdict and any advice that goes with it."""
     verdict = next((hook.verdict for hook in runner.hooks if isinstance(hook, VerdictHook)), None)
-    return verdict and (verdict, _advice(runner) if verdict.found is False else "")
+    if verdict is None:
+        return None
+    return verdict, _advice(runner) if verdict.found is False else ""
 
 
 def _advice(runner: Runner) -> str:
