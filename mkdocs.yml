@@ -28,6 +28,9 @@ nav:
           - crowd.md
           - reid.md
       - Any model:
+          - frozen-models.md
+          - everyday.md
+          - training.md
           - export.md
   - Results:
       - Canonicalization: results.md
