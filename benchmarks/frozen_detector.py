@@ -1,6 +1,6 @@
 """How much of DETR's mAP on sideways photos `Canonicalizer.align` wins back. Needs `transformers` and `pycocotools`.
 
-The data folder holds `images/`, `classes.txt` and `labels/`, whose rows are a class index and a polygon's x y pairs
+The data folder holds `images/` and `labels/`, whose rows are one of COCO's category ids and a polygon's x y pairs
 from 0 to 1. The truth is turned with each photo, and the detections are scored in that frame.
 """
 
@@ -52,19 +52,19 @@ def annotation(image: int, label: int, box: np.ndarray) -> dict:
     return {"image_id": image, "category_id": label, "bbox": [*box[:2], *size], "area": size.prod(), "iscrowd": 0}
 
 
-def mean_average_precision(data: Path, detect, label_ids: list[int], turn: int) -> float:
+def mean_average_precision(data: Path, detect, turn: int) -> float:
     objects, found, paths = [], [], image_files(data / "images")
     for image, path in enumerate(paths):
         photo = np.rot90(read_image(path), turn).copy()
         for label, box in truth(data / "labels" / f"{path.stem}.txt", turn, photo.shape[:2]):
-            objects.append(annotation(image, label_ids[label], box) | {"id": len(objects) + 1})
+            objects.append(annotation(image, label, box) | {"id": len(objects) + 1})
         result = detect(photo)
         for label, box, score in zip(*(np.asarray(result[key]) for key in ("labels", "boxes", "scores")), strict=True):
             found.append(annotation(image, int(label), box) | {"score": score})
     with contextlib.redirect_stdout(io.StringIO()):
         known, images = COCO(), [{"id": image} for image in range(len(paths))]
         known.dataset = {"info": {}, "images": images, "annotations": objects}
-        known.dataset["categories"] = [{"id": label} for label in label_ids]
+        known.dataset["categories"] = [{"id": label} for label in {row["category_id"] for row in objects}]
         known.createIndex()
         scoring = COCOeval(known, known.loadRes(found), "bbox")
         scoring.evaluate(), scoring.accumulate(), scoring.summarize()
@@ -78,10 +78,9 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, default=Path("work_dirs/frozen"), help="for the model's answers")
     arguments = parser.parse_args()
     detect = Detector(arguments.side, arguments.cache)
-    label_ids = [detect.model.config.label2id[line.text] for line in read_lines(arguments.data / "classes.txt")]
 
     def report(name: str, detector) -> tuple[float, float]:
-        upright, *others = (mean_average_precision(arguments.data, detector, label_ids, turn) for turn in range(4))
+        upright, *others = (mean_average_precision(arguments.data, detector, turn) for turn in range(4))
         print(f"{name:<10}upright {upright:.1f}  turned {np.mean(others):.1f} {np.round(others, 1)}", flush=True)
         return upright, np.mean(others)
 

@@ -13,7 +13,7 @@ from mmcanon.geometry import Pose
 class Prediction(NamedTuple):
     """What a model says of a batch of images.
 
-    Args:
+    Attributes:
         scores: The (n, classes) scores, as logits or probabilities.
         pose: The n poses that a canonicalized model found, or None.
     """
