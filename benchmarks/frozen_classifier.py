@@ -92,10 +92,11 @@ def main() -> None:
         return sum(model(images.rot90(turn, (2, 3))).softmax(dim=1) for turn in range(4))
 
     with torch.autocast("cpu", torch.bfloat16, arguments.bfloat16):
-        print(f"{arguments.model} on {len(photos)} photos, at quarter turns")
-        views = [photos.rot90(turn, (2, 3)) for turn in range(4)]
-        alone = report("alone", model, views, labels)
-        report("averaged over four turns", averaged, views, labels, alone)
+        if {"quarter", "vote"} & set(arguments.parts):
+            print(f"{arguments.model} on {len(photos)} photos, at quarter turns")
+            views = [photos.rot90(turn, (2, 3)) for turn in range(4)]
+            alone = report("alone", model, views, labels)
+            report("averaged over four turns", averaged, views, labels, alone)
         if "quarter" in arguments.parts:
             report("Canonicalized", robust(), views, labels, alone)
         if "vote" in arguments.parts:
