@@ -63,7 +63,7 @@ class LookAlikes:
         self._spectra.append(_spectra(square[..., margin : -margin or None, margin : -margin or None]).cpu())
 
     def agreement(self, poses: Pose, step: float = 0) -> tuple[float, float]:
-        """The share of look-alike pairs that these poses bring together, and the share that the best poses would.
+        """The share of look-alike pairs that these poses bring together, and the share that matching outlines does.
 
         `step` is the distance between the poses' possible angles in degrees, if they are not continuous.
         """

@@ -102,6 +102,6 @@ def judge(
     is_found = agreeing >= _LEAST_SHARE_OF_LIKENESS * possible
     evidence = (
         f"{'' if is_found else 'only '}{agreeing:.0%} of subjects that look alike point the same way once aligned, "
-        f"where their outlines allow about {possible:.0%}"
+        f"against {possible:.0%} when they are matched by their outlines"
     )
     return Verdict(is_found, evidence if is_found else f"{evidence}, so the scorer may be following the background")
