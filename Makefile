@@ -11,9 +11,9 @@ SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 mend_opencv = $(1) -c 'import cv2' 2>/dev/null || $(1) -m pip install --force-reinstall --no-deps \
 	"opencv-python-headless==$$($(1) -c 'import importlib.metadata as m; print(m.version("opencv-python"))')"
 
-# An environment that holds only what differs, and finds all else in the first.
+# An environment that holds only what differs, and finds all else in the first, the editable mmcanon included.
 layer = $(BIN)/python -m venv --clear --without-pip $(1) && \
-	$(BIN)/python $(SITE_PACKAGES) > "$$($(1)/bin/python $(SITE_PACKAGES))/first.pth"
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" > "$$($(1)/bin/python $(SITE_PACKAGES))/first.pth"
 
 export NO_ALBUMENTATIONS_UPDATE := 1
 
