@@ -19,7 +19,7 @@ from mmcanon.registry import OPTIM_WRAPPERS
 from ._channels_last_hook import use_channels_last
 
 _ONLY_FOR_AMP = ("dtype", "loss_scale", "type", "use_fsdp")
-_NO_BFLOAT16 = "This CPU has no bfloat16 instructions, so mixed precision would be slower. Staying in float32."
+_NO_BFLOAT16 = "This CPU has no AVX-512 bfloat16 instructions, so mixed precision would be slower. Staying in float32."
 
 
 @OPTIM_WRAPPERS.register_module()
