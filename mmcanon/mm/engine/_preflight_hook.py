@@ -69,6 +69,8 @@ class PreflightHook(Hook):
 @torch.no_grad()
 def _try_one_image(model: Any, batch: Any) -> None:
     """Whether batch norm can train on it depends on how small the feature maps become."""
+    if isinstance(model, CanonClassifier) and model.canonicalizer.is_fitted_first:
+        model.trains_on_aligned_images = True  # its scorer may not be fitted yet, and is not trained in batches
     try:
         model.train()
         model._run_forward(model.data_preprocessor(batch, True), mode="loss")
