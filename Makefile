@@ -44,7 +44,7 @@ test-gpu: install
 
 test-mm-family: .venv-mm-family/.installed
 	$(FAMILY_PYTHON) -c 'import albumentations, mmdet, mmpose, mmseg, pycocotools, transformers'
-	$(FAMILY_PYTHON) -m pytest -n 2 --dist loadfile -rP tests/with_mm_family tests/mm/test_train_resume_test.py
+	$(FAMILY_PYTHON) -m pytest -n 2 -rP tests/with_mm_family tests/mm/test_train_resume_test.py
 
 test-onedl: .venv-onedl/.installed
 	$(ONEDL_PYTHON) -c 'import sys, mmengine, mmpretrain; assert all(m.__file__.startswith(sys.prefix) for m in (mmengine, mmpretrain))'
