@@ -26,8 +26,9 @@ demo: install
 docs: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" mkdocs build --strict
 
+# By default the files with the fewest tests would come last, and those are the slowest.
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # The import comes first, since these tests are skipped without escnn.
 test-escnn: .venv-escnn/.installed

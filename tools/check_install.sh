@@ -32,12 +32,12 @@ awk '/^```python/ { inside = 1; next } inside && /^```/ { exit } inside' "$readm
 echo 'assert scores.shape == (2, 1000)' >> example.py
 env/bin/python example.py
 
-env/bin/mmcanon demo --out demo --epochs 1
-env/bin/mmcanon align demo/specimens/val/species_00 --out aligned --epochs 1 --scorer polar
+env/bin/mmcanon practice moths
+env/bin/mmcanon align practice/moths/val/species_00 --out aligned --epochs 1 --scorer polar
 
-# A few of the demo's drawings, laid out as EU-Moths, and no download of weights.
+# A few of these drawings, laid out as EU-Moths, and no download of weights.
 mkdir -p data/eu-moths
-cp -R demo/specimens/val/species_00 data/eu-moths/images
+cp -R practice/moths/val/species_00 data/eu-moths/images
 for number in 0 1 2 3 4 5 6 7; do
   echo "$number 00$number.png" >> data/eu-moths/images.txt
   echo "$number" >> data/eu-moths/labels.txt
