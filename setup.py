@@ -4,7 +4,7 @@ import site
 import sys
 from importlib.metadata import distributions
 
-from setuptools import find_namespace_packages, find_packages, setup
+from setuptools import find_namespace_packages, setup
 
 REQUIREMENTS = [
     "charset_normalizer>=3",
@@ -44,7 +44,7 @@ configs = ["mmcanon.configs", *(f"mmcanon.configs.{name}" for name in find_names
 
 setup(
     install_requires=[*REQUIREMENTS, *(name for name, rivals in RIVALS.items() if not any(map(is_installed, rivals)))],
-    packages=[*find_packages(include=["mmcanon", "mmcanon.*"]), "mmcanon.canon.ready_made", *configs],
+    packages=[*find_namespace_packages(include=["mmcanon", "mmcanon.*"]), *configs],
     package_dir={"mmcanon.configs": "configs"},
     package_data={"mmcanon": ["py.typed"], "mmcanon.canon.ready_made": ["*"], "mmcanon.reports": ["*.html"]},
 )

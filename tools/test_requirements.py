@@ -27,7 +27,6 @@ def test_no_requirement_writes_over_an_installed_package(installed, expected, tm
     for name in ("LICENSE", "README.md", "pyproject.toml", "setup.py", "mmcanon/__init__.py", "configs/_base_/reid.py"):
         (source / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(CHECKOUT / name, source / name)
-    (source / "mmcanon/canon/ready_made").mkdir(parents=True)
     venv.create(environment, symlinks=True)
     for name in installed:
         record = Path(sysconfig.get_path("purelib", vars={"base": environment}), f"{name}-2.1.dist-info")
