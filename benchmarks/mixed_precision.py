@@ -13,8 +13,9 @@ import numpy as np
 from _side_by_side import print_ratios
 from mmengine.runner import Runner
 
+from mmcanon.memory import keep_freed_memory
 from mmcanon.mm.config import TrainFlags, load_config
-from mmcanon.mm.engine import build_runner, cpu_has_bfloat16, keep_freed_memory, on_device
+from mmcanon.mm.engine import build_runner, cpu_has_bfloat16, on_device
 from mmcanon.practice import write_crowds, write_moths, write_people
 
 # For each config: what draws its data, its dataset, and how many of the images make an epoch.
@@ -50,7 +51,7 @@ def main() -> None:
     print(f"This CPU {'has' if cpu_has_bfloat16() else 'lacks'} bfloat16.")
     for name in arguments.configs:
         with tempfile.TemporaryDirectory() as folder, on_device("cpu"):
-            keep_freed_memory()
+            keep_freed_memory("cpu")
             RECIPES[name][0](Path(folder), np.random.default_rng(0))
             runners = {
                 label: warmed_up(name, Path(folder), amp) for label, amp in (("--amp", True), ("float32", False))

@@ -8,6 +8,7 @@ from ._group import GroupResNet, group_body
 from ._on_backbone import IMAGENET_MEAN, IMAGENET_STD, BackboneScorer
 from ._orbit import OrbitScorer, timm_features
 from ._polar import PolarScorer, polar_grid
+from ._pretrained import Pretrained
 from ._rotoscale import RotoScaleResNet
 from ._scene import SceneScorer
 from ._steerable import SteerableResNet
@@ -22,6 +23,7 @@ __all__ = [
     "GroupResNet",
     "OrbitScorer",
     "PolarScorer",
+    "Pretrained",
     "Reading",
     "RotoScaleResNet",
     "SceneScorer",

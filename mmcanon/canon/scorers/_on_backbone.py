@@ -10,7 +10,7 @@ from torch import Tensor
 from mmcanon.errors import InputError
 
 from ._base import Scorer
-from ._frozen_backbone import frozen_backbone
+from ._pretrained import Pretrained
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -74,12 +74,13 @@ class BackboneScorer(Scorer):
         self.backbone.load_state_dict(self._built(self.backbone_name, True)[0].state_dict())
 
     def _built(self, source: str, pretrained: bool) -> tuple[Any, str]:
-        network, name = frozen_backbone(source, self.input_size, pretrained)
+        found = Pretrained.find(source)
+        network = found.build(self.input_size, pretrained).requires_grad_(False).eval()
         if self._blocks is not None:
             if not hasattr(network, "pos_embed") or not hasattr(network, "blocks"):
                 raise InputError(f"{type(self).__name__} needs a vision transformer as its backbone, not {source}")
             network.blocks = network.blocks[: self._blocks]
-        return network, name
+        return network, found.source
 
     def _stored_weights(self) -> dict[str, Tensor]:
         return self.heads() | {"backbone_size": self._backbone_size()}

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from ._base import Reading, require_positive, round_view
 from ._feature_heads import FREQUENCIES, as_logits, turned
-from ._frozen_backbone import DEFAULT_BACKBONE
 from ._on_backbone import BackboneScorer
+from ._pretrained import DEFAULT_BACKBONE
 
 _HIDDEN = 256
 

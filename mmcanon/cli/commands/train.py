@@ -38,8 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mmengine.device import get_device
+
+    from mmcanon.memory import keep_freed_memory
     from mmcanon.mm.config import TrainFlags
-    from mmcanon.mm.engine import ReportHook, build_runner, flags_to_resume, keep_freed_memory, on_device
+    from mmcanon.mm.engine import ReportHook, build_runner, flags_to_resume, on_device
 
     if arguments.launcher != "none":  # or Lightning, later in this process, would wait for other processes
         os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
@@ -53,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
         runner = build_runner(config, not arguments.no_pin_memory, not arguments.no_persistent_workers)
         if not any(isinstance(hook, ReportHook) for hook in runner.hooks):
             runner.register_hook(ReportHook())
-        keep_freed_memory()
+        keep_freed_memory(get_device())
         runner.train()
 
 

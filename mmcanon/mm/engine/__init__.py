@@ -1,7 +1,6 @@
 """Hooks, and the runner that sets them up."""
 
 from ._access import bare_model
-from ._allocator import keep_freed_memory
 from ._atomic_checkpoint_hook import AtomicCheckpointHook
 from ._backbone_check_hook import BackboneCheckHook
 from ._bootstrap_hook import BootstrapHook
@@ -38,7 +37,6 @@ __all__ = [
     "build_runner",
     "cpu_has_bfloat16",
     "flags_to_resume",
-    "keep_freed_memory",
     "on_device",
     "train_on_specimens",
     "use_test_time_augmentation",

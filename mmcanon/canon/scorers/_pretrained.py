@@ -1,9 +1,10 @@
-"""Fetching the pretrained network that a `FeatureScorer` reads."""
+"""Finding and fetching a pretrained network, by its timm name or its folder."""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -34,44 +35,63 @@ _TIMM_NAMES = {
 }
 
 
-def frozen_backbone(source: str, input_size: int, pretrained: bool) -> tuple[Any, str]:
-    """The timm model of this name or in this folder, and a name that finds it again from any working directory."""
-    import timm
-    from huggingface_hub import hf_hub_download
+@dataclass(frozen=True)
+class Pretrained:
+    """A published network: `name` and `options` are what timm builds it from.
 
-    source, folder = source.removeprefix("timm/"), Path(source).expanduser()
-    options: dict[str, Any] = {}
-    if ":" not in source and timm.is_model(source):
-        name, weights = source, None
-    elif folder.is_dir():
-        (name, options), weights = _architecture_in(folder), folder / "model.safetensors"
-        source = str(folder.resolve())
-    else:
-        raise InputError(f"The backbone {source} is neither a timm model nor a folder")
-    try:
-        network = _built(name, input_size, **options)
-    except (AssertionError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"Cannot build the backbone {source} for {input_size} px: {error}") from error
-    if pretrained and weights is not None:
-        _load(network, weights)
-    elif pretrained and name in _DINOV2:
-        with _fetching(_DINOV2[name][0]):
-            weights = Path(hf_hub_download(_DINOV2[name][0], "model.safetensors"))
-        _load(network, weights)
-    elif pretrained:
-        with _fetching(network.pretrained_cfg.get("hf_hub_id") or name):
-            network = _built(name, input_size, pretrained=True)
-    return network.requires_grad_(False).eval(), source
+    `source` finds it again from any working directory, and `file` holds its weights if they are not on the hub.
+    """
+
+    source: str
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+    file: Path | None = None
+
+    @classmethod
+    def find(cls, source: str) -> "Pretrained":
+        """The timm model of this name, or the model in this folder."""
+        import timm
+
+        source, folder = source.removeprefix("timm/"), Path(source).expanduser()
+        if ":" not in source and timm.is_model(source):
+            return cls(source, source)
+        if not folder.is_dir():
+            raise InputError(f"The backbone {source} is neither a timm model nor a folder")
+        return cls(str(folder.resolve()), *_architecture_in(folder), folder / "model.safetensors")
+
+    def build(
+        self, input_size: int, weights: bool = True, given_as: str = "backbone=DIR or --backbone DIR", **options: Any
+    ) -> Any:
+        """`options` are timm's. `given_as` tells a user who is offline how to name a folder."""
+        from huggingface_hub import hf_hub_download
+
+        options = self.options | options
+        try:
+            network = _built(self.name, input_size, **options)
+        except (AssertionError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(f"Cannot build the backbone {self.source} for {input_size} px: {error}") from error
+        if weights and self.file is not None:
+            _load(network, self.file)
+        elif weights and self.name in _DINOV2:
+            with _fetching(_DINOV2[self.name][0], given_as):
+                file = Path(hf_hub_download(_DINOV2[self.name][0], "model.safetensors"))
+            _load(network, file)
+        elif weights:
+            if not network.pretrained_cfg.get("hf_hub_id") and not network.pretrained_cfg.get("url"):
+                raise InputError(f"timm has no pretrained weights for {self.name}")
+            with _fetching(network.pretrained_cfg.get("hf_hub_id") or self.name, given_as):
+                network = _built(self.name, input_size, pretrained=True, **options)
+        return network
 
 
 @contextmanager
-def _fetching(repository: str) -> Iterator[None]:
+def _fetching(repository: str, given_as: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub's HTTP clients share no other base
         raise WeightsUnavailableError(
             f"Cannot fetch the weights of {repository} ({type(error).__name__}). Download that model from "
-            "Hugging Face on another machine, and give its folder as backbone=DIR or --backbone DIR"
+            f"Hugging Face on another machine, and give its folder as {given_as}"
         ) from error
 
 

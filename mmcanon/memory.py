@@ -3,14 +3,12 @@
 import ctypes
 import platform
 
-from mmengine.device import get_device
-
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
 
 
-def keep_freed_memory() -> None:
+def keep_freed_memory(device: str) -> None:
     """Up to a gigabyte, for the rest of the process, if it trains on the CPU."""
-    if get_device() == "cpu" and platform.libc_ver()[0] == "glibc":
+    if device == "cpu" and platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_MAX, 0)
         mallopt(_TRIM_THRESHOLD, 2**30)
