@@ -14,7 +14,8 @@ from mmcanon.evaluation import read_manifest
 from mmcanon.files import read_image
 from mmcanon.mm.config import load_config
 from mmcanon.mm.inference import ClassifierEvaluator
-from mmcanon.ssl import load_backbone
+from mmcanon.ssl import epochs_done, load_backbone, read_pretrained
+from mmcanon.ssl.training import initial_model
 from tests.support import ROOT
 
 FIRST = ROOT / "tests/fixtures/0.1.0"
@@ -80,3 +81,14 @@ def test_the_manifest_of_a_perspective_set():
 def test_a_pretrained_backbone(image):
     features = load_backbone(FIRST / "last.ckpt")(image[..., 20:44, 20:44] / 255)
     assert features[0, :3].tolist() == pytest.approx([-0.9728, -0.3266, 2.1275], abs=1e-3)
+
+
+def test_a_dino_run_resumes_with_the_views_and_temperature_that_it_began_with(tmp_path):
+    features = load_backbone(FIRST / "dino.ckpt")(torch.ones(1, 3, 16, 16))
+    assert features[0, :3].tolist() == pytest.approx([1.7595, 0.1387, -0.6736], abs=1e-3)
+    shutil.copy(FIRST / "dino.ckpt", tmp_path / "last.ckpt")
+    places = ["--data", str(FIRST / "specimens"), "--work-dir", str(tmp_path)]
+    assert main(["pretrain", "--method=dino", *places, "--resume", "--workers=0", "--accelerator=cpu"]) == 0
+    settings = read_pretrained(tmp_path)[1]
+    assert (epochs_done(tmp_path, "pretrain"), settings.temperature, settings.student_temperature) == (2, 0.07, 0.1)
+    assert len(initial_model(settings).transform.transforms) == 2 + 6

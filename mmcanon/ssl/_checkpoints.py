@@ -16,7 +16,8 @@ from ._settings import Pretraining, Training
 LAST = "last.ckpt"
 
 _ENTRY = "mmcanon"
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
+_FIRST_DINO: dict[str, Any] = {"student_temperature": 0.1, "sinkhorn": False}  # version 1 had no choice
 
 
 def add_metadata(checkpoint: dict[str, Any], command: str, settings: Training) -> None:
@@ -45,8 +46,11 @@ def read_checkpoint(path: str | Path, command: str) -> dict[str, Any]:
     entry = checkpoint.get(_ENTRY) if isinstance(checkpoint, dict) else None
     if not isinstance(entry, dict) or entry.get("command") != command:
         raise InputError(f"{path} was not written by mmcanon {command}")
-    if entry.get("version") != _FORMAT_VERSION:
-        raise InputError(f"{path} has format version {entry.get('version')}, but this mmcanon reads {_FORMAT_VERSION}")
+    if (version := entry.get("version")) not in (1, _FORMAT_VERSION):
+        raise InputError(f"{path} has format version {version}, but this mmcanon reads up to {_FORMAT_VERSION}")
+    if version == 1 and command == "pretrain":
+        fixed = _FIRST_DINO if entry["settings"]["method"] == "dino" else {}
+        entry["settings"] = Pretraining(**entry["settings"], **fixed).as_dict()
     return checkpoint
 
 

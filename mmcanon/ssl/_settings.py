@@ -10,7 +10,8 @@ from mmcanon.errors import InputError
 from mmcanon.geometry import MobiusDistribution
 
 _LOWEST = {"epochs": 1, "batch_size": 2, "seed": 0, "size": 8, "hidden_dim": 1, "output_dim": 2, "weight_decay": 0}
-_POSITIVE = ("lr", "temperature")
+_POSITIVE = ("lr", "temperature", "student_temperature")
+_DINO_ONLY = ("teacher_momentum", "student_temperature", "sinkhorn")
 
 
 def option(name: str) -> str:
@@ -36,7 +37,7 @@ class Training:
         for name, value in vars(self).items():
             if name in _LOWEST and not _LOWEST[name] <= value < math.inf:
                 raise InputError(f"{option(name)} must be at least {_LOWEST[name]}, not {value}")
-            if name in _POSITIVE and not 0 < value < math.inf:
+            if name in _POSITIVE and value is not None and not 0 < value < math.inf:
                 raise InputError(f"{option(name)} must be above 0, not {value}")
 
     @property
@@ -60,11 +61,16 @@ class Pretraining(Training):
     teacher_momentum: float | None = None
     backbone_options: dict[str, Any] = field(default_factory=dict)
     view_options: dict[str, Any] = field(default_factory=dict)
+    preset: str | None = None
+    init: str | None = None
+    sinkhorn: bool | None = None
+    student_temperature: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.teacher_momentum is not None and self.method != "dino":
-            raise InputError("--teacher-momentum belongs to --method dino")
+        for name in _DINO_ONLY:
+            if self.method != "dino" and getattr(self, name) is not None:
+                raise InputError(f"{option(name)} belongs to --method dino")
         if self.teacher_momentum is not None and not 0 <= self.teacher_momentum <= 1:
             raise InputError(f"--teacher-momentum must be between 0 and 1, not {self.teacher_momentum}")
 
@@ -74,10 +80,19 @@ class Pretraining(Training):
         return {"hidden_dim": self.hidden_dim, "output_dim": self.output_dim, "batch_norm": self.head_batch_norm}
 
 
+def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later settings override earlier ones. Options for timm and Lightly do so key by key."""
+    settings: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            settings[name] = settings.get(name, {}) | value if isinstance(value, dict) else value
+    return settings
+
+
 def resumed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """The stored settings hold. An option may repeat them, and only the number of epochs may change."""
+    settings = layered(stored, given)
     for name, value in given.items():
-        was = stored.get(name)
-        if name != "epochs" and value != was:
-            raise InputError(f"The run to resume has {option(name)} {was}, not {value}")
-    return {**stored, **given}
+        if name != "epochs" and settings[name] != stored.get(name):
+            raise InputError(f"The run to resume has {option(name)} {stored.get(name)}, not {value}")
+    return settings

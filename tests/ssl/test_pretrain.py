@@ -10,8 +10,10 @@ from PIL import Image
 from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.files import image_files
-from mmcanon.ssl import Pretraining, load_backbone
+from mmcanon.ssl import MobiusDINOTransform, Pretraining, load_backbone, read_pretrained
 from mmcanon.ssl._backbones import build_backbone
+from mmcanon.ssl._view_options import build_views
+from mmcanon.ssl.training import initial_model
 from mmcanon.ssl.training._dino import DINO
 from mmcanon.ssl.training._pretrain import METHODS
 from tests.ssl.support import checkpoint, history, pretrain, pretrain_arguments, refusal
@@ -55,15 +57,33 @@ def test_two_processes_gather_simclrs_negatives(specimens, tmp_path):
     assert history(tmp_path, "loss") == pytest.approx([math.log(2 * 8 - 1)] * 3, abs=1e-4)
 
 
-def test_dino_under_torchrun_learns_what_one_process_does(specimens, tmp_path):
-    certain = "--backbone-options drop_path_rate=0"
+@pytest.mark.parametrize("targets", ["--no-sinkhorn", "--sinkhorn"])
+def test_dino_under_torchrun_learns_what_one_process_does(targets, specimens, tmp_path):
+    certain = f"{targets} --backbone-options drop_path_rate=0"
     one, two = pretrain("dino", specimens, tmp_path / "one", certain), tmp_path / "two"
     pretrain("dino", specimens, two, f"{certain} --stop-after 1")
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     done = python(*torchrun, "-m", "mmcanon", *pretrain_arguments("dino", specimens, two, f"{certain} --resume"))
     assert "on 2 x cpu" in done.stdout
     assert history(two, "loss") == pytest.approx(history(one, "loss"), abs=1e-4)
-    torch.testing.assert_close(*(checkpoint(run)["state_dict"]["criterion.center"] for run in (one, two)))
+    if targets == "--no-sinkhorn":
+        torch.testing.assert_close(*(checkpoint(run)["state_dict"]["criterion.center"] for run in (one, two)))
+
+
+def test_dinos_defaults_are_the_references():
+    settings = Pretraining(method="dino", **DINO.DEFAULTS)
+    transform, _ = build_views(MobiusDINOTransform, settings, "global_crop_size")
+    assert (len(transform.transforms), settings.temperature, settings.student_temperature) == (2 + 8, 0.04, 0.1)
+
+
+def test_dino_clips_each_tensors_gradient_alone(pretrained):
+    model = initial_model(read_pretrained(pretrained["dino"])[1])
+    model.step, model.steps = 0, 1
+    large, small = model.student_backbone.cls_token, model.student_backbone.norm.weight
+    large.grad, small.grad = torch.full_like(large, 100), torch.full_like(small, 0.5)
+    model.on_before_optimizer_step(model.configure_optimizers())
+    assert large.grad.norm().item() == pytest.approx(3)
+    assert (small.grad == 0.5).all()
 
 
 def test_dinos_schedules(specimens, tmp_path, monkeypatch):
@@ -79,7 +99,7 @@ def test_dinos_schedules(specimens, tmp_path, monkeypatch):
         seen.append((decayed["lr"], decayed["weight_decay"], self.teacher_temperature, momentum, last_layer))
 
     monkeypatch.setattr(DINO, "on_train_batch_end", watch)
-    pretrain("dino", specimens, tmp_path, "--epochs 10 --teacher-momentum 0.9")
+    pretrain("dino", specimens, tmp_path, "--epochs 10 --teacher-momentum 0.9 --temperature 0.07")
     lr, decay, temperature, momentum, last_layer = np.transpose(seen)
     assert lr[:3] == pytest.approx(np.array([0.5, 1, 1]) * 0.02 * 8 / 256)
     assert lr[-1] < lr[2] / 50
@@ -125,6 +145,7 @@ def test_the_mobius_options_reach_the_views(pretrained, specimens, tmp_path):
         ("--workers -1", "--workers must be at least 0"),
         ("--mobius-prob 80", "between 0 and 1"),
         ("--teacher-momentum 0.9", "belongs to --method dino"),
+        ("--sinkhorn", "--sinkhorn belongs to --method dino"),
         ("--backbone resnet5", "no model named 'resnet5'"),
         ("--backbone-options depth=2", "depth"),
         ("--view-options jitter=1", "jitter"),
@@ -184,8 +205,8 @@ def test_load_backbone_gives_dinos_teacher(pretrained):
 
 def test_only_our_own_sound_checkpoints_load(pretrained, tmp_path):
     newer = checkpoint(pretrained["simclr"])
-    newer["mmcanon"]["version"] = 2
-    for content, message in [(newer, "version 2"), ({"state_dict": {}}, "not written by"), (shutil.which, "not safe")]:
+    newer["mmcanon"]["version"] = 3
+    for content, message in [(newer, "version 3"), ({"state_dict": {}}, "not written by"), (shutil.which, "not safe")]:
         torch.save(content, tmp_path / "last.ckpt")
         with pytest.raises(InputError, match=message):
             load_backbone(tmp_path)

@@ -6,9 +6,9 @@ import torch
 from lightly.loss import DINOLoss
 from lightly.models.modules import DINOProjectionHead
 from lightly.models.utils import update_momentum
-from lightly.utils.optim import update_param_groups
 from lightly.utils.scheduler import cosine_schedule, linear_warmup_schedule
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 from torch.optim import AdamW, Optimizer
 
 from mmcanon.ssl._backbones import build_backbone, feature_count, is_vit
@@ -16,6 +16,7 @@ from mmcanon.ssl._settings import Pretraining
 from mmcanon.ssl._transforms import MobiusDINOTransform
 from mmcanon.ssl._view_options import STOCK_SIZE, build_views
 
+from ._sinkhorn import SinkhornLoss
 from ._task import Task, parameter_groups
 
 _GLOBAL_VIEWS = 2
@@ -23,6 +24,7 @@ _STOCK_LOCAL_SIZE = 96
 _FIRST_TEMPERATURE = 0.04
 _TEMPERATURE_WARMUP_SHARE = 0.3
 _WEIGHT_DECAY_GROWTH = 10
+_LARGEST_GRADIENT = 3.0
 
 
 class DINO(Task):
@@ -33,12 +35,14 @@ class DINO(Task):
         "mobius_prob": 0.4,
         "lr": 5e-4,
         "weight_decay": 0.04,
-        "temperature": 0.07,
+        "temperature": 0.04,
         "output_dim": 65536,
         "head_batch_norm": False,
         "teacher_momentum": 0.996,
+        "student_temperature": 0.1,
+        "sinkhorn": False,
+        "view_options": {"n_local_views": 8},
     }
-    GRADIENT_CLIP = 3.0
 
     settings: Pretraining
 
@@ -59,7 +63,15 @@ class DINO(Task):
         for student, teacher in self._pairs():
             student.load_state_dict(teacher.state_dict())
             teacher.requires_grad_(False)
-        self.criterion = DINOLoss(settings.output_dim)
+        self.criterion = (
+            SinkhornLoss(settings.student_temperature)
+            if settings.sinkhorn
+            else DINOLoss(settings.output_dim, student_temp=settings.student_temperature)
+        )
+
+    @property
+    def backbones(self) -> list[torch.nn.Module]:
+        return [self.backbone, self.student_backbone]
 
     def training_step(self, batch: tuple[list[Tensor], Tensor]) -> Tensor:
         views = batch[0]
@@ -82,9 +94,14 @@ class DINO(Task):
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         self.student_head.cancel_last_layer_gradients(self.current_epoch)
+        for parameter in self.parameters():
+            if parameter.grad is not None:
+                clip_grad_norm_(parameter, _LARGEST_GRADIENT)  # each tensor alone, as the reference does
         first = self.settings.weight_decay
         weight_decay = cosine_schedule(self.step, self.steps, first, _WEIGHT_DECAY_GROWTH * first)
-        update_param_groups(optimizer, updates=[{"name": "decayed", "weight_decay": weight_decay}])
+        for group in optimizer.param_groups:
+            if group["name"] == "decayed":
+                group["weight_decay"] = weight_decay
 
     def on_train_batch_end(self, *_: Any) -> None:
         momentum = cosine_schedule(self.step, self.steps + 1, self.settings.teacher_momentum, 1)
@@ -93,7 +110,7 @@ class DINO(Task):
                 update_momentum(student, teacher, momentum)
 
     def configure_optimizers(self) -> AdamW:
-        groups = parameter_groups([self.student_backbone, self.student_head], self.settings.weight_decay)
+        groups = parameter_groups(self.student_backbone, self.student_head, self.settings)
         return AdamW(groups, self.peak_lr)
 
     def _pairs(self) -> list[tuple[torch.nn.Module, torch.nn.Module]]:

@@ -22,7 +22,7 @@ from torch.utils.data import DataLoader
 from mmcanon.errors import InputError
 from mmcanon.files import locked_folder
 from mmcanon.ssl._checkpoints import LAST, epochs_done, read_checkpoint, stored_settings
-from mmcanon.ssl._settings import option, resumed
+from mmcanon.ssl._settings import layered, option, resumed
 
 from ._callbacks import AtomicCheckpointIO, EpochBar, HistoryCallback
 from ._folders import images_digest, require_readable
@@ -75,7 +75,7 @@ class Run:
     def settings(self, command: str, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         """The given options over the defaults, or the settings of the run that is resumed."""
         if not self.checkpoint.exists():
-            return {**defaults, **given}
+            return layered(defaults, given)
         if not self.resume:
             raise InputError(f"{self.folder} already holds a run: add --resume to carry on, or choose another folder")
         return resumed(stored_settings(read_checkpoint(self.checkpoint, command)), given)
@@ -120,7 +120,6 @@ class Run:
                 use_distributed_sampler=False,
                 precision=self.precision,
                 max_epochs=last_epoch,
-                gradient_clip_val=task.GRADIENT_CLIP,
                 default_root_dir=self.folder,
                 callbacks=callbacks,
                 plugins=plugins,

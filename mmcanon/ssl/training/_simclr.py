@@ -37,6 +37,10 @@ class SimCLR(Task):
         self.criterion = NTXentLoss(settings.temperature, gather_distributed=True)
         self.transform, _ = build_views(MobiusSimCLRTransform, settings, "input_size")
 
+    @property
+    def backbones(self) -> list[torch.nn.Module]:
+        return [self.backbone]
+
     def training_step(self, batch: tuple[list[Tensor], Tensor]) -> Tensor:
         features = self.backbone(torch.cat(batch[0]))
         projections = self.head(features)
@@ -46,5 +50,5 @@ class SimCLR(Task):
         return loss
 
     def configure_optimizers(self) -> LARS:
-        groups = parameter_groups([self.backbone, self.head], self.settings.weight_decay)
+        groups = parameter_groups(self.backbone, self.head, self.settings)
         return LARS(groups, self.peak_lr, momentum=0.9)

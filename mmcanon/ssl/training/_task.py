@@ -6,26 +6,25 @@ from typing import Any, ClassVar
 import torch
 from lightly.models.utils import get_weight_decay_parameters
 from lightly.utils.debug import std_of_l2_normalized
-from lightly.utils.optim import update_param_groups
 from lightly.utils.scheduler import cosine_warmup_schedule
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
 from mmcanon.ssl._checkpoints import add_metadata
-from mmcanon.ssl._settings import Training
+from mmcanon.ssl._settings import Pretraining, Training
 
 from ._loading import seed_of
 
 _REFERENCE_BATCH = 256
 _WARMUP_SHARE = 0.1
 _FINAL_LR_SHARE = 0.001
+_PRETRAINED_LR_SHARE = 0.02
 
 
 class Task(LightningModule):
     """Every schedule is a function of the step, so a checkpoint needs no state for them."""
 
     COMMAND: ClassVar[str] = "pretrain"
-    GRADIENT_CLIP: ClassVar[float | None] = None
 
     settings: Training
     transform: Callable[..., Any]  # from a PIL image to what a training step takes
@@ -43,7 +42,8 @@ class Task(LightningModule):
         warmup = int(_WARMUP_SHARE * self.steps)
         # One step more, so that the last one, or the only one, still learns.
         share = cosine_warmup_schedule(self.step, self.steps + 1, 1, _FINAL_LR_SHARE, warmup, warmup_start_value=0)
-        update_param_groups(self.trainer.optimizers[0], default_update={"lr": share * self.peak_lr})
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = share * self.peak_lr * group.get("lr_share", 1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         add_metadata(checkpoint, self.COMMAND, self.settings)
@@ -59,7 +59,15 @@ class Task(LightningModule):
         return torch.autocast(self.device.type, enabled=False)
 
 
-def parameter_groups(modules: Iterable[nn.Module], weight_decay: float) -> list[dict[str, Any]]:
+def parameter_groups(backbone: nn.Module, head: nn.Module, settings: Pretraining) -> list[dict[str, Any]]:
+    """Pretrained weights move slowly, or the first steps of a random head would undo what they know."""
+    if settings.init is None:
+        return _by_decay([backbone, head], settings.weight_decay)
+    slow = [group | {"lr_share": _PRETRAINED_LR_SHARE} for group in _by_decay([backbone], settings.weight_decay)]
+    return [*_by_decay([head], settings.weight_decay), *slow]
+
+
+def _by_decay(modules: Iterable[nn.Module], weight_decay: float) -> list[dict[str, Any]]:
     """Biases and norm layers get no weight decay, which in Lightly's LARS also means no rescaling."""
     decayed, spared = get_weight_decay_parameters(modules)
     return [
