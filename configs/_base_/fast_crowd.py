@@ -11,13 +11,15 @@ model = dict(
         dilations=(1, 1, 1),
         out_indices=(1, 2),
         frozen_stages=1,
-        init_cfg=dict(type="Pretrained", checkpoint="hf://timm/resnet18.a1_in1k"),
+        init_cfg=dict(type="Pretrained", checkpoint="hf://timm/resnet18.tv_in1k"),
     ),
     in_channels=(128, 256),
     channels=64,
     offset_scale=16,  # the paper's 100 needs the paper's small learning rate
     distance_cost=0.07,
-    point_weight=2e-3,
+    point_weight=1.2e-3,
+    heatmap_weight=1,
+    heatmap_spread=3,
     channels_last=True,
 )
 
@@ -25,7 +27,7 @@ train_pipeline = [
     dict(type="mmcanon.LoadImage"),
     dict(type="mmcanon.CrowdScale", factor=0.5),
     dict(type="mmcanon.CrowdMobius", prob=0),
-    dict(type="mmcanon.CrowdCrops", size=128, count=4, scale=(0.8, 1.25), flip=0.5),
+    dict(type="mmcanon.CrowdCrops", size=128, count=4, scale=(0.8, 1.25), flip=0.5, near_heads=0.5),
     dict(type="mmcanon.PackCrowdInputs"),
 ]
 test_pipeline = [*train_pipeline[:2], train_pipeline[-1]]
@@ -36,6 +38,7 @@ test_dataloader = dict(**_loader, dataset=dict(pipeline=test_pipeline))
 
 optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=1e-3, weight_decay=0.05, fused=True),
+    paramwise_cfg=dict(custom_keys={"backbone": dict(lr_mult=0.3)}),
     clip_grad=dict(max_norm=0.1),
 )
 param_scheduler = [

@@ -34,9 +34,15 @@ class PatchDistribution:
             raise InputError(f"The probability of a flip must be between 0 and 1, not {flip!r}")
         self.size, self.scales, self.flip = (side, side), ScaleDistribution(scale), flip
 
-    def draw(self, size: Size, uniform: Uniform) -> Warp:
+    def draw(self, size: Size, uniform: Uniform, around: np.ndarray | None = None) -> Warp:
+        """The square holds the point `around`, an x and a y in the image, if that is given."""
         resize = self.scales.draw(size, uniform)
         room = np.maximum(np.subtract(resize.output_size, self.size), 0)
-        top, left = np.floor(uniform(2) * (room + 1)).tolist()
+        if around is None:
+            corner = np.floor(uniform(2) * (room + 1))
+        else:
+            pixel = np.round(resize.warp_points([around])[0, ::-1])
+            corner = np.clip(pixel - np.floor(uniform(2) * self.size), 0, room)
+        top, left = corner.tolist()
         patch = Warp.crop(resize.output_size, top, left, self.size) @ resize
         return Warp.flip(self.size) @ patch if uniform(1).item() < self.flip else patch

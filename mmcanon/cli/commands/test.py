@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mmengine.evaluator import DumpResults
 
     from mmcanon.files import atomic_path
-    from mmcanon.mm.config import use_trained_classes
+    from mmcanon.mm.config import use_trained_classes, use_trained_scale
     from mmcanon.mm.engine import build_runner, on_device, use_test_time_augmentation
     from mmcanon.mm.inference import read_checkpoint
 
@@ -43,7 +43,10 @@ def run(arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
     config.launcher, config.load_from, config.resume = arguments.launcher, arguments.checkpoint, False
     config.work_dir = arguments.work_dir or config.get("work_dir")
-    use_trained_classes(config, read_checkpoint(arguments.checkpoint))
+    checkpoint = read_checkpoint(arguments.checkpoint)
+    use_trained_classes(config, checkpoint)
+    use_trained_scale(config, checkpoint)
+    del checkpoint  # the runner reads it again
     if arguments.amp:
         config.test_cfg.fp16 = True
     if arguments.show or arguments.show_dir:

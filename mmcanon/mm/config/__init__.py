@@ -7,6 +7,7 @@ from ._parts import type_name
 from ._schedule import in_whole_steps
 from ._size import training_size
 from ._timm import timm_class_names, timm_config
+from ._trained_scale import use_trained_scale
 
 __all__ = [
     "LOADERS",
@@ -22,4 +23,5 @@ __all__ = [
     "type_name",
     "use_our_loader",
     "use_trained_classes",
+    "use_trained_scale",
 ]

@@ -95,22 +95,38 @@ class CrowdCrops(_PointStep):
     """Cuts `count` random squares of `size` pixels. `img` and its labels become lists, so only packing may follow.
 
     Each square has its own `scale`, and is flipped with probability `flip`, all in one resampling.
-    An image that is too small is padded with black.
+    An image that is too small is padded with black. With probability `near_heads`, a square is placed so that it holds
+    a random head, which spends fewer of them on empty ground.
     """
 
-    def __init__(self, size: int = 128, count: int = 4, scale: float | Sequence[float] = 1.0, flip: float = 0) -> None:
+    def __init__(
+        self,
+        size: int = 128,
+        count: int = 4,
+        scale: float | Sequence[float] = 1.0,
+        flip: float = 0,
+        near_heads: float = 0,
+    ) -> None:
         if not isinstance(count, int) or count < 1:
             raise InputError(f"CrowdCrops: count must be a positive whole number, not {count!r}")
-        self.count = count
+        if not 0 <= near_heads <= 1:
+            raise InputError(f"CrowdCrops: near_heads must be between 0 and 1, not {near_heads!r}")
+        self.count, self.near_heads = count, near_heads
         self._patches = PatchDistribution(size, scale, flip)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         size = self._size(results)
-        warps = [self._patches.draw(size, np.random.random) for _ in range(self.count)]
+        warps = [self._patches.draw(size, np.random.random, self._head(results)) for _ in range(self.count)]
         crops = [apply_warp(dict(results), WarpParams(warp)) for warp in warps]
         moved = {key: [crop[key] for crop in crops] for key, value in crops[0].items() if value is not results.get(key)}
         results.update(moved, img_shape=warps[0].output_size)
         return results
+
+    def _head(self, results: dict[str, Any]) -> np.ndarray | None:
+        heads = results.get("gt_points", ())
+        if self.near_heads and len(heads) and np.random.random() < self.near_heads:
+            return heads[np.random.randint(len(heads))]
+        return None
 
 
 @TRANSFORMS.register_module()

@@ -10,7 +10,7 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
 
 from mmcanon.canon import usable_device
-from mmcanon.mm.config import count_classes, lacks_class_count, use_trained_classes
+from mmcanon.mm.config import count_classes, lacks_class_count, use_trained_classes, use_trained_scale
 
 from ._weights import load_weights, read_checkpoint
 
@@ -32,6 +32,7 @@ def load_model(config: Config, checkpoint: str | None, device: str | None = None
     meta = stored.get("meta") or {}
     classes = (meta.get("dataset_meta") or {}).get("classes") or meta.get("CLASSES") or ()
     use_trained_classes(config, stored)
+    use_trained_scale(config, stored)
     if classes and lacks_class_count(config):
         config.model.head.num_classes = len(classes)
     init_default_scope(config.get("default_scope", "mmpretrain"))

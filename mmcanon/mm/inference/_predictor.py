@@ -21,10 +21,10 @@ class Predictor:
     """Images go through the config's test pipeline. The class names are the checkpoint's, so no data is needed."""
 
     def __init__(self, config: Config, checkpoint: str | None, device: str | None = None) -> None:
-        loader = config.get("test_dataloader") or config.get("val_dataloader")
-        if not loader:
+        if not config.get("test_dataloader") and not config.get("val_dataloader"):
             raise InputError(f"{config.filename} has no test_dataloader, whose pipeline would prepare the images")
         self.model, config, self.classes, _ = load_model(config, checkpoint, device)
+        loader = config.get("test_dataloader") or config.val_dataloader
         pipeline = next(leaf_configs(loader["dataset"])).get("pipeline")
         self.settings = config.model, pipeline  # with the weights, these decide every prediction
         steps = Compose(pipeline).transforms

@@ -54,6 +54,21 @@ def test_crops_hold_exactly_the_heads_that_they_show():
         assert set(np.flatnonzero(((low < HEADS) & (high > HEADS)).all(axis=1))) <= set(distances.argmin(axis=1))
 
 
+@pytest.mark.parametrize("head", [(0, 0), (119, 89), (60.4, 7.6)])
+def test_a_crop_near_a_head_holds_it_at_a_random_place(head):
+    np.random.seed(0)
+    crops = step("CrowdCrops", size=16, count=50, scale=(0.7, 1.3), flip=0.5, near_heads=1)
+    results = crops({"img": np.ones(SIZE, np.uint8), "gt_points": np.array([head], float)})
+    assert [len(points) for points in results["gt_points"]] == [1] * 50
+    assert np.ptp(np.concatenate(results["gt_points"])[:, 0]) > 12
+    assert np.all(results["img"])
+
+
+def test_crops_near_heads_take_an_image_without_any():
+    results = step("CrowdCrops", size=16, near_heads=1)({"img": np.ones(SIZE, np.uint8), "gt_points": np.zeros((0, 2))})
+    assert [crop.shape for crop in results["img"]] == [(16, 16)] * 4
+
+
 def test_a_small_grey_image_is_padded_and_packed_and_outside_points_go():
     results = {"img": np.full((10, 20), 7, np.uint8), "gt_points": np.array([[3.0, 4], [25, 4]])}
     packed = step("PackCrowdInputs")(step("CrowdCrops", size=32, count=2)(results))
@@ -87,6 +102,7 @@ def test_the_steps_and_the_plain_function_agree(auto_crowd):
         ("CrowdScale", {"max_side": 0}),
         ("CrowdFlip", {"prob": 2}),
         ("CrowdCrops", {"count": 0}),
+        ("CrowdCrops", {"near_heads": 50}),
         ("CrowdCrops", {"size": (4, 4)}),
         ("CrowdMobius", {"magnitude": 1}),
     ],

@@ -12,7 +12,7 @@ from mmcanon.mm.config import load_config
 from mmcanon.mm.config._loading import shipped_names
 from mmcanon.mm.crowd.models import P2PNet, UnpooledVGG
 from mmcanon.mm.crowd.models._head import Proposals
-from mmcanon.mm.crowd.models._loss import MatchingLoss
+from mmcanon.mm.crowd.models._loss import MatchingLoss, heatmap_loss
 
 STAGES = {"num_stages": 3, "strides": (1, 2, 2), "dilations": (1, 1, 1), "out_indices": (1, 2)}
 BACKBONE = {"type": "mmpretrain.ResNet", "depth": 18, "stem_channels": 4, "base_channels": 4, **STAGES}
@@ -45,7 +45,7 @@ def test_the_loss_worked_by_hand():
 @pytest.mark.parametrize("heads", [0, 3, 100])  # 64 anchors
 @pytest.mark.parametrize("half", [False, True])
 def test_every_parameter_gets_a_finite_gradient(heads, half):
-    model = tiny().train()
+    model = tiny(heatmap_weight=1).train()
     samples = [BaseDataElement(gt_points=torch.rand(heads, 2) * 32) for _ in range(2)]
     with torch.autocast("cpu", torch.bfloat16, enabled=half):
         losses = model(torch.randn(2, 3, 32, 32), samples, mode="loss")
@@ -53,6 +53,23 @@ def test_every_parameter_gets_a_finite_gradient(heads, half):
     assert {loss.dtype for loss in losses.values()} == {torch.float32}
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
     assert model.head.offset[0].weight.grad.any() == (heads > 0)
+
+
+def test_the_heatmaps_target_is_a_gaussian_around_the_nearest_head():
+    heat = torch.zeros(2, 2, 3, requires_grad=True)  # anchors at x = 1.5, 5.5, 9.5 and y = 1.5, 5.5
+    heatmap_loss(heat, [torch.tensor([[9.5, 1.5], [9.5, 1.5], [1.5, 5.5]]), torch.zeros(0, 2)], spread=4).backward()
+    targets, near = 0.5 - heat.grad * heat.numel(), math.exp(-0.5)
+    torch.testing.assert_close(targets[0], torch.tensor([[near, near, 1], [1, near, near]]))
+    torch.testing.assert_close(targets[1], torch.zeros(2, 3))
+
+
+def test_the_heatmap_adds_a_loss_and_no_weights():
+    plain, helped = tiny(), tiny(heatmap_weight=2)
+    helped.load_state_dict(plain.state_dict())
+    batch = torch.randn(1, 3, 20, 36), [BaseDataElement(gt_points=torch.tensor([[9.0, 12]]))]
+    losses = helped(*batch, mode="loss")
+    assert losses.pop("loss_heatmap") > 0
+    assert losses == plain(*batch, mode="loss")
 
 
 def test_tiles_change_nothing_and_bound_what_the_backbone_sees():
@@ -87,7 +104,9 @@ def test_a_backbone_of_other_strides_is_refused():
         tiny(backbone={**BACKBONE, "out_indices": (0, 1)})(torch.zeros(1, 3, 32, 32))
 
 
-@pytest.mark.parametrize("options", [{"threshold": 1}, {"tile_size": 100}, {"in_channels": (8,)}])
+@pytest.mark.parametrize(
+    "options", [{"threshold": 1}, {"tile_size": 100}, {"in_channels": (8,)}, {"heatmap_spread": 0}]
+)
 def test_bad_options_are_refused_at_construction(options):
     with pytest.raises(InputError, match=next(iter(options))):
         tiny(**options)

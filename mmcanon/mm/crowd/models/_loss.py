@@ -1,4 +1,4 @@
-"""P2PNet's objective: each head is matched to one proposal, and the rest are background."""
+"""P2PNet's objective, which matches each head to one proposal, and a heatmap loss that speeds it up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn import functional as F
 
-from ._head import Proposals
+from ._head import Proposals, anchor_lines
 
 
 @dataclass(frozen=True)
@@ -55,3 +55,17 @@ class MatchingLoss:
             chosen, matched = linear_sum_assignment(on_host[:, stop - count : stop])
             pairs.append(np.stack([np.full_like(chosen, image), chosen, matched + stop - count]))
         return torch.as_tensor(np.hstack(pairs), device=points.device)
+
+
+def heatmap_loss(heat: Tensor, heads: Sequence[Tensor], spread: float) -> Tensor:
+    """Cross-entropy against a Gaussian of the distance to the nearest head.
+
+    The matching picks another anchor at each step of a young model, whereas this target stands still.
+    """
+    ys, xs = anchor_lines(heat)
+    targets = torch.zeros_like(heat)
+    for target, points in zip(targets, heads, strict=True):
+        if len(points):
+            squares = (xs[:, None] - points[:, 0]).square() + (ys[:, None, None] - points[:, 1]).square()
+            target.copy_((squares.amin(dim=-1) / (-2 * spread**2)).exp())
+    return F.binary_cross_entropy_with_logits(heat, targets)

@@ -16,8 +16,8 @@ from mmcanon.evaluation import THRESHOLDS
 from mmcanon.mm.crowd._frames import unscaled
 from mmcanon.registry import MODELS
 
-from ._head import ANCHOR_SPACING, COARSE_STRIDE, STRIDE, PointHead, Proposals
-from ._loss import MatchingLoss
+from ._head import ANCHOR_SPACING, ANCHORS_PER_CELL, COARSE_STRIDE, STRIDE, PointHead, Proposals
+from ._loss import MatchingLoss, heatmap_loss
 
 
 @MODELS.register_module()
@@ -37,6 +37,8 @@ class P2PNet(BaseModel):
         tile_size: Larger images are predicted in squares of this side.
         tile_margin: The context around each tile. While it covers the receptive field, tiling changes nothing.
         channels_last: Use that memory layout, which is faster on CPUs and under AMP.
+        heatmap_weight: The weight of a second loss, which teaches the features where heads are. It shortens training.
+        heatmap_spread: The standard deviation of each head's spot in that heatmap, in the network's pixels.
     """
 
     stored_threshold: Tensor
@@ -57,6 +59,8 @@ class P2PNet(BaseModel):
         channels_last: bool = False,
         data_preprocessor: dict[str, Any] | None = None,
         init_cfg: dict[str, Any] | None = None,
+        heatmap_weight: float = 0,
+        heatmap_spread: float = 6,
     ) -> None:
         if len(in_channels) != 2:
             raise InputError(f"P2PNet: in_channels must be two numbers, for strides 8 and 16, not {in_channels!r}")
@@ -65,12 +69,15 @@ class P2PNet(BaseModel):
                 raise InputError(f"P2PNet: {name} must lie between 0 and 1, not {chance}")
         if tile_size <= 0 or tile_margin < 0 or tile_size % COARSE_STRIDE or tile_margin % COARSE_STRIDE:
             raise InputError(f"P2PNet: tile_size {tile_size} and tile_margin {tile_margin} must be multiples of 16")
+        if heatmap_weight < 0 or heatmap_spread <= 0 or (heatmap_weight and channels < ANCHORS_PER_CELL):
+            raise InputError("P2PNet: a heatmap needs a positive heatmap_weight and heatmap_spread, and 4 channels")
         super().__init__({"type": "mmcanon.CrowdDataPreprocessor", **(data_preprocessor or {})}, init_cfg)
         self.backbone = ANY_MODELS.build(backbone)
         self.head = PointHead(in_channels, channels, offset_scale, prior)
         self.criterion = MatchingLoss(distance_cost, background_weight, point_weight)
         self.in_channels, self.threshold = list(in_channels), threshold
         self.tile_size, self.tile_margin, self.channels_last = tile_size, tile_margin, channels_last
+        self.heatmap_weight, self.heatmap_spread = heatmap_weight, heatmap_spread
         self.register_buffer("stored_threshold", torch.tensor(0.5))
 
     def forward(self, inputs: Any, data_samples: list[BaseDataElement] | None = None, mode: str = "tensor") -> Any:
@@ -80,7 +87,7 @@ class P2PNet(BaseModel):
         if mode == "loss":
             if not data_samples or any("gt_points" not in sample for sample in data_samples):
                 raise InputError("P2PNet trains on gt_points: use a crowd dataset, and end on mmcanon.PackCrowdInputs")
-            return self.criterion(self.propose(inputs), [sample.gt_points for sample in data_samples])
+            return self._losses(inputs, [sample.gt_points for sample in data_samples])
         if mode == "predict":
             samples = data_samples or [BaseDataElement() for _ in inputs]
             return [self.predict(image, sample) for image, sample in zip(inputs, samples, strict=True)]
@@ -88,13 +95,7 @@ class P2PNet(BaseModel):
 
     def propose(self, images: Tensor) -> Proposals:
         """Images of any size are padded for the backbone, but anchors in the padding are left out."""
-        height, width = images.shape[-2:]
-        images = F.pad(images, (0, -width % COARSE_STRIDE, 0, -height % COARSE_STRIDE))
-        features = self.backbone(images.contiguous(memory_format=torch.channels_last) if self.channels_last else images)
-        found = [(len(maps[0]), images.shape[-1] / maps.shape[-1]) for maps in features]
-        if found != (needed := list(zip(self.in_channels, (STRIDE, COARSE_STRIDE), strict=True))):
-            raise InputError(f"P2PNet needs features with (channels, stride) {needed}, but the backbone gives {found}")
-        return Proposals(*(grid[:, : _anchors(height), : _anchors(width)] for grid in self.head(*features)))
+        return self._proposed(images, self._fused(images))
 
     def predict(self, image: Tensor, sample: BaseDataElement) -> BaseDataElement:
         """Also sets `candidate_points` and `candidate_scores`: all that any threshold worth trying would count."""
@@ -110,6 +111,26 @@ class P2PNet(BaseModel):
         sample.set_data({"pred_points": points[counted], "pred_scores": scores[counted]})
         return sample
 
+    def _fused(self, images: Tensor) -> Tensor:
+        height, width = images.shape[-2:]
+        images = F.pad(images, (0, -width % COARSE_STRIDE, 0, -height % COARSE_STRIDE))
+        features = self.backbone(images.contiguous(memory_format=torch.channels_last) if self.channels_last else images)
+        found = [(len(maps[0]), images.shape[-1] / maps.shape[-1]) for maps in features]
+        if found != (needed := list(zip(self.in_channels, (STRIDE, COARSE_STRIDE), strict=True))):
+            raise InputError(f"P2PNet needs features with (channels, stride) {needed}, but the backbone gives {found}")
+        return self.head.fused(*features)
+
+    def _proposed(self, images: Tensor, fused: Tensor) -> Proposals:
+        return Proposals(*(_without_padding(grid, images) for grid in self.head(fused)))
+
+    def _losses(self, images: Tensor, heads: Sequence[Tensor]) -> dict[str, Tensor]:
+        fused = self._fused(images)
+        losses = self.criterion(self._proposed(images, fused), heads)
+        if self.heatmap_weight:
+            heat = _without_padding(self.head.heat(fused), images)
+            losses["loss_heatmap"] = self.heatmap_weight * heatmap_loss(heat, heads, self.heatmap_spread)
+        return losses
+
     def _predict_tile(self, image: Tensor, top: int, left: int, least_score: float) -> tuple[Tensor, Tensor]:
         """Every anchor belongs to one tile, wherever its point lands, so no head is counted twice or lost at a seam."""
         y, x = max(top - self.tile_margin, 0), max(left - self.tile_margin, 0)
@@ -119,6 +140,10 @@ class P2PNet(BaseModel):
         scores, points = proposals.logits[0, rows, columns].sigmoid(), proposals.points[0, rows, columns]
         kept = scores > least_score
         return points[kept] + points.new_tensor([x, y]), scores[kept]
+
+
+def _without_padding(grid: Tensor, images: Tensor) -> Tensor:
+    return grid[:, : _anchors(images.shape[-2]), : _anchors(images.shape[-1])]
 
 
 def _anchors(pixels: int) -> int:

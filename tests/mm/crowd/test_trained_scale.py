@@ -1,0 +1,41 @@
+"""The first `p2pnet_resnet18_shtech_b_fast` trained at half size, and its checkpoints must count as they did."""
+
+import pytest
+
+from mmcanon.mm.config import load_config, use_trained_scale
+from mmcanon.mm.inference import Predictor
+
+FAST = "crowd/p2pnet_resnet18_shtech_b_fast"
+FACTOR = "test_dataloader.dataset.pipeline.1.factor"
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "trained", "expected"),
+    [
+        (FAST, {}, "crowd/p2pnet_resnet18_folder", 0.5),
+        (FAST, {}, FAST, 1),
+        (FAST, {}, "crowd/p2pnet_vgg16_shtech_b", 1),
+        (FAST, {FACTOR: 0.75}, "crowd/p2pnet_resnet18_folder", 0.75),
+        ("crowd/p2pnet_resnet18_folder", {}, FAST, 0.5),
+    ],
+)
+def test_testing_follows_the_checkpoint_unless_it_has_a_scale_of_its_own(name, options, trained, expected):
+    config = load_config(name, None, options)
+    use_trained_scale(config, {"meta": {"cfg": load_config(trained).pretty_text}})
+    assert config.test_dataloader.dataset.pipeline[1].factor == expected
+
+
+@pytest.mark.parametrize("checkpoint", [{}, {"meta": {"cfg": "not Python ("}}, {"meta": {"cfg": "raise SystemExit"}}])
+def test_a_checkpoint_without_a_usable_config_changes_nothing(checkpoint):
+    config = load_config(FAST)
+    use_trained_scale(config, checkpoint)
+    assert config.test_dataloader.dataset.pipeline[1].factor == 1
+
+
+def test_the_shipped_config_predicts_what_the_runs_own_does(counter, crowds):
+    own = load_config(str(counter / "p2pnet_resnet18_folder.py"))
+    shipped = load_config(FAST, None, {"model": own.model})
+    images, weights = [crowds / "test/2.png"], str(counter / "epoch_12.pth")
+    ((_, expected),), ((_, found),) = (Predictor(config, weights, "cpu")(images) for config in (own, shipped))
+    assert len(expected.pred_points)
+    assert found.pred_points.tolist() == expected.pred_points.tolist()
