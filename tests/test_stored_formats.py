@@ -16,6 +16,7 @@ from mmcanon.mm.config import load_config
 from mmcanon.mm.inference import ClassifierEvaluator
 from mmcanon.ssl import epochs_done, load_backbone, read_pretrained
 from mmcanon.ssl.training import initial_model
+from tests.ssl.support import history
 from tests.support import ROOT
 
 FIRST = ROOT / "tests/fixtures/0.1.0"
@@ -92,3 +93,15 @@ def test_a_dino_run_resumes_with_the_views_and_temperature_that_it_began_with(tm
     settings = read_pretrained(tmp_path)[1]
     assert (epochs_done(tmp_path, "pretrain"), settings.temperature, settings.student_temperature) == (2, 0.07, 0.1)
     assert len(initial_model(settings).transform.transforms) == 2 + 6
+    assert history(tmp_path, "epoch") == [1, 2]
+
+
+def test_a_run_of_the_small_preset_resumes(tmp_path):
+    features = load_backbone(SECOND / "last.ckpt")(torch.ones(1, 3, 16, 16))
+    assert features[0, :3].tolist() == pytest.approx([1.7631, 0.1248, -0.6854], abs=1e-3)
+    shutil.copy(SECOND / "last.ckpt", tmp_path)
+    places = ["--data", str(FIRST / "specimens"), "--work-dir", str(tmp_path)]
+    assert main(["pretrain", "--method=dino", *places, "--resume", "--workers=0", "--accelerator=cpu"]) == 0
+    settings = read_pretrained(tmp_path)[1]
+    assert (settings.preset, settings.sinkhorn, settings.student_temperature) == ("small", True, 0.25)
+    assert history(tmp_path, "epoch") == [1, 2]

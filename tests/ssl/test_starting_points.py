@@ -18,7 +18,20 @@ PUBLISHED = ROOT / "tests/fixtures/0.2.0/backbone"
 @pytest.fixture
 def arguments(specimens, tmp_path):
     def build(method, *options):
-        small = ["--hidden-dim", "16", "--output-dim", "16", "--batch-size", "8", "--epochs", "2", "--workers", "0", "--accelerator", "cpu"]
+        small = [
+            "--hidden-dim",
+            "16",
+            "--output-dim",
+            "16",
+            "--batch-size",
+            "8",
+            "--epochs",
+            "2",
+            "--workers",
+            "0",
+            "--accelerator",
+            "cpu",
+        ]
         places = ["--data", specimens, "--work-dir", tmp_path / "run"]
         return list(map(str, ["pretrain", "--method", method, "--preset", "small", *places, *small, *options]))
 

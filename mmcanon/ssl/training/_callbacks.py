@@ -24,7 +24,11 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             torch.save(checkpoint, file)
 
     def load_checkpoint(self, path: str | Path, *_: Any, **__: Any) -> dict[str, Any]:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        states = checkpoint["callbacks"]
+        if "Journal" in states:  # Lightning files a state under its class's name, and this was the name in 0.1
+            states[HistoryCallback.__qualname__] = states.pop("Journal")
+        return checkpoint
 
 
 class EpochBar(RichProgressBar):
