@@ -31,6 +31,7 @@ test_dataloader = dict(
 )
 """
 MODEL = ["config.py", "bright_is_1.pth"]
+WITHOUT_DOWNLOAD = ["--model", "timm/resnet18", "--cfg-options", "model.pretrained=False"]
 
 
 @MODELS.register_module()
@@ -137,7 +138,7 @@ def test_a_timm_model_gets_its_own_preprocessing():
         (["--model", "timm/resnet19", "--data-root", "val"], "not a pretrained timm classifier"),
         (["--model", "timm/resnet18.a9", "--data-root", "val"], "not a pretrained timm classifier"),
         (["--model", "timm/resnet18"], "needs --data-root"),
-        (["--model", "timm/resnet18", "--data-root", "val/0"], "do not match the model's 1000 outputs"),
+        ([*WITHOUT_DOWNLOAD, "--data-root", "val/0"], "do not match the model's 1000 outputs"),
         ([*MODEL, "--suite", "tilt", "--d", "1"], "--d belongs to --suite perspective"),
         ([*MODEL, "--tilts", "30"], "--tilts belongs to --suite tilt"),
         ([*MODEL, "--suite", "tilt", "--tilts", "90"], "less than 90"),
