@@ -10,12 +10,14 @@ _NARROW_RESNET = {
 }
 _SMALL: dict[str, dict[str, Any]] = {
     "simclr": {
+        "epochs": 20,
         "lr": 6.0,
         "temperature": 0.2,
         "hidden_dim": 256,
         "view_options": {"min_scale": 0.3, "cj_strength": 0.3},
     },
     "dino": {
+        "epochs": 50,
         "lr": 0.008,
         "sinkhorn": True,
         "temperature": 0.012,
@@ -33,7 +35,7 @@ _SMALL: dict[str, dict[str, Any]] = {
         },
     },
 }
-_FROM_RANDOM_WEIGHTS = {"size": 48, "epochs": 20, "batch_size": 64}
+_FROM_RANDOM_WEIGHTS = {"size": 48, "batch_size": 64}
 # A pretrained network needs larger views, and has far less to learn.
 _FROM_GIVEN_WEIGHTS = {"size": 96, "epochs": 2, "batch_size": 64}
 
