@@ -1,14 +1,29 @@
-"""glibc returns each large tensor's memory to the system, so every training step would fetch it again page by page."""
+"""Ways of holding tensors that make training faster."""
 
 import ctypes
 import platform
 
+from torch import nn
+
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
+_WIDEST_VECTOR = 16  # floats, in AVX-512
 
 
 def keep_freed_memory(device: str) -> None:
-    """Up to a gigabyte, for the rest of the process, if it trains on the CPU."""
+    """Up to a gigabyte, for the rest of the process, if it trains on the CPU.
+
+    glibc returns each large tensor's memory to the system, so every step would fetch it again page by page.
+    """
     if device == "cpu" and platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_MAX, 0)
         mallopt(_TRIM_THRESHOLD, 2**30)
+
+
+def allows_channels_last(network: nn.Module) -> bool:
+    """In that layout, PyTorch crashes on a CPU when it trains a strided 1 x 1 convolution of only a few channels."""
+    return not any(
+        layer.kernel_size == (1, 1) and max(layer.stride) > 1 and layer.in_channels < _WIDEST_VECTOR
+        for layer in network.modules()
+        if isinstance(layer, nn.Conv2d)
+    )

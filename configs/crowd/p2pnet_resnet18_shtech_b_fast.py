@@ -10,7 +10,9 @@ test_dataloader = dict(dataset=dict(**_data, split="test"))
 for _loader in (_base_.train_dataloader, _base_.val_dataloader, _base_.test_dataloader):
     _loader.dataset.pipeline[1].update(factor=1)
 del _loader
+_base_.train_pipeline[1].update(factor=1)
+_base_.test_pipeline[1].update(factor=1)
 model = dict(point_weight=3e-4, heatmap_spread=6)
-follow_trained_scale = True  # a checkpoint that was trained at half size is also used at half size
+follow_trained_scale = True  # a model that is trained at another scale is also tested at that scale
 
 train_cfg = dict(max_epochs=60, val_interval=15)

@@ -1,5 +1,6 @@
 """timm's models as encoders: images in, one vector for each out."""
 
+import hashlib
 from typing import Any
 
 import timm
@@ -44,3 +45,10 @@ def feature_count(backbone: nn.Module, size: int) -> int:
         raise InputError(f"The backbone cannot take images of {size} x {size} pixels: {error}") from error
     finally:
         backbone.train(was_training)
+
+
+def weights_digest(backbone: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for tensor in backbone.state_dict().values():
+        digest.update(tensor.flatten().view(torch.uint8).numpy())
+    return digest.hexdigest()

@@ -65,6 +65,7 @@ class Pretraining(Training):
     init: str | None = None
     sinkhorn: bool | None = None
     student_temperature: float | None = None
+    init_digest: str | None = None  # of the weights that `init` named when the run began
 
     def __post_init__(self) -> None:
         super().__post_init__()

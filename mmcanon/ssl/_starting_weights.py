@@ -18,7 +18,7 @@ _SET_BY_THE_RUN = ("img_size", "num_classes", "pretrained_cfg_overlay")
 
 def lasting_name(source: str) -> str:
     """It finds the same weights from any working directory."""
-    name = source.removeprefix("timm/")
+    name = source.removeprefix("hf://").removeprefix("timm/")
     is_published = ":" not in name and timm.is_model(name) and not _is_run(source)
     return name if is_published else str(Path(source).expanduser().resolve())
 

@@ -138,3 +138,12 @@ def test_a_run_that_diverges_stops_and_keeps_its_good_checkpoints(specimens, tmp
     with pytest.raises(InputError, match="diverged in epoch 2"):
         runner.train()
     assert sorted(contents(tmp_path, "*.pth")) == ["best_accuracy_top1_epoch_1.pth", "epoch_1.pth"]
+
+
+def test_a_run_whose_recipe_has_changed_is_sent_to_its_saved_config(specimens, trained, tmp_path):
+    run = shutil.copytree(trained, tmp_path / "run")
+    before = contents(run, "*.p[ty]*")
+    slower_backbone = {"custom_keys": {"backbone": {"lr_mult": 0.3}}}
+    with pytest.raises(InputError, match=r"another recipe .* tiny_specimens_boot\.py"):
+        train(tiny_config(specimens, run, resume=True, optim_wrapper__paramwise_cfg=slower_backbone))
+    assert contents(run, "*.p[ty]*") == before

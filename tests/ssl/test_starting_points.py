@@ -7,33 +7,21 @@ import torch
 from safetensors.torch import load_file
 
 from mmcanon.cli import main
+from mmcanon.errors import InputError
 from mmcanon.ssl import load_backbone, read_pretrained
 from mmcanon.ssl.training import initial_model
 from tests.ssl.support import TINY, checkpoint, history, refusal
 from tests.support import ROOT
 
 PUBLISHED = ROOT / "tests/fixtures/0.2.0/backbone"
+SHORT = "--hidden-dim 16 --output-dim 16 --batch-size 8 --epochs 2 --workers 0 --accelerator cpu"
 
 
 @pytest.fixture
 def arguments(specimens, tmp_path):
     def build(method, *options):
-        small = [
-            "--hidden-dim",
-            "16",
-            "--output-dim",
-            "16",
-            "--batch-size",
-            "8",
-            "--epochs",
-            "2",
-            "--workers",
-            "0",
-            "--accelerator",
-            "cpu",
-        ]
         places = ["--data", specimens, "--work-dir", tmp_path / "run"]
-        return list(map(str, ["pretrain", "--method", method, "--preset", "small", *places, *small, *options]))
+        return list(map(str, ["pretrain", "--method", method, "--preset", "small", *places, *SHORT.split(), *options]))
 
     return build
 
@@ -104,3 +92,16 @@ def test_weights_that_cannot_be_used_are_named(arguments, pretrained, tmp_path, 
     ]:
         assert message in refusal(arguments("dino", *options), capsys)
     assert not (tmp_path / "run/last.ckpt").exists()
+
+
+def test_starting_weights_that_have_changed_are_not_probed_as_the_start(arguments, pretrained, tmp_path):
+    source = shutil.copytree(pretrained["simclr"], tmp_path / "source")
+    assert main(arguments("simclr", "--init", source, "--epochs", 1)) == 0
+    shutil.copy(tmp_path / "run/last.ckpt", source)
+    with pytest.raises(InputError, match="no longer holds the weights"):
+        initial_model(read_pretrained(tmp_path / "run")[1])
+
+
+def test_a_network_whose_first_shortcut_has_few_channels_trains(arguments, tmp_path):
+    assert main(arguments("simclr", "--backbone-options", "channels=4,8,16,32")) == 0
+    assert history(tmp_path / "run", "epoch") == [1, 2]

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
+from mmcanon.memory import allows_channels_last
 
 from ._base import Scorer, require_positive
 
@@ -58,6 +59,7 @@ class OrbitScorer(Scorer):
             raise InputError(f"frozen must list parts of the backbone, and it has none called {min(unknown)!r}")
         for name in self._frozen:
             self.backbone.get_submodule(name).requires_grad_(False)
+        self._layout = torch.channels_last if allows_channels_last(self.backbone) else torch.contiguous_format
         with torch.no_grad():
             channels = self.eval()._places(torch.zeros(1, 3, input_size, input_size)).shape[-1]
         self._idle = self._idle_parameters()
@@ -106,7 +108,7 @@ class OrbitScorer(Scorer):
 
     def _places(self, views: Tensor) -> Tensor:
         """The backbone's features as (n, places, channels)."""
-        features = self.backbone(views.contiguous(memory_format=torch.channels_last))
+        features = self.backbone(views.contiguous(memory_format=self._layout))
         features = features[-1] if isinstance(features, tuple | list) else features
         if features.ndim == 4 and getattr(self.backbone, "output_fmt", None) != "NHWC":
             features = features.permute(0, 2, 3, 1)

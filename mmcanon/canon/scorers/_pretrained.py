@@ -89,6 +89,9 @@ def _fetching(repository: str, given_as: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub's HTTP clients share no other base
+        if "loading state_dict" in str(error):  # timm fetches and loads in one call
+            fault = str(error).splitlines()[1].strip()
+            raise InputError(f"The weights of {repository} do not fit a model with these options: {fault}") from error
         raise WeightsUnavailableError(
             f"Cannot fetch the weights of {repository} ({type(error).__name__}). Download that model from "
             f"Hugging Face on another machine, and give its folder as {given_as}"

@@ -11,6 +11,7 @@ from mmengine.config import Config
 from mmcanon.errors import InputError
 
 from ._flags import TrainFlags
+from ._trained_scale import use_training_scale
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
@@ -46,6 +47,7 @@ def load_config(
             for dataset in leaf_configs(loader["dataset"]):
                 dataset["data_root"] = data_root
     use_our_loader(config)
+    use_training_scale(config)
     return config
 
 

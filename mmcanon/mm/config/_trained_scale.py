@@ -10,15 +10,27 @@ from mmengine.logging import print_log
 _STEP = "mmcanon.CrowdScale"
 
 
+def use_training_scale(config: Config) -> None:
+    """A config that inherits `follow_trained_scale` may have changed the training pipeline alone."""
+    training = _scale_step(config.get("train_dataloader")) or {}
+    if config.get("follow_trained_scale") and isinstance(factor := training.get("factor"), int | float):
+        for step in map(_scale_step, map(config.get, ("val_dataloader", "test_dataloader"))):
+            if step and step.get("factor") == 1:
+                step["factor"] = factor
+
+
 def use_trained_scale(config: Config, checkpoint: dict[str, Any]) -> None:
-    """For a config with `follow_trained_scale`, unless the user has given testing a scale of its own."""
-    if not config.get("follow_trained_scale"):
+    """With `follow_trained_scale`, a test pipeline that does not scale takes the checkpoint's factor."""
+    testing = _scale_step(config.get("test_dataloader")) if config.get("follow_trained_scale") else None
+    trained = _trained_factor(checkpoint.get("meta", {}).get("cfg", "")) if testing else None
+    if testing is None or trained is None or (factor := testing.get("factor", 1)) == trained:
         return
-    training, testing = (_scale_step(config.get(name)) for name in ("train_dataloader", "test_dataloader"))
-    trained = _trained_factor(checkpoint.get("meta", {}).get("cfg", ""))
-    if training and testing and training.get("factor") == testing.get("factor") != trained and trained is not None:
+    if factor == 1:
         testing["factor"] = trained
-        print_log(f"The checkpoint was trained on images scaled by {trained}, so these are too", "current", WARNING)
+        outcome = "so these are too. To keep their size, add --cfg-options follow_trained_scale=False"
+    else:
+        outcome = f"but these are scaled by {factor}"
+    print_log(f"The checkpoint was trained on images scaled by {trained}, {outcome}", "current", WARNING)
 
 
 def _scale_step(loader: Any) -> dict[str, Any] | None:

@@ -8,6 +8,7 @@ from mmengine.runner import Runner
 from mmpretrain.models import GlobalAveragePooling, ResNet
 from torch import Tensor, nn
 
+from mmcanon.memory import allows_channels_last
 from mmcanon.mm.models import TimmBackbone
 from mmcanon.registry import HOOKS
 
@@ -24,9 +25,9 @@ def use_channels_last(model: nn.Module) -> None:
     """Other backbones and necks are left alone, since some take views that this layout does not allow."""
     for part in model.modules():
         backbone, neck = getattr(part, "backbone", None), getattr(part, "neck", None)
-        if isinstance(backbone, TimmBackbone) or (
-            isinstance(backbone, ResNet) and isinstance(neck, GlobalAveragePooling | None)
-        ):
+        is_pooled_resnet = isinstance(backbone, ResNet) and isinstance(neck, GlobalAveragePooling | None)
+        is_known = is_pooled_resnet or isinstance(backbone, TimmBackbone)
+        if backbone is not None and is_known and allows_channels_last(backbone):
             backbone.register_forward_pre_hook(_channels_last)
 
 

@@ -15,6 +15,7 @@ from mmcanon.mm.datasets import leaf_datasets
 from mmcanon.registry import HOOKS
 
 from ._training_set import training_digest
+from ._work_folder import saved_config
 
 _EPOCH, _ITERATION, _WORKER = range(3)
 
@@ -72,6 +73,7 @@ class ResumeHook(Hook):
             return
         if "message_hub" not in checkpoint or "epoch" not in checkpoint.get("meta", {}):
             raise InputError("This checkpoint holds weights only, so it cannot be resumed. Give it as load_from")
+        _require_same_groups(runner, checkpoint)
         # Without a seed in the config, the sampler was built with a new one before the checkpoint was read.
         if (seed := checkpoint["meta"].get("sampler_seed")) is not None:
             _sampler(runner).seed = seed
@@ -98,6 +100,18 @@ class _ReseedWorker:
             self._seeded_epoch = int(self.epoch)
             _seed_all(self.seed, self.rank, _WORKER, self._seeded_epoch, worker.id)
         return results
+
+
+def _require_same_groups(runner: Runner, checkpoint: dict[str, Any]) -> None:
+    stored = (checkpoint.get("optimizer") or {}).get("param_groups")
+    optimizer = getattr(runner.optim_wrapper, "optimizer", None)  # a dict of several has none
+    if stored and optimizer:
+        before, now = ([len(group["params"]) for group in groups] for groups in (stored, optimizer.param_groups))
+        if before != now:
+            raise InputError(
+                "The checkpoint to resume was trained by another recipe than this config now holds. Repeat the "
+                f"command with the config that was saved beside the checkpoint, {saved_config(runner).name}"
+            )
 
 
 def _sampler(runner: Runner) -> Any:

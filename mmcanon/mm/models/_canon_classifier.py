@@ -16,6 +16,7 @@ from mmcanon.canon import Estimate
 from mmcanon.canon.scorers import require_positive
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
+from mmcanon.memory import allows_channels_last
 from mmcanon.mm.compat import extend_checkpoint_loading
 from mmcanon.registry import MODELS
 
@@ -63,7 +64,7 @@ class CanonClassifier(ImageClassifier):
         if frozen_classifier and built.prior_weight == 0:
             raise InputError("With a frozen classifier only the prior is left to learn from: prior_weight cannot be 0")
         self.canonicalizer = built
-        self.channels_last = channels_last
+        self.channels_last = channels_last and allows_channels_last(self.backbone)
         self.classifier_size = classifier_size
         self.top_poses = top_poses
         self.frozen_classifier = frozen_classifier

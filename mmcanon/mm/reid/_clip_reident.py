@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmcanon.errors import InputError
+from mmcanon.memory import allows_channels_last
 from mmcanon.mm.compat import extend_checkpoint_loading
 from mmcanon.registry import MODELS
 
@@ -65,7 +66,7 @@ class ClipReIdent(BaseModel):
         self.label_smoothing = label_smoothing
         self.logit_scale = nn.Parameter(torch.tensor(-math.log(temperature)))
         self.last_stride = last_stride
-        self.channels_last = channels_last
+        self.channels_last = channels_last and allows_channels_last(self.backbone)
         self._last_strided = _last_strided_layers(self.backbone)
         self.head = None if head is None else IdentityHead(self._example_features(), **head)
 

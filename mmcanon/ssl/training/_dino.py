@@ -63,6 +63,7 @@ class DINO(Task):
         for student, teacher in self._pairs():
             student.load_state_dict(teacher.state_dict())
             teacher.requires_grad_(False)
+        assert settings.student_temperature is not None  # only SimCLR goes without
         self.criterion = (
             SinkhornLoss(settings.student_temperature)
             if settings.sinkhorn

@@ -1,17 +1,15 @@
 """The linear protocol: one layer is trained on the features of a frozen backbone."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.optim import SGD
 from torchvision.transforms import v2
 
 from mmcanon.errors import InputError
-from mmcanon.ssl._backbones import feature_count
+from mmcanon.ssl._backbones import feature_count, weights_digest
 from mmcanon.ssl._settings import Training
 from mmcanon.ssl._view import DistortedView
 
@@ -46,7 +44,7 @@ class LinearProbe(Task):
         view = normalised(v2.RandomResizedCrop(settings.size, (settings.min_scale, 1)), v2.RandomHorizontalFlip())
         options = {name.removeprefix("mobius_"): value for name, value in settings.mobius.items()}
         self.transform = DistortedView(view, options.pop("prob"), **options)
-        self._subject = {"classes": classes, "backbone": _digest(backbone)}
+        self._subject = {"classes": classes, "backbone": weights_digest(backbone)}
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.backbone(images))
@@ -68,10 +66,3 @@ class LinearProbe(Task):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if checkpoint["subject"] != self._subject:
             raise InputError("The probe to resume was trained on another backbone or other classes")
-
-
-def _digest(backbone: nn.Module) -> str:
-    digest = hashlib.sha256()
-    for tensor in backbone.state_dict().values():
-        digest.update(tensor.flatten().view(torch.uint8).numpy())
-    return digest.hexdigest()

@@ -1,5 +1,6 @@
 """Pretraining on a folder of images."""
 
+import dataclasses
 import warnings
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ import torch
 from pytorch_lightning import Trainer
 
 from mmcanon.errors import InputError
+from mmcanon.memory import allows_channels_last
+from mmcanon.ssl._backbones import weights_digest
 from mmcanon.ssl._settings import Pretraining, layered
 from mmcanon.ssl._starting_weights import architecture_of, lasting_name, starting_weights
 
@@ -33,6 +36,10 @@ def initial_model(settings: Pretraining) -> SimCLR | DINO:
                 raise InputError(
                     f"--init {settings.init} does not fit with these --backbone-options: {fault}"
                 ) from error
+        digest = weights_digest(model.backbone)
+        if settings.init_digest not in (None, digest):
+            raise InputError(f"{settings.init} no longer holds the weights that this run started from")
+        model.settings = dataclasses.replace(settings, init_digest=digest)
     return model
 
 
@@ -47,7 +54,8 @@ def pretrain(method: str, data: Path, run: Run, **given: Any) -> Trainer:
         settings = Pretraining(**run.settings("pretrain", defaults, {"method": method, **given}))
         paths = pretraining_images(data)
         model = initial_model(settings) if is_new else _random_model(settings)
-        model.to(memory_format=torch.channels_last)  # in which convolutions are faster
+        if allows_channels_last(model):
+            model.to(memory_format=torch.channels_last)  # in which convolutions are faster
         return run.fit(model, paths)
 
 

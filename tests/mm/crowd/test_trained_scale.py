@@ -2,8 +2,9 @@
 
 import pytest
 
-from mmcanon.mm.config import load_config, use_trained_scale
+from mmcanon.mm.config import LOADERS, load_config, use_trained_scale
 from mmcanon.mm.inference import Predictor
+from tests.support import ROOT
 
 FAST = "crowd/p2pnet_resnet18_shtech_b_fast"
 FACTOR = "test_dataloader.dataset.pipeline.1.factor"
@@ -16,6 +17,7 @@ FACTOR = "test_dataloader.dataset.pipeline.1.factor"
         (FAST, {}, FAST, 1),
         (FAST, {}, "crowd/p2pnet_vgg16_shtech_b", 1),
         (FAST, {FACTOR: 0.75}, "crowd/p2pnet_resnet18_folder", 0.75),
+        (FAST, {"follow_trained_scale": False}, "crowd/p2pnet_resnet18_folder", 1),
         ("crowd/p2pnet_resnet18_folder", {}, FAST, 0.5),
     ],
 )
@@ -39,3 +41,17 @@ def test_the_shipped_config_predicts_what_the_runs_own_does(counter, crowds):
     ((_, expected),), ((_, found),) = (Predictor(config, weights, "cpu")(images) for config in (own, shipped))
     assert len(expected.pred_points)
     assert found.pred_points.tolist() == expected.pred_points.tolist()
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "expected"),
+    [
+        ("_base_.train_pipeline", 1),
+        ("[dict(type='mmcanon.LoadImage'), dict(type='mmcanon.CrowdScale', factor=0.5)]", 0.5),
+    ],
+)
+def test_a_config_with_its_own_training_pipeline_is_validated_and_tested_at_that_scale(pipeline, expected, tmp_path):
+    lines = [f"_base_ = ['{ROOT}/configs/{FAST}.py']", f"train_dataloader = dict(dataset=dict(pipeline={pipeline}))"]
+    (tmp_path / "mine.py").write_text("\n".join(lines))
+    config = load_config(tmp_path / "mine.py")
+    assert [config[loader].dataset.pipeline[1].factor for loader in LOADERS] == [expected] * 3

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from mmcanon.errors import InputError
 from mmcanon.evaluation import THRESHOLDS
+from mmcanon.memory import allows_channels_last
 from mmcanon.mm.crowd._frames import unscaled
 from mmcanon.registry import MODELS
 
@@ -76,7 +77,8 @@ class P2PNet(BaseModel):
         self.head = PointHead(in_channels, channels, offset_scale, prior)
         self.criterion = MatchingLoss(distance_cost, background_weight, point_weight)
         self.in_channels, self.threshold = list(in_channels), threshold
-        self.tile_size, self.tile_margin, self.channels_last = tile_size, tile_margin, channels_last
+        self.tile_size, self.tile_margin = tile_size, tile_margin
+        self.channels_last = channels_last and allows_channels_last(self.backbone)
         self.heatmap_weight, self.heatmap_spread = heatmap_weight, heatmap_spread
         self.register_buffer("stored_threshold", torch.tensor(0.5))
 
