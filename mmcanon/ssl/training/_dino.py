@@ -63,11 +63,9 @@ class DINO(Task):
         for student, teacher in self._pairs():
             student.load_state_dict(teacher.state_dict())
             teacher.requires_grad_(False)
-        assert settings.student_temperature is not None  # only SimCLR goes without
+        temperature = settings.student_temperature or self.DEFAULTS["student_temperature"]
         self.criterion = (
-            SinkhornLoss(settings.student_temperature)
-            if settings.sinkhorn
-            else DINOLoss(settings.output_dim, student_temp=settings.student_temperature)
+            SinkhornLoss(temperature) if settings.sinkhorn else DINOLoss(settings.output_dim, student_temp=temperature)
         )
 
     @property
