@@ -1,7 +1,5 @@
 """The small preset learns from real photos, even when it is cut short. Only training images are used."""
 
-import math
-
 import pytest
 import torch
 from PIL import Image
@@ -38,21 +36,12 @@ def knn_accuracies(backbones, root):
     return [cross_val_score(voters, backbone.eval()(images), dataset.targets).mean() for backbone in backbones]
 
 
-def two_epochs(method, data, work_dir):
-    places = ["--data", str(data), "--work-dir", str(work_dir)]
+@pytest.mark.parametrize("method", ["simclr", "dino"])
+def test_two_epochs_beat_the_untrained_features(method, thumbnails, tmp_path):
+    places = ["--data", str(thumbnails), "--work-dir", str(tmp_path)]
     assert main(["pretrain", "--method", method, "--epochs", "2", *places, *SHORT.split()]) == 0
-    return read_pretrained(work_dir)
-
-
-def test_simclr_beats_untrained_features(thumbnails, tmp_path):
-    backbone, settings = two_epochs("simclr", thumbnails, tmp_path)
+    backbone, settings = read_pretrained(tmp_path)
     before, after = knn_accuracies([initial_model(settings).backbone, backbone], thumbnails)
+    print(f"kNN {before:.1%} -> {after:.1%}")
     assert after - before > NOISE
-
-
-def test_dinos_student_learns_its_teachers_targets_without_collapse(thumbnails, tmp_path):
-    """Its kNN accuracy needs a longer run, which is in docs/ssl-results.md."""
-    _, settings = two_epochs("dino", thumbnails, tmp_path)
-    guessing = math.log(settings.output_dim)  # balanced targets keep a collapsed network's loss at this or above
-    assert history(tmp_path, "loss")[-1] < guessing - 0.3
     assert min(history(tmp_path, "spread")) > 0.5

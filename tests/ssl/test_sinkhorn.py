@@ -19,3 +19,12 @@ def test_a_teacher_that_prefers_one_output_for_every_image_teaches_nothing():
     student = torch.zeros(2, 6, 4, requires_grad=True)
     SinkhornLoss(0.1)([collapsed, collapsed], list(student), 0.04).backward()
     assert student.grad.abs().max() < 1e-6
+
+
+def test_one_odd_image_cannot_take_all_outputs_and_leave_a_single_one_to_the_rest():
+    teacher = torch.zeros(16, 32)
+    teacher[0, 1:] = 0.2
+    student = torch.zeros(2, 8, 32, requires_grad=True)
+    SinkhornLoss(1)(teacher.chunk(2), list(student), 0.005).backward()
+    excess_share_of_each_output = -student.grad.sum(dim=(0, 1))
+    assert excess_share_of_each_output.abs().max() < 1e-4

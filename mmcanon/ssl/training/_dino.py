@@ -92,7 +92,8 @@ class DINO(Task):
         return linear_warmup_schedule(self.step, warmup, min(_FIRST_TEMPERATURE, last), last)
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
-        self.student_head.cancel_last_layer_gradients(self.current_epoch)
+        # Balanced over outputs that stay in their random directions, the features must spread out.
+        self.student_head.cancel_last_layer_gradients(0 if self.settings.sinkhorn else self.current_epoch)
         for parameter in self.parameters():
             if parameter.grad is not None:
                 clip_grad_norm_(parameter, _LARGEST_GRADIENT)  # each tensor alone, as the reference does

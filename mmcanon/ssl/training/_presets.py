@@ -11,17 +11,18 @@ _NARROW_RESNET = {
 _SMALL: dict[str, dict[str, Any]] = {
     "simclr": {
         "epochs": 20,
+        "batch_size": 64,
         "lr": 6.0,
         "temperature": 0.2,
         "hidden_dim": 256,
         "view_options": {"min_scale": 0.3, "cj_strength": 0.3},
     },
     "dino": {
-        "epochs": 50,
-        "lr": 0.008,
+        "epochs": 30,
+        "batch_size": 128,
+        "lr": 0.005,
         "sinkhorn": True,
-        "temperature": 0.012,
-        "student_temperature": 0.25,
+        "temperature": 0.005,
         "teacher_momentum": 0.7,
         "mobius_padding_mode": "edge",
         "hidden_dim": 512,
@@ -35,7 +36,7 @@ _SMALL: dict[str, dict[str, Any]] = {
         },
     },
 }
-_FROM_RANDOM_WEIGHTS = {"size": 48, "batch_size": 64}
+_FROM_RANDOM_WEIGHTS = {"size": 48}
 # A pretrained network needs larger views, and has far less to learn.
 _FROM_GIVEN_WEIGHTS = {"size": 96, "epochs": 2, "batch_size": 64}
 

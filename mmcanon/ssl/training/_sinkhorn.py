@@ -6,6 +6,9 @@ import torch
 from lightly.loss.swav_loss import sinkhorn
 from torch import Tensor, nn
 
+# SwAV's three do not balance sharp targets, and the network then learns to send most images to one output.
+_ITERATIONS = 60
+
 
 class SinkhornLoss(nn.Module):
     """Takes what Lightly's `DINOLoss` does. The teacher's targets use all outputs equally within each batch.
@@ -21,7 +24,7 @@ class SinkhornLoss(nn.Module):
         # Lightly takes exp(score / temperature) as it is, which float32 cannot hold. Apple's GPU has no float64.
         scores = torch.cat(list(teacher_out))
         wide = (scores.cpu() if scores.is_mps else scores).double()
-        targets = sinkhorn(wide, epsilon=teacher_temp, gather_distributed=True).float().to(scores.device)
+        targets = sinkhorn(wide, _ITERATIONS, teacher_temp, gather_distributed=True).float().to(scores.device)
         guesses = [(scores / self.student_temp).log_softmax(dim=1) for scores in student_out]
         losses = [
             -(target * guess).sum(dim=1).mean()
