@@ -46,4 +46,5 @@ param_scheduler = [
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
 auto_scale_lr = dict(base_batch_size=2)
-train_cfg = dict(by_epoch=True, max_epochs=16, val_interval=4)
+# On a few validation images, an earlier epoch can get the counts right by luck while its points are still poor.
+train_cfg = dict(by_epoch=True, max_epochs=16, val_interval=8)
