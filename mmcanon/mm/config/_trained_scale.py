@@ -12,8 +12,10 @@ _STEP = "mmcanon.CrowdScale"
 
 def use_training_scale(config: Config) -> None:
     """A config that inherits `follow_trained_scale` may have changed the training pipeline alone."""
+    if not config.get("follow_trained_scale"):
+        return
     training = _scale_step(config.get("train_dataloader")) or {}
-    if config.get("follow_trained_scale") and isinstance(factor := training.get("factor"), int | float):
+    if isinstance(factor := training.get("factor"), int | float):
         for step in map(_scale_step, map(config.get, ("val_dataloader", "test_dataloader"))):
             if step and step.get("factor") == 1:
                 step["factor"] = factor
@@ -21,8 +23,10 @@ def use_training_scale(config: Config) -> None:
 
 def use_trained_scale(config: Config, checkpoint: dict[str, Any]) -> None:
     """With `follow_trained_scale`, a test pipeline that does not scale takes the checkpoint's factor."""
-    testing = _scale_step(config.get("test_dataloader")) if config.get("follow_trained_scale") else None
-    trained = _trained_factor(checkpoint.get("meta", {}).get("cfg", "")) if testing else None
+    if not config.get("follow_trained_scale"):
+        return
+    testing = _scale_step(config.get("test_dataloader"))
+    trained = _trained_factor(checkpoint.get("meta", {}).get("cfg", ""))
     if testing is None or trained is None or (factor := testing.get("factor", 1)) == trained:
         return
     if factor == 1:

@@ -55,3 +55,8 @@ def test_a_config_with_its_own_training_pipeline_is_validated_and_tested_at_that
     (tmp_path / "mine.py").write_text("\n".join(lines))
     config = load_config(tmp_path / "mine.py")
     assert [config[loader].dataset.pipeline[1].factor for loader in LOADERS] == [expected] * 3
+
+
+def test_the_pipelines_of_other_configs_are_not_searched_for_a_scale():
+    config = load_config("canon/folder_boot", None, {"train_dataloader.dataset.pipeline": [dict]})
+    assert config.train_dataloader.dataset.pipeline == [dict]
