@@ -11,6 +11,7 @@ from mmcanon.canon.scorers._fourier_fields import FieldNorm, FourierReLU
 from mmcanon.canon.scorers._group import _GroupConv
 from mmcanon.canon.scorers._harmonics import waves
 from mmcanon.canon.scorers._steerable import _SteerableConv
+from mmcanon.mm.models import InvariantResNet
 from tests.support import specimen_batch
 
 CONVS = {f"c{order}": partial(_GroupConv, order=order) for order in (1, 2, 3, 4, 8)} | {"so2": _SteerableConv}
@@ -65,3 +66,14 @@ def test_the_field_norm_is_a_batch_norm_around_the_circle():
 def test_the_plain_path_of_gpus_and_exporters_scores_the_same(scorer):
     scorer, images = scorer(width=4, input_size=33), specimen_batch([20, 130])
     torch.testing.assert_close(scorer(images), scorer.double()(images).float(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("network", [GroupResNet, SteerableResNet, InvariantResNet])
+def test_mixed_precision_on_a_cpu_keeps_the_tuned_float32_layers(network):
+    network, images = network(width=4, input_size=33), specimen_batch([20, 130])
+    expected = network(images)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = network(images)
+        found[0].sum().backward()  # some training loops do this inside the block
+    torch.testing.assert_close(found, expected, atol=0, rtol=0)
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters())

@@ -4,6 +4,7 @@ from ._base import Reading, Scorer, middle_square, require_positive, round_view
 from ._escnn import EscnnScorer
 from ._feature_heads import AngleHead, as_logits, centre_and_radius, turned
 from ._features import FeatureScorer, as_place
+from ._field_conv import float32_on_cpu
 from ._group import GroupResNet, group_body
 from ._on_backbone import IMAGENET_MEAN, IMAGENET_STD, BackboneScorer
 from ._orbit import OrbitScorer, timm_features
@@ -32,6 +33,7 @@ __all__ = [
     "as_logits",
     "as_place",
     "centre_and_radius",
+    "float32_on_cpu",
     "group_body",
     "middle_square",
     "polar_grid",

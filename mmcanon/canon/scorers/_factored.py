@@ -115,6 +115,7 @@ class _Convolve(torch.autograd.Function):
     """On (n, h, w, channels) features. Responses are worked out again for the gradient, which beats storing them."""
 
     @staticmethod
+    @torch.amp.custom_fwd(device_type="cpu")
     def forward(ctx: Any, factors: Factors, features: Tensor, *mixers: Tensor) -> Tensor:
         ctx.factors = factors
         ctx.save_for_backward(features, *mixers)
@@ -125,6 +126,7 @@ class _Convolve(torch.autograd.Function):
         return result
 
     @staticmethod
+    @torch.amp.custom_bwd(device_type="cpu")
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         features, *mixers = ctx.saved_tensors
         of_features, of_mixers = torch.empty_like(features), [torch.zeros_like(mixer) for mixer in mixers]

@@ -41,3 +41,8 @@ def runs_eagerly_on_cpu(features: Tensor) -> bool:
     if torch.jit.is_tracing() or torch.compiler.is_compiling():
         return False
     return features.is_cpu and features.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def float32_on_cpu() -> torch.autocast:
+    """Turns off a CPU's mixed precision, which gains less than the tuned layers that it would rule out."""
+    return torch.autocast("cpu", enabled=False)

@@ -90,6 +90,7 @@ class _RectifyInPieces(torch.autograd.Function):
     """`_rectified`, on so few pixels at a time that their samples never leave the cache."""
 
     @staticmethod
+    @torch.amp.custom_fwd(device_type="cpu")
     def forward(ctx: Any, fields: Tensor, basis: Tensor) -> Tensor:
         ctx.save_for_backward(fields, basis)
         result = torch.empty_like(fields)
@@ -98,6 +99,7 @@ class _RectifyInPieces(torch.autograd.Function):
         return result
 
     @staticmethod
+    @torch.amp.custom_bwd(device_type="cpu")
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         fields, basis = ctx.saved_tensors
         result = torch.empty_like(fields)

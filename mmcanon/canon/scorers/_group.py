@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from ._base import Scorer, require_positive
 from ._factored import Factors
-from ._field_conv import FieldConv
+from ._field_conv import FieldConv, float32_on_cpu
 from ._harmonics import MAX_FREQUENCY, harmonics, waves
 from ._resnet import RoundResNet18
 
@@ -34,7 +34,8 @@ class GroupResNet(Scorer):
         self.head = _GroupConv(self.body.out_fields, 1, 1, order)
 
     def score(self, views: Tensor) -> Tensor:
-        return F.linear(self.body(views), self.head.kernel().flatten(1))
+        with float32_on_cpu():
+            return F.linear(self.body(views), self.head.kernel().flatten(1))
 
 
 def group_body(order: int, width: int, input_size: int, in_channels: int) -> RoundResNet18:

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from ._base import Scorer, require_positive
 from ._factored import Factors
-from ._field_conv import FieldConv
+from ._field_conv import FieldConv, float32_on_cpu
 from ._fourier_fields import COEFFICIENTS, FieldNorm, FourierReLU
 from ._harmonics import MAX_FREQUENCY, harmonics, waves
 from ._resnet import RoundResNet18
@@ -49,7 +49,8 @@ class SteerableResNet(Scorer):
         self.register_buffer("_readout", waves(bins), persistent=False)
 
     def score(self, views: Tensor) -> Tensor:
-        return F.linear(F.linear(self.body(views), self.head.kernel().flatten(1)), self._readout)
+        with float32_on_cpu():
+            return F.linear(F.linear(self.body(views), self.head.kernel().flatten(1)), self._readout)
 
 
 class _SteerableConv(FieldConv):

@@ -6,7 +6,7 @@ import torch
 from mmengine.model import BaseModule
 from torch import Tensor
 
-from mmcanon.canon.scorers import group_body, round_view
+from mmcanon.canon.scorers import float32_on_cpu, group_body, round_view
 from mmcanon.geometry import disc
 from mmcanon.registry import MODELS
 
@@ -34,4 +34,5 @@ class InvariantResNet(BaseModule):
         self.register_buffer("_disc", torch.from_numpy(disc((input_size, input_size))), persistent=False)
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
-        return (self.body(round_view(images, self._disc)).unflatten(1, (self.order, -1)).amax(dim=1),)
+        with float32_on_cpu():
+            return (self.body(round_view(images, self._disc)).unflatten(1, (self.order, -1)).amax(dim=1),)
