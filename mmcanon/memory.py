@@ -1,8 +1,10 @@
 """Ways of holding tensors that make training faster."""
 
 import ctypes
+import os
 import platform
 
+import torch
 from torch import nn
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
@@ -27,3 +29,10 @@ def allows_channels_last(network: nn.Module) -> bool:
         for layer in network.modules()
         if isinstance(layer, nn.Conv2d)
     )
+
+
+def cpu_has_bfloat16() -> bool:
+    """oneDNN's own answer is also yes where it only emulates the instructions."""
+    limit = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "").upper()
+    is_native = torch.cpu._is_avx512_bf16_supported() and limit not in ("AVX512_CORE", "AVX512_CORE_VNNI")
+    return is_native and torch.ops.mkldnn._is_mkldnn_bf16_supported()

@@ -117,6 +117,15 @@ def test_mixed_precision_stays_close(method, pretrained, specimens, tmp_path):
     assert mixed == pytest.approx(full, rel=0.2)
 
 
+@pytest.mark.parametrize(("precision", "is_slow"), [("bf16-mixed", True), ("32", False)])
+def test_mixed_precision_without_bfloat16_is_said_to_be_slow(
+    precision, is_slow, specimens, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX512_CORE")
+    pretrain("simclr", specimens, tmp_path, f"--precision {precision} --stop-after 1")
+    assert ("faster without --precision" in capsys.readouterr().err) == is_slow
+
+
 def test_a_flat_folder_as_users_save_it_trains_like_a_clean_one(pretrained, specimens, tmp_path):
     (tmp_path / "flat").mkdir()
     for number, path in enumerate(image_files(specimens / "train")):

@@ -1,5 +1,7 @@
 """Hooks, and the runner that sets them up."""
 
+from mmcanon.memory import cpu_has_bfloat16
+
 from ._access import bare_model
 from ._atomic_checkpoint_hook import AtomicCheckpointHook
 from ._backbone_check_hook import BackboneCheckHook
@@ -10,7 +12,7 @@ from ._demo import train_on_specimens
 from ._divergence_hook import DivergenceHook
 from ._image_cache_hook import ImageCacheHook
 from ._launch import build_runner, flags_to_resume, on_device, use_test_time_augmentation
-from ._precision import Bfloat16OptimWrapper, cpu_has_bfloat16
+from ._precision import Bfloat16OptimWrapper
 from ._preflight_hook import PreflightHook
 from ._report_hook import ReportHook
 from ._resume_hook import ResumeHook

@@ -1,6 +1,5 @@
 """Mixed precision on a CPU, which MMEngine's own wrapper refuses."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +12,7 @@ from mmengine.runner import Runner
 from torch import nn
 
 from mmcanon.errors import InputError
+from mmcanon.memory import cpu_has_bfloat16
 from mmcanon.mm.config import type_name
 from mmcanon.registry import OPTIM_WRAPPERS
 
@@ -30,13 +30,6 @@ class Bfloat16OptimWrapper(OptimWrapper):
     def optim_context(self, model: nn.Module) -> Iterator[None]:
         with super().optim_context(model), torch.autocast("cpu", torch.bfloat16):
             yield
-
-
-def cpu_has_bfloat16() -> bool:
-    """oneDNN's own answer is also yes where it only emulates the instructions."""
-    limit = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "").upper()
-    is_native = torch.cpu._is_avx512_bf16_supported() and limit not in ("AVX512_CORE", "AVX512_CORE_VNNI")
-    return is_native and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def refuse_amp_without_support(config: Config) -> None:

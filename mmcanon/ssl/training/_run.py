@@ -21,6 +21,7 @@ from torch.utils.data import DataLoader
 
 from mmcanon.errors import InputError
 from mmcanon.files import locked_folder
+from mmcanon.memory import cpu_has_bfloat16
 from mmcanon.ssl._checkpoints import LAST, epochs_done, read_checkpoint, stored_settings
 from mmcanon.ssl._settings import layered, option, resumed
 
@@ -31,6 +32,7 @@ from ._sync_norm import TimmLayerSync
 from ._task import Task
 
 _MOST_WORKERS = 8
+_SLOW_BFLOAT16 = "This CPU has no AVX-512 bfloat16 instructions, so training is much faster without --precision."
 _SOURCE_PER_VIEW = 4  # the smallest usual crop spans about a quarter of a side
 
 
@@ -96,6 +98,8 @@ class Run:
             start = f"Resuming after epoch {done}" if done else "Starting"
             hardware = f"{trainer.world_size} x {self.device.type}"
             print(f"{start}: {len(paths)} images, {len(loader)} steps an epoch, on {hardware}", flush=True)
+            if self.device.type == "cpu" and "16" in trainer.precision and not cpu_has_bfloat16():
+                print(_SLOW_BFLOAT16, file=sys.stderr)
         with _plain_endings(trainer, settings.batch_size):
             trainer.fit(task, loader, ckpt_path=self.checkpoint if done else None)
         return trainer
