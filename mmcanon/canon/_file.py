@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from mmcanon.canon.scorers import BackboneScorer
-from mmcanon.errors import InputError
+from mmcanon.errors import InputError, first_misfit
 from mmcanon.files import atomic_path
 
 from . import scorers
@@ -70,7 +70,7 @@ def read_canonicalizer(path: Path, scorer: Scorer | None, backbone: str | Path |
     try:
         scorer._load_stored_weights(weights)
     except RuntimeError as error:
-        raise InputError(f"{path} does not fit this scorer: {str(error).splitlines()[1].strip()[:200]}") from error
+        raise InputError(f"{path} does not fit this scorer: {first_misfit(error)}") from error
     return scorer, header["options"]
 
 

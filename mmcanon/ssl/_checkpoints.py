@@ -8,7 +8,7 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from mmcanon.errors import InputError
+from mmcanon.errors import InputError, first_misfit
 
 from ._backbones import build_backbone
 from ._settings import Pretraining, Training
@@ -67,7 +67,7 @@ def read_pretrained(path: str | Path) -> tuple[nn.Module, Pretraining]:
     try:
         backbone.load_state_dict(own)
     except RuntimeError as error:
-        raise InputError(f"{path} does not fit timm's {settings.backbone}: {str(error).splitlines()[1]}") from error
+        raise InputError(f"{path} does not fit timm's {settings.backbone}: {first_misfit(error)}") from error
     return backbone.eval(), settings
 
 

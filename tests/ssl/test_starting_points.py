@@ -3,8 +3,9 @@
 import shutil
 
 import pytest
+import timm
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from mmcanon.cli import main
 from mmcanon.errors import InputError
@@ -92,6 +93,17 @@ def test_weights_that_cannot_be_used_are_named(arguments, pretrained, tmp_path, 
     ]:
         assert message in refusal(arguments("dino", *options), capsys)
     assert not (tmp_path / "run/last.ckpt").exists()
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [("layers=1,1,1,2", "they have no layer4.1.conv1.weight"), ("channels=32,48,48,64", "size mismatch for layer4.0")],
+)
+def test_options_that_timms_weights_do_not_fit_are_refused(option, cause, arguments, tmp_path, capsys):
+    save_file(timm.create_model("test_resnet").state_dict(), file := tmp_path / "model.safetensors")
+    options = ["--init", "test_resnet", "--backbone-options", f"pretrained_cfg_overlay={{'file': {str(file)!r}}}"]
+    assert cause in refusal(arguments("simclr", *options, option), capsys)
+    assert main(arguments("simclr", *options, "--epochs", 1)) == 0
 
 
 def test_starting_weights_that_have_changed_are_not_probed_as_the_start(arguments, pretrained, tmp_path):

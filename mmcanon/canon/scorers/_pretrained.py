@@ -2,18 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
-from mmcanon.errors import InputError, WeightsUnavailableError
+from mmcanon.errors import InputError, WeightsUnavailableError, first_misfit
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2"
 
@@ -80,17 +81,35 @@ class Pretrained:
             if not network.pretrained_cfg.get("hf_hub_id") and not network.pretrained_cfg.get("url"):
                 raise InputError(f"timm has no pretrained weights for {self.name}")
             with _fetching(network.pretrained_cfg.get("hf_hub_id") or self.name, given_as):
-                network = _built(self.name, input_size, pretrained=True, **options)
+                build = partial(_built, self.name, input_size, **options)
+                network = fully_pretrained(build, self.name) if options else build(pretrained=True)
         return network
+
+
+def fully_pretrained(build: Callable[..., nn.Module], source: str) -> nn.Module:
+    """The result of `build(pretrained=True)`, unless some layer still has the random weights that it was drawn with.
+
+    timm allows that in silence for a model without a classifier. `source` names the weights in the error.
+    """
+    with torch.random.fork_rng(devices=[]):
+        drawn = build(pretrained=False)
+    trained = build(pretrained=True)
+    for name, start in drawn.named_parameters():
+        is_random = start.requires_grad and start.ndim > 1 and start.min() < start.max()
+        if is_random and torch.equal(start, trained.get_parameter(name)):
+            raise InputError(f"The weights of {source} do not fit this model: they have no {name}")
+    return trained
 
 
 @contextmanager
 def _fetching(repository: str, given_as: str) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:  # the hub's HTTP clients share no other base
         if "loading state_dict" in str(error):  # timm fetches and loads in one call
-            fault = str(error).splitlines()[1].strip()
+            fault = first_misfit(error)
             raise InputError(f"The weights of {repository} do not fit a model with these options: {fault}") from error
         raise WeightsUnavailableError(
             f"Cannot fetch the weights of {repository} ({type(error).__name__}). Download that model from "

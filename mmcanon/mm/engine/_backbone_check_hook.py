@@ -5,7 +5,7 @@ import copy
 from mmengine.hooks import Hook
 from mmengine.runner import BaseLoop, Runner
 
-from mmcanon.errors import InputError
+from mmcanon.errors import InputError, first_misfit
 from mmcanon.mm.inference import pretrained_weights
 from mmcanon.registry import HOOKS
 
@@ -32,7 +32,7 @@ class BackboneCheckHook(Hook):
             # A real load, since a ViT resizes its position embedding on the way.
             missing, unused = copy.deepcopy(backbone).load_state_dict(weights, strict=False)
         except RuntimeError as error:
-            raise InputError(f"{misfit}: {str(error).splitlines()[1].strip()}") from error
+            raise InputError(f"{misfit}: {first_misfit(error)}") from error
         if missing:
             raise InputError(f"{misfit}: it lacks {len(missing)} keys, such as {missing[0]}")
         if unused:

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from torch import nn
 from torch.nn.modules.utils import consume_prefix_in_state_dict_if_present
 
-from mmcanon.errors import InputError
+from mmcanon.errors import InputError, first_misfit
 from mmcanon.mm.compat import extend_checkpoint_loading
 
 _MOST_UNFILLED = 0.25
@@ -50,7 +50,7 @@ def load_weights(model: nn.Module, checkpoint: dict[str, Any], filename: str) ->
     try:
         missing = set(model.load_state_dict(state, strict=False).missing_keys)
     except RuntimeError as error:
-        raise InputError(f"{filename} does not fit this config's model: {str(error).splitlines()[1]}") from error
+        raise InputError(f"{filename} does not fit this config's model: {first_misfit(error)}") from error
     untrained = [name for name, _ in model.named_parameters() if name in missing]
     is_stock = not any(name.startswith("canonicalizer.") for name in state)
     if is_stock and getattr(getattr(model, "canonicalizer", None), "pretrained", None):

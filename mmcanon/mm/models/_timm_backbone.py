@@ -1,6 +1,8 @@
 """Any of timm's networks as the backbone of a classifier, an embedder or a crowd counter."""
 
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,6 +10,7 @@ from mmengine.model import BaseModule
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from mmcanon.canon.scorers import fully_pretrained
 from mmcanon.errors import InputError, WeightsUnavailableError
 from mmcanon.registry import MODELS
 
@@ -71,14 +74,7 @@ class TimmBackbone(BaseModule):
 
     def init_weights(self) -> None:
         if self.pretrained and not self._is_init:
-            source = {} if self.pretrained is True else {"pretrained_cfg_overlay": {"file": self.pretrained}}
-            try:
-                trained = self._network(pretrained=True, **source)
-            except Exception as error:  # the hub's HTTP clients share no other base
-                raise WeightsUnavailableError(
-                    f"Cannot load the weights of timm/{self.model_name} ({type(error).__name__}). Download its "
-                    "model.safetensors from Hugging Face, and add --cfg-options model.backbone.pretrained=FILE"
-                ) from error
+            trained = self._from_hub() if self.pretrained is True else self._from_file(self.pretrained)
             self.timm_model.load_state_dict(trained.state_dict())
         self._is_init = True
 
@@ -101,6 +97,22 @@ class TimmBackbone(BaseModule):
             return tuple(features.shape[1] for features in self.eval()(torch.zeros(1, 3, side, side)))
         except (AssertionError, RuntimeError) as error:
             raise InputError(f"timm/{self.model_name} cannot take images of {side} px: {error}") from error
+
+    def _from_hub(self) -> nn.Module:
+        try:
+            return self._network(pretrained=True)
+        except Exception as error:  # the hub's HTTP clients share no other base
+            raise WeightsUnavailableError(
+                f"Cannot load the weights of timm/{self.model_name} ({type(error).__name__}). Download its "
+                "model.safetensors from Hugging Face, and add --cfg-options model.backbone.pretrained=FILE"
+            ) from error
+
+    def _from_file(self, file: str) -> nn.Module:
+        try:
+            return fully_pretrained(partial(self._network, pretrained_cfg_overlay={"file": file}), file)
+        except Exception as error:  # each format that timm reads has errors of its own
+            cause = f"does not hold the weights of timm/{self.model_name}" if Path(file).is_file() else "is not a file"
+            raise WeightsUnavailableError(f"model.backbone.pretrained={file} {cause}") from error
 
     def _network(self, **options: Any) -> Any:
         import timm

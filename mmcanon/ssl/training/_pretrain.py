@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from pytorch_lightning import Trainer
 
-from mmcanon.errors import InputError
+from mmcanon.errors import InputError, first_misfit
 from mmcanon.memory import allows_channels_last
 from mmcanon.ssl._backbones import weights_digest
 from mmcanon.ssl._settings import Pretraining, layered
@@ -32,7 +32,7 @@ def initial_model(settings: Pretraining) -> SimCLR | DINO:
             try:
                 backbone.load_state_dict(weights)
             except RuntimeError as error:
-                fault = str(error).splitlines()[1].strip()
+                fault = first_misfit(error)
                 raise InputError(
                     f"--init {settings.init} does not fit with these --backbone-options: {fault}"
                 ) from error

@@ -1,0 +1,40 @@
+"""Weights from a file, as a user without a network gives them."""
+
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from mmcanon.errors import InputError
+from mmcanon.mm.models import TimmBackbone
+
+
+def saved(file, name, **options):
+    weights = timm.create_model(name, **options).state_dict()
+    save_file(weights, file)
+    return weights
+
+
+@pytest.mark.parametrize("strides", [None, (8, 16)])
+def test_the_models_own_file_gives_every_weight(strides, tmp_path):
+    weights = saved(file := tmp_path / "model.safetensors", "test_resnet")
+    backbone = TimmBackbone("test_resnet", pretrained=str(file), strides=strides)
+    backbone.init_weights()
+    loaded = backbone.timm_model.state_dict()
+    torch.testing.assert_close(loaded, {name: weights[name] for name in loaded}, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("strides", [None, (8, 16)])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("test_vit", {}), ("test_resnet", {"layers": (1, 1, 0, 1)}), ("test_resnet", {"channels": (16, 48, 48, 96)})],
+)
+def test_another_models_file_is_refused(name, options, strides, tmp_path):
+    saved(file := tmp_path / "model.safetensors", name, **options)
+    with pytest.raises(InputError, match="does not hold the weights of timm/test_resnet"):
+        TimmBackbone("test_resnet", pretrained=str(file), strides=strides).init_weights()
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match="absent is not a file"):
+        TimmBackbone("test_resnet", pretrained=str(tmp_path / "absent")).init_weights()
