@@ -46,12 +46,20 @@ def overrides(arguments: argparse.Namespace) -> dict[str, object]:
     """`--cfg-options` as a dictionary, read by MMEngine's own rules."""
     from mmengine.config import DictAction
 
+    options: dict[str, object] = {}
+    parser, parsed = argparse.ArgumentParser(), argparse.Namespace()
     for option in arguments.cfg_options:
         if "=" not in option:
             raise InputError(f"--cfg-options takes KEY=VALUE, not {option!r}")
-    parsed = argparse.Namespace()
-    DictAction([], "options")(argparse.ArgumentParser(), parsed, arguments.cfg_options)
-    return parsed.options
+        try:
+            DictAction([], "options")(parser, parsed, [option])
+        except (AssertionError, RecursionError) as error:  # its answers to an open bracket, and to dict(a=1,b=2)
+            raise InputError(
+                f"--cfg-options cannot read {option!r}: give a number, a word or a [list], and set the keys of a "
+                "dict one by one, as in model.head.num_classes=5"
+            ) from error
+        options |= parsed.options
+    return options
 
 
 def config_from(arguments: argparse.Namespace) -> Config:
