@@ -44,7 +44,10 @@ class PairBatchSampler(Sampler[list[int]]):
         self._pairs = min(batch_size // 2, len(images))
         self.batch_size = 2 * self._pairs
         if self.batch_size < batch_size:
-            print_log(f"With {len(images)} identities, batches hold only {self.batch_size} images", "current", WARNING)
+            shrunk = f"batches hold {self.batch_size} images in place of {batch_size}"
+            print_log(
+                f"A batch takes one pair of each of the {len(images)} identities, so {shrunk}", "current", WARNING
+            )
         self._counts = np.array([len(indices) for indices in self._images])
         self._batches = int(self._counts.sum()) // self._pairs
         # An identity can lead only one pair a batch, so a few large ones cannot fill the epoch by themselves.
