@@ -74,6 +74,16 @@ def test_the_commands_of_the_report_run(run, tmp_path, monkeypatch):
     assert "never changes" in printed_by(*commands["robustness"], "--angles", "2", "--out", "robustness")
 
 
+def test_a_test_prints_its_metrics_and_logs_the_rest(run, tmp_path):
+    test = ["test", run[1] / "folder_boot.py", run[1] / "epoch_2.pth", "--work-dir", tmp_path]
+    *start, result = printed_by(*test).splitlines()
+    assert [line.split()[0] for line in start] == ["Log", "Loaded", "Testing"]
+    assert re.fullmatch(r"accuracy/top1: \d+\.\d{4}", result)
+    assert result in log_of(tmp_path)
+    assert "test_pipeline = [" in log_of(tmp_path)
+    assert "Epoch(test)" in printed_by(*test, "--verbose")
+
+
 def test_the_shipped_config_needs_no_flags_with_the_checkpoint(run, tmp_path, capsys):
     data, work_dir, _ = run
     model, out = ["canon/folder_boot", work_dir / "epoch_2.pth"], tmp_path / "metrics.json"

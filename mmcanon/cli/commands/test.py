@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--show-dir", metavar="DIR", help="save pictures of predictions here")
     parser.add_argument("--interval", type=int, default=1, help="show every this many samples")
     parser.add_argument("--wait-time", type=float, default=2, help="seconds to show each window")
+    parser.add_argument("--verbose", action="store_true", help="print the whole log, as MMPretrain does")
     add_config_options(parser)
     add_launch_options(parser)
 
@@ -29,6 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("--out-item needs --out")
     if arguments.out and not arguments.out.endswith(suffixes):
         raise InputError(f"--out must end in {' or '.join(suffixes)} for --out-item {arguments.out_item or 'pred'}")
+    if arguments.tta and (arguments.show or arguments.show_dir):
+        raise InputError("MMPretrain cannot draw predictions that average several views: leave out --tta to see them")
 
     import mmengine
     from mmengine.evaluator import DumpResults
@@ -42,6 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
     config = config_from(arguments)
     config.launcher, config.load_from, config.resume = arguments.launcher, arguments.checkpoint, False
+    config.brief_console = not arguments.verbose
     config.work_dir = arguments.work_dir or config.get("work_dir")
     checkpoint = read_checkpoint(arguments.checkpoint)
     use_trained_classes(config, checkpoint)

@@ -1,4 +1,4 @@
-"""What `mmcanon train` shows: a summary, progress, results and warnings. The log keeps everything."""
+"""What `mmcanon train` and `test` show: a summary, progress, results and warnings. The log keeps everything."""
 
 import logging
 import re
@@ -11,12 +11,12 @@ from typing import Any
 
 from mmengine.hooks import Hook
 from mmengine.logging import MMLogger
-from mmengine.runner import EpochBasedTrainLoop, Runner
+from mmengine.runner import BaseLoop, EpochBasedTrainLoop, Runner
 
 import mmcanon
 from mmcanon.console import progress_bar
 
-from ._summary import figures, summary_of
+from ._summary import figures, log_file, summary_of
 
 _SECONDS_BETWEEN_LINES = 30
 _PACKAGE = Path(mmcanon.__file__).parent
@@ -56,7 +56,8 @@ class ConsoleHook(Hook):
             self._bar.stop()
 
     def before_run(self, runner: Runner) -> None:
-        for name, text in summary_of(runner).items():
+        is_training = isinstance(runner._train_loop, BaseLoop)
+        for name, text in (summary_of(runner) if is_training else {"Log": log_file(runner)}).items():
             self.say(f"{name:<10}{text}")
 
     def before_train_epoch(self, runner: Runner) -> None:
@@ -74,10 +75,9 @@ class ConsoleHook(Hook):
         if by_epoch:
             place = f"Epoch {runner.epoch + 1}/{runner.max_epochs}, step {batch_idx + 1}/{steps}"
         is_last = done == runner.max_iters or (by_epoch and batch_idx + 1 == steps)
-        is_overdue = self._bar.disable and now - self._last_line > _SECONDS_BETWEEN_LINES
         latest = figures({name: values[-1] for name, values in self._losses.items() if name == "loss"})
         self._bar.update(self._task, completed=done, description=f"{place}  {latest}", refresh=True)
-        if done == self._first_step + 1 or is_last or is_overdue:
+        if done == self._first_step + 1 or is_last or self._is_line_overdue():
             pace = (now - self._started) / (done - self._first_step)
             left = timedelta(seconds=round(pace * (runner.max_iters - done)))
             means = figures({name: fmean(values) for name, values in self._losses.items()})
@@ -94,6 +94,28 @@ class ConsoleHook(Hook):
 
     def after_train(self, runner: Runner) -> None:
         self.close()
+
+    def before_test_epoch(self, runner: Runner) -> None:
+        self.say(f"Testing on {len(runner.test_dataloader.dataset):,} images")
+        self._last_line = time.monotonic()
+        self._bar.reset(self._task, total=len(runner.test_dataloader))
+        self._bar.start()
+
+    def after_test_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        place = f"Batch {batch_idx + 1}/{len(runner.test_dataloader)}"
+        self._bar.update(self._task, completed=batch_idx + 1, description=place, refresh=True)
+        if self._is_line_overdue():
+            self.say(place)
+            self._last_line = time.monotonic()
+
+    def after_test_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
+        """Each metric is worded as in MMEngine's log, for the scripts that search for it."""
+        self.close()
+        for name, value in (metrics or {}).items():
+            self.say(f"{name}: {value:.4f}" if isinstance(value, float) else f"{name}: {value}")
+
+    def _is_line_overdue(self) -> bool:
+        return self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
 
 
 def numbers_in(values: Any) -> dict[str, float]:

@@ -74,6 +74,13 @@ class Runner(runner.Runner):
                 if self._console is not None:
                     self._console.close()
 
+    def test(self) -> dict[str, Any]:
+        try:
+            return super().test()
+        finally:
+            if self._console is not None:
+                self._console.close()
+
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         # MMEngine names a run by the second. Two of one name would share their log, scalars and message hub.
         while MMLogger.check_instance_created(self._experiment_name):

@@ -19,8 +19,12 @@ def summary_of(runner: Runner) -> dict[str, str]:
         "Data": _data(runner),
         "Schedule": _schedule(runner),
         "Device": _device(runner),
-        "Log": shortest(Path(runner.log_dir, f"{runner.timestamp}.log")),
+        "Log": log_file(runner),
     }
+
+
+def log_file(runner: Runner) -> str:
+    return shortest(Path(runner.log_dir, f"{runner.timestamp}.log"))
 
 
 def shortest(path: str | Path) -> str:
