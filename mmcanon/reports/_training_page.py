@@ -45,7 +45,10 @@ class Gallery(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingRun:
-    """Curves run over `unit`. `degrees` holds the pose that was found in each validation image."""
+    """Curves run over `unit`. `degrees` holds the pose that was found in each validation image.
+
+    `saved_at` is the checkpoint's place on the curves, if it is from before the last validation.
+    """
 
     summary: Mapping[str, str]
     unit: str
@@ -57,10 +60,11 @@ class TrainingRun:
     degrees: Sequence[float]
     verdict: tuple[Verdict, str] | None
     next_steps: Mapping[str, str]
+    saved_at: float | None = None
 
 
 def save_training_page(path: Path, run: TrainingRun) -> None:
-    results = {name: curve[-1][1] for name, curve in run.metrics.items()}
+    results = {name: value for name, curve in run.metrics.items() for at, value in curve if run.saved_at in (None, at)}
     own = [name for name in results if not name.startswith(_BYPASSED)]
     # Other figures may have other units, so only the first one's namesakes share its plot.
     plotted = {name: curve for name, curve in run.metrics.items() if name.endswith(own[0]) and len(curve) > 1}

@@ -13,6 +13,8 @@ import mmpretrain
 import pytest
 import torch
 from mmengine.device import get_device
+from mmpretrain.evaluation import Accuracy
+from mmpretrain.registry import METRICS
 
 from mmcanon.cli import main
 from mmcanon.mm.engine import ImageCacheHook
@@ -62,6 +64,26 @@ def test_the_report_stands_alone_and_keeps_names_as_text(run):
     assert HOSTILE not in page
     assert html.escape(HOSTILE) in page
     assert all(link.startswith("data:image/") for link in re.findall(r'(?:src|href)="(.*?)"', page))
+
+
+@METRICS.register_module()
+class PeaksEarly(Accuracy):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.scores = iter([40.0, 70.0, 55.0])
+
+    def compute_metrics(self, results):
+        return {"top1": next(self.scores)}
+
+
+def test_the_report_gives_the_figures_of_the_checkpoint_that_it_names(specimens, tmp_path):
+    options = "val_evaluator.type=PeaksEarly default_hooks.checkpoint.save_best=accuracy/top1 train_cfg.val_interval=1"
+    places = ["--data-root", specimens, "--work-dir", tmp_path]
+    printed_by("train", "mobius/folder", *places, *FLAGS, "--epochs", 3, *NO_DOWNLOAD, *options.split())
+    page = (tmp_path / "report.html").read_text()
+    assert "best_accuracy_top1_epoch_2.pth" in page
+    assert "the checkpoint above, from epoch 2." in page
+    assert re.findall(r'<td class="figure">(.*?)<', page) == ["70.00"]
 
 
 def test_the_commands_of_the_report_run(run, tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
+from mmcanon.mm.inference import read_checkpoint
 from mmcanon.registry import HOOKS
 from mmcanon.reports import TrainingRun, save_training_page
 
@@ -96,18 +97,27 @@ class ReportHook(Hook):
             with _at_most_a_warning(runner, "the report's pictures"):
                 poses = self._examples.poses()
                 mistakes = self._examples.mistakes()
+        checkpoint = checkpoint_to_use(runner)
+        saved_step = self._earlier_validation_of(checkpoint)
         return TrainingRun(
             summary=self._summary,
             unit="Epoch" if by_epoch else "Step",
             losses=curves(self._history.losses, steps_a_unit),
             metrics=curves(self._history.validations, steps_a_unit),
-            checkpoint=checkpoint_to_use(runner),
+            checkpoint=checkpoint,
             mistakes=mistakes,
             poses=poses,
             degrees=self._examples.degrees if self._examples else [],
             verdict=last_verdict(runner),
             next_steps=next_steps(runner),
+            saved_at=saved_step and saved_step / steps_a_unit,
         )
+
+    def _earlier_validation_of(self, checkpoint: str | None) -> int | None:
+        """The step at which it was saved and validated, unless that validation was the last."""
+        earlier = [point["step"] for point in self._history.validations[:-1]]
+        step = read_checkpoint(checkpoint)["meta"]["iter"] if checkpoint and earlier else None
+        return step if step in earlier else None
 
     def _save_history(self, runner: Runner) -> None:
         with _at_most_a_warning(runner, "history.json"):
