@@ -99,9 +99,10 @@ def judge(
         if verdict.found is False and not mostly_upright:
             return Verdict(None, f"{verdict.evidence}, which is right only if the rest are turned")
         return verdict
-    is_found = agreeing >= _LEAST_SHARE_OF_LIKENESS * possible
+    needed = _LEAST_SHARE_OF_LIKENESS * possible
+    is_found = agreeing >= needed
     evidence = (
         f"{'' if is_found else 'only '}{agreeing:.0%} of subjects that look alike point the same way once aligned, "
-        f"against {possible:.0%} when they are matched by their outlines"
+        f"and the pass mark for these images is {needed:.0%}"
     )
     return Verdict(is_found, evidence if is_found else f"{evidence}, so the scorer may be following the background")
