@@ -47,4 +47,4 @@ param_scheduler = [
 ]
 auto_scale_lr = dict(base_batch_size=2)
 # On a few validation images, an earlier epoch can get the counts right by luck while its points are still poor.
-train_cfg = dict(by_epoch=True, max_epochs=16, val_interval=8)
+train_cfg = dict(by_epoch=True, max_epochs=16, val_interval=16)
