@@ -89,6 +89,12 @@ def test_scales_and_inference_options_are_exported(specimens, tmp_path):
     assert export_model(classifier, format_of(tmp_path / "model.onnx"), tmp_path / "model.onnx") < 1e-4
 
 
+def test_a_scorer_with_layers_for_the_cpu_is_exported(specimens, tmp_path):
+    scorer = {"_delete_": True, "type": "mmcanon.SteerableResNet", "width": 2, "input_size": 33}
+    classifier, out = untrained(specimens, tmp_path, model__canonicalizer__scorer=scorer), tmp_path / "model.pt2"
+    assert export_model(classifier, format_of(out), out) < 1e-6
+
+
 def test_a_plain_classifier_has_scores_only_and_a_file_that_differs_is_not_kept(specimens, tmp_path):
     classifier, out = untrained(specimens, tmp_path, "canon/tiny_specimens_vanilla"), tmp_path / "model.pt2"
     assert export_model(classifier, format_of(out), out) < 1e-6
