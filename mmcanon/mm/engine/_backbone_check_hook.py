@@ -3,13 +3,13 @@
 import copy
 
 from mmengine.hooks import Hook
-from mmengine.runner import BaseLoop, Runner
+from mmengine.runner import Runner
 
 from mmcanon.errors import InputError, first_misfit
 from mmcanon.mm.inference import pretrained_weights
 from mmcanon.registry import HOOKS
 
-from ._access import bare_model
+from ._access import bare_model, is_training
 
 
 @HOOKS.register_module()
@@ -20,7 +20,7 @@ class BackboneCheckHook(Hook):
     """
 
     def before_run(self, runner: Runner) -> None:
-        if not isinstance(runner._train_loop, BaseLoop):
+        if not is_training(runner):
             return  # a test loads a whole model
         backbone = bare_model(runner).get_submodule("backbone")
         pretrained = pretrained_weights(backbone)

@@ -11,11 +11,12 @@ from typing import Any
 
 from mmengine.hooks import Hook
 from mmengine.logging import MMLogger
-from mmengine.runner import BaseLoop, EpochBasedTrainLoop, Runner
+from mmengine.runner import EpochBasedTrainLoop, Runner
 
 import mmcanon
 from mmcanon.console import progress_bar
 
+from ._access import is_training
 from ._summary import figures, log_file, summary_of
 
 _SECONDS_BETWEEN_LINES = 30
@@ -56,8 +57,7 @@ class ConsoleHook(Hook):
             self._bar.stop()
 
     def before_run(self, runner: Runner) -> None:
-        is_training = isinstance(runner._train_loop, BaseLoop)
-        for name, text in (summary_of(runner) if is_training else {"Log": log_file(runner)}).items():
+        for name, text in (summary_of(runner) if is_training(runner) else {"Log": log_file(runner)}).items():
             self.say(f"{name:<10}{text}")
 
     def before_train_epoch(self, runner: Runner) -> None:

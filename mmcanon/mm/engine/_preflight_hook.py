@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from mmengine.hooks import Hook
-from mmengine.runner import BaseLoop, EpochBasedTrainLoop, Runner
+from mmengine.runner import EpochBasedTrainLoop, Runner
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmcanon.errors import InputError
@@ -15,7 +15,7 @@ from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.transforms import advice_on
 from mmcanon.registry import HOOKS
 
-from ._access import bare_model
+from ._access import bare_model, is_training
 from ._backbone_check_hook import BackboneCheckHook
 
 
@@ -31,7 +31,7 @@ class PreflightHook(Hook):
         self.check_images = check_images
 
     def before_run(self, runner: Runner) -> None:
-        if not isinstance(runner._train_loop, BaseLoop):
+        if not is_training(runner):
             return
         model, training = bare_model(runner), leaf_datasets(runner.train_dataloader.dataset)
         is_checked_strictly = any(isinstance(hook, BackboneCheckHook) for hook in runner.hooks)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.hooks import Hook
-from mmengine.runner import BaseLoop, EpochBasedTrainLoop, Runner
+from mmengine.runner import EpochBasedTrainLoop, Runner
 from torch.utils.data import get_worker_info
 
 from mmcanon.errors import InputError
@@ -14,6 +14,7 @@ from mmcanon.mm.compat import drop_executable_config, extend_checkpoint_loading,
 from mmcanon.mm.datasets import leaf_datasets
 from mmcanon.registry import HOOKS
 
+from ._access import is_training
 from ._training_set import training_digest
 from ._work_folder import saved_config
 
@@ -35,7 +36,7 @@ class ResumeHook(Hook):
         self._data: str | None = None
 
     def before_run(self, runner: Runner) -> None:
-        if isinstance(runner._train_loop, BaseLoop):
+        if is_training(runner):
             self._data = training_digest(leaf_datasets(runner.train_dataloader.dataset))
 
     def before_train(self, runner: Runner) -> None:

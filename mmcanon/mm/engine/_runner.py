@@ -19,7 +19,7 @@ from mmcanon.mm.config import TrainFlags, count_classes, in_whole_steps, use_our
 from mmcanon.mm.inference import load_weights, read_checkpoint, require_some_match
 from mmcanon.registry import RUNNERS
 
-from ._access import bare_model
+from ._access import bare_model, is_training
 from ._companions import add_companions
 from ._console_hook import ConsoleHook
 from ._divergence_hook import require_finite_weights
@@ -64,7 +64,7 @@ class Runner(runner.Runner):
             try:
                 return super().train()
             except (IndexError, RuntimeError, ValueError) as error:
-                if not isinstance(error, InputError) and isinstance(self._train_loop, runner.BaseLoop):
+                if not isinstance(error, InputError) and is_training(self):
                     require_finite_weights(self)  # which would be the cause
                     if self.iter == 0 and "shapes cannot be multiplied" in str(error):
                         advice = "Set in_channels of the head or neck to the width of the backbone's features"
@@ -130,7 +130,7 @@ class Runner(runner.Runner):
             self.logger.warning(f"{self.work_dir} holds no checkpoint to resume, so training starts from the beginning")
         self._load_from: str | None = self._load_from or latest
         super().load_or_resume()
-        if self.rank == 0 and isinstance(self._train_loop, runner.BaseLoop) and not self._has_made_room:
+        if self.rank == 0 and is_training(self) and not self._has_made_room:
             self._has_made_room = True
             resumed = Path(self._load_from).expanduser() if self._resume and self._load_from else None
             if not (resumed and latest and resumed.resolve() == Path(latest).resolve()):
@@ -139,7 +139,7 @@ class Runner(runner.Runner):
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         checkpoint, model = read_checkpoint(filename), bare_model(self)
-        if isinstance(self._train_loop, runner.BaseLoop) and not self._resume:  # fine-tuning: not all need fit
+        if is_training(self) and not self._resume:  # fine-tuning: not all need fit
             require_some_match(model, checkpoint.get("state_dict", checkpoint), filename)
             return super().load_checkpoint(filename, *args, **kwargs)
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
