@@ -88,6 +88,16 @@ def test_hooks_follow_the_length():
     assert [switch.action_epoch for switch in switches] == [5, 12]
 
 
+@pytest.mark.parametrize("config", ["crowd/p2pnet_resnet18_folder", "reid/resnet18_market1501_fast"])
+@pytest.mark.parametrize("epochs", [3, 20, 41])
+def test_a_run_that_is_validated_only_at_its_end_stays_so(config, epochs):
+    assert flagged(config, epochs=epochs).train_cfg.val_interval == epochs
+
+
+def test_other_long_runs_are_validated_as_often_as_before():
+    assert flagged("canon/folder_boot", epochs=70).train_cfg.val_interval == 2
+
+
 def test_the_learning_rate_follows_the_batch_size():
     assert flagged("mobius/resnet50_in1k", batch_size=8).optim_wrapper.optimizer.lr == pytest.approx(0.1 / 4)
     config = flagged("canon/folder_boot", batch_size=8)

@@ -21,6 +21,7 @@ def set_epochs(config: Config, epochs: int) -> None:
     loop = config.train_cfg
     if not loop.get("max_epochs"):
         raise InputError("--epochs needs a config that counts epochs: use --cfg-options train_cfg.max_iters=N")
+    validates_once = loop.get("val_interval", 1) >= loop.max_epochs > 1
     ratio, loop.max_epochs = epochs / loop.max_epochs, epochs
     if ratio == 1:
         return
@@ -28,8 +29,8 @@ def set_epochs(config: Config, epochs: int) -> None:
         _stretch_scheduler(scheduler, ratio)
     for hook in typed_parts([config.get("default_hooks"), config.get("custom_hooks")]):
         _stretch_hook(hook, ratio)
-    # A longer run is validated and saved as often as before.
-    _change(loop, ("val_interval",), lambda interval: _whole(interval * min(ratio, 1)))
+    # A longer run is validated and saved as often as before, unless it was validated only at its end.
+    _change(loop, ("val_interval",), lambda interval: _whole(interval * (ratio if validates_once else min(ratio, 1))))
     _change(loop, ("val_begin",), lambda epoch: _whole(epoch * ratio) if epoch > 1 else epoch)
     if changes := loop.get("dynamic_intervals"):
         loop.dynamic_intervals = [(_whole(start * ratio), _whole(gap * min(ratio, 1))) for start, gap in changes]
