@@ -47,7 +47,7 @@ class Gallery(NamedTuple):
 class TrainingRun:
     """Curves run over `unit`. `degrees` holds the pose that was found in each validation image.
 
-    `saved_at` is the checkpoint's place on the curves, if it is from before the last validation.
+    `saved_at` is the checkpoint's place on the curves, if that is known.
     """
 
     summary: Mapping[str, str]
@@ -64,7 +64,10 @@ class TrainingRun:
 
 
 def save_training_page(path: Path, run: TrainingRun) -> None:
-    results = {name: value for name, curve in run.metrics.items() for at, value in curve if run.saved_at in (None, at)}
+    validated = {at for curve in run.metrics.values() for at, _ in curve}
+    last_at = max(validated, default=None)
+    shown_at = run.saved_at if run.saved_at in validated else last_at
+    results = {name: value for name, curve in run.metrics.items() for at, value in curve if at == shown_at}
     own = [name for name in results if not name.startswith(_BYPASSED)]
     # Other figures may have other units, so only the first one's namesakes share its plot.
     plotted = {name: curve for name, curve in run.metrics.items() if name.endswith(own[0]) and len(curve) > 1}
@@ -74,6 +77,8 @@ def save_training_page(path: Path, run: TrainingRun) -> None:
         {"thumbnail": _thumbnail},
         **vars(run),
         results=[(name, _MEANINGS.get(name, ""), results[name], results.get(_BYPASSED + name)) for name in own],
+        shown_at=shown_at,
+        last_at=last_at,
         has_bypass=len(own) < len(results),
         loss_plot=_plot(run.losses, run.unit, "Loss") if run.losses else None,
         metric_plot=_plot(plotted, run.unit, own[0]) if plotted else None,

@@ -76,14 +76,47 @@ class PeaksEarly(Accuracy):
         return {"top1": next(self.scores)}
 
 
-def test_the_report_gives_the_figures_of_the_checkpoint_that_it_names(specimens, tmp_path):
-    options = "val_evaluator.type=PeaksEarly default_hooks.checkpoint.save_best=accuracy/top1 train_cfg.val_interval=1"
-    places = ["--data-root", specimens, "--work-dir", tmp_path]
-    printed_by("train", "mobius/folder", *places, *FLAGS, "--epochs", 3, *NO_DOWNLOAD, *options.split())
-    page = (tmp_path / "report.html").read_text()
-    assert "best_accuracy_top1_epoch_2.pth" in page
-    assert "the checkpoint above, from epoch 2." in page
-    assert re.findall(r'<td class="figure">(.*?)<', page) == ["70.00"]
+BEST = "best_accuracy_top1_epoch_2.pth"
+
+
+def report_of_an_early_peak(data, work_dir, *more):
+    options = ["val_evaluator.type=PeaksEarly", "train_cfg.val_interval=1"]
+    for option in ("save_best=accuracy/top1", "interval=1", "max_keep_ckpts=2"):
+        options.append(f"default_hooks.checkpoint.{option}")
+    places = ["--data-root", data, "--work-dir", work_dir]
+    printed_by("train", "mobius/folder", *places, *FLAGS, "--epochs", 3, *more, *NO_DOWNLOAD, *options)
+    page = (work_dir / "report.html").read_text()
+    return page, re.findall(r'<td class="figure">(.*?)<', page)
+
+
+@pytest.fixture(scope="module")
+def early_peak(specimens, tmp_path_factory):
+    work_dir = tmp_path_factory.mktemp("early peak")
+    return work_dir, *report_of_an_early_peak(specimens, work_dir)
+
+
+def test_the_report_gives_the_figures_of_the_checkpoint_that_it_names(early_peak):
+    _, page, figures = early_peak
+    assert BEST in page
+    assert "those of the checkpoint above, from epoch 2." in page
+    assert figures == ["70.00"]
+
+
+def test_the_report_says_when_it_lacks_the_figures_of_its_checkpoint(early_peak, specimens, tmp_path):
+    page, figures = report_of_an_early_peak(specimens, tmp_path, "--resume", early_peak[0] / "epoch_2.pth")
+    assert BEST in page
+    assert "from epoch 2, for which this work folder holds no figures" in page
+    assert figures == ["40.00"]
+
+
+@pytest.mark.parametrize(("is_damaged", "figure"), [(False, "70.00"), (True, "55.00")])
+def test_the_report_of_a_copied_run_names_its_own_best_checkpoint(is_damaged, figure, early_peak, specimens, tmp_path):
+    copy = shutil.copytree(early_peak[0], tmp_path / "copy", ignore=shutil.ignore_patterns("report.html"))
+    if is_damaged:
+        (copy / BEST).write_bytes(b"")
+    page, figures = report_of_an_early_peak(specimens, copy, "--resume")
+    assert str(Path("copy", BEST)) in page
+    assert figures == [figure]
 
 
 def test_the_commands_of_the_report_run(run, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from mmcanon.mm.datasets import leaf_datasets
 from ._access import bare_model
 from ._summary import shortest
 from ._training_set import image_folder
-from ._work_folder import latest_checkpoint, saved_config
+from ._work_folder import current_path, latest_checkpoint, saved_config
 
 
 def checkpoint_to_use(runner: Runner) -> str | None:
@@ -22,7 +22,8 @@ def checkpoint_to_use(runner: Runner) -> str | None:
     for hook in runner.hooks:
         if isinstance(hook, CheckpointHook):
             best = [getattr(hook, "best_ckpt_path", None), *getattr(hook, "best_ckpt_path_dict", {}).values()]
-            saved += [*best, hook.last_ckpt, latest_checkpoint(runner.work_dir)]
+            saved += [current_path(path, runner.work_dir) for path in (*best, hook.last_ckpt)]
+            saved.append(latest_checkpoint(runner.work_dir))
     return next((shortest(path) for path in saved if path and Path(path).exists()), None)
 
 

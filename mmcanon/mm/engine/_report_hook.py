@@ -97,8 +97,10 @@ class ReportHook(Hook):
             with _at_most_a_warning(runner, "the report's pictures"):
                 poses = self._examples.poses()
                 mistakes = self._examples.mistakes()
-        checkpoint = checkpoint_to_use(runner)
-        saved_step = self._earlier_validation_of(checkpoint)
+        checkpoint, saved_at = checkpoint_to_use(runner), None
+        if checkpoint and self._history.validations:
+            with _at_most_a_warning(runner, "the checkpoint's figures for the report"):
+                saved_at = read_checkpoint(checkpoint)["meta"]["iter"] / steps_a_unit
         return TrainingRun(
             summary=self._summary,
             unit="Epoch" if by_epoch else "Step",
@@ -110,14 +112,8 @@ class ReportHook(Hook):
             degrees=self._examples.degrees if self._examples else [],
             verdict=last_verdict(runner),
             next_steps=next_steps(runner),
-            saved_at=saved_step and saved_step / steps_a_unit,
+            saved_at=saved_at,
         )
-
-    def _earlier_validation_of(self, checkpoint: str | None) -> int | None:
-        """The step at which it was saved and validated, unless that validation was the last."""
-        earlier = [point["step"] for point in self._history.validations[:-1]]
-        step = read_checkpoint(checkpoint)["meta"]["iter"] if checkpoint and earlier else None
-        return step if step in earlier else None
 
     def _save_history(self, runner: Runner) -> None:
         with _at_most_a_warning(runner, "history.json"):

@@ -12,10 +12,14 @@ _BESIDE_CHECKPOINTS = ("last_checkpoint", "verdict.json", "history.json", "repor
 
 
 def latest_checkpoint(work_dir: str) -> str | None:
-    """`last_checkpoint` holds a full path, which is wrong once the work folder is moved or copied."""
     latest = find_latest_checkpoint(work_dir) if Path(work_dir, "last_checkpoint").exists() else None
-    here = Path(work_dir, Path(latest or "").name)
-    return str(here) if here.is_file() else latest
+    return current_path(latest, work_dir)
+
+
+def current_path(checkpoint: str | None, work_dir: str) -> str | None:
+    """MMEngine stores a checkpoint's full path, which is wrong once the work folder is moved or copied."""
+    here = Path(work_dir, Path(checkpoint or "").name)
+    return str(here) if here.is_file() else checkpoint
 
 
 def saved_config(runner: Runner) -> Path:
