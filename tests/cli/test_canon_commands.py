@@ -97,7 +97,8 @@ def test_mistakes_end_in_one_line(run, tmp_path, capsys):
     assert "Download the cropped images" in error_of(capsys, "train", "canon/resnet18_eumoths_fast")
     assert "KEY=VALUE" in error_of(capsys, "train", config, "--cfg-options", "epochs")
     assert "leave out --tta" in error_of(capsys, "test", *run, "--tta", "--show-dir", "shown")
-    for option in ("model.head.topk=(1,5", "val_evaluator=dict(type=Accuracy,topk=1)"):
+    dicts = ("dict(type=Accuracy,topk=1)", "dict(type=Accuracy)", "[dict(type=Accuracy)]", "{'type':'Accuracy'}")
+    for option in ("model.head.topk=(1,5", *(f"val_evaluator={value}" for value in dicts)):
         assert f"cannot read {option!r}" in error_of(capsys, "train", config, "--cfg-options", option)
     assert "fraction must lie" in error_of(capsys, "train", config, "--cfg-options", "custom_hooks.0.fraction=5")
     assert "gone.pth" in error_of(capsys, "robustness", config, "gone.pth")

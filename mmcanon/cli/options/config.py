@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import sys
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from mmengine.config import Config
 
 CONFIG_HELP = "a config file, or the name of a shipped one, such as canon/resnet18_eumoths_fast"
+_DICT_IN_VALUE = re.compile(r"""=[\[( ]*(dict\(|\{['"]\w+['"]:)""")
 
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:
@@ -51,13 +53,16 @@ def overrides(arguments: argparse.Namespace) -> dict[str, object]:
     for option in arguments.cfg_options:
         if "=" not in option:
             raise InputError(f"--cfg-options takes KEY=VALUE, not {option!r}")
+        unreadable = InputError(
+            f"--cfg-options cannot read {option!r}: give a number, a word or a [list], and set the keys of a "
+            "dict one by one, as in model.head.num_classes=5"
+        )
+        if _DICT_IN_VALUE.search(option):  # MMEngine would take it for text
+            raise unreadable
         try:
             DictAction([], "options")(parser, parsed, [option])
-        except (AssertionError, RecursionError) as error:  # its answers to an open bracket, and to dict(a=1,b=2)
-            raise InputError(
-                f"--cfg-options cannot read {option!r}: give a number, a word or a [list], and set the keys of a "
-                "dict one by one, as in model.head.num_classes=5"
-            ) from error
+        except (AssertionError, RecursionError) as error:  # its answers to brackets that it cannot pair
+            raise unreadable from error
         options |= parsed.options
     return options
 
