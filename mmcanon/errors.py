@@ -19,6 +19,11 @@ class InputWarning(UserWarning):
     """Part of the input is left out, and the work goes on. The command line prints the message as one line."""
 
 
+def is_misfit(error: Exception) -> bool:
+    """Internal: whether this is PyTorch's error for weights that do not fit, which has no class of its own."""
+    return "loading state_dict" in str(error)
+
+
 def first_misfit(error: Exception) -> str:
     """Internal: the first fault in PyTorch's error for weights that do not fit. It may list hundreds of names."""
     return shorten(str(error).splitlines()[1], _LONGEST_FAULT, placeholder=" ...")

@@ -96,14 +96,19 @@ def test_weights_that_cannot_be_used_are_named(arguments, pretrained, tmp_path, 
 
 
 @pytest.mark.parametrize(
-    ("option", "cause"),
-    [("layers=1,1,1,2", "they have no layer4.1.conv1.weight"), ("channels=32,48,48,64", "size mismatch for layer4.0")],
+    ("option", "status", "said"),
+    [
+        ("drop_path_rate=0.1", 0, None),
+        ("layers=1,1,1,2", 0, "has no weights for layer4.1.conv1.weight"),
+        ("channels=32,48,48,64", 2, "size mismatch for layer4.0"),
+    ],
 )
-def test_options_that_timms_weights_do_not_fit_are_refused(option, cause, arguments, tmp_path, capsys):
+def test_options_that_timms_weights_do_not_cover_are_named(option, status, said, arguments, tmp_path, capsys):
     save_file(timm.create_model("test_resnet").state_dict(), file := tmp_path / "model.safetensors")
     options = ["--init", "test_resnet", "--backbone-options", f"pretrained_cfg_overlay={{'file': {str(file)!r}}}"]
-    assert cause in refusal(arguments("simclr", *options, option), capsys)
-    assert main(arguments("simclr", *options, "--epochs", 1)) == 0
+    assert main(arguments("simclr", *options, option, "--epochs", 1)) == status
+    printed = capsys.readouterr().err
+    assert said in printed if said else "has no weights" not in printed
 
 
 def test_starting_weights_that_have_changed_are_not_probed_as_the_start(arguments, pretrained, tmp_path):

@@ -9,7 +9,7 @@ from ._group import GroupResNet, group_body
 from ._on_backbone import IMAGENET_MEAN, IMAGENET_STD, BackboneScorer
 from ._orbit import OrbitScorer, timm_features
 from ._polar import PolarScorer, polar_grid
-from ._pretrained import Pretrained, fully_pretrained
+from ._pretrained import Pretrained, pretrained_with_gaps
 from ._rotoscale import RotoScaleResNet
 from ._scene import SceneScorer
 from ._steerable import SteerableResNet
@@ -34,10 +34,10 @@ __all__ = [
     "as_place",
     "centre_and_radius",
     "float32_on_cpu",
-    "fully_pretrained",
     "group_body",
     "middle_square",
     "polar_grid",
+    "pretrained_with_gaps",
     "require_positive",
     "round_view",
     "timm_features",

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,7 +15,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from mmcanon.errors import InputError, WeightsUnavailableError, first_misfit
+from mmcanon.errors import InputError, InputWarning, WeightsUnavailableError, first_misfit, is_misfit
+from mmcanon.files import name_some
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2"
 
@@ -82,33 +84,38 @@ class Pretrained:
                 raise InputError(f"timm has no pretrained weights for {self.name}")
             with _fetching(network.pretrained_cfg.get("hf_hub_id") or self.name, given_as):
                 build = partial(_built, self.name, input_size, **options)
-                network = fully_pretrained(build, self.name) if options else build(pretrained=True)
+                network, untrained = pretrained_with_gaps(build) if options else (build(pretrained=True), [])
+            if untrained:
+                message = f"With these options, {self.name} has no weights for {name_some(untrained)}"
+                warnings.warn(f"{message}. Those layers start from random values", InputWarning, stacklevel=2)
         return network
 
 
-def fully_pretrained(build: Callable[..., nn.Module], source: str) -> nn.Module:
-    """The result of `build(pretrained=True)`, unless some layer still has the random weights that it was drawn with.
+def pretrained_with_gaps(build: Callable[..., nn.Module]) -> tuple[nn.Module, list[str]]:
+    """The result of `build(pretrained=True)`, and the names of its weights that are still as they were drawn.
 
-    timm allows that in silence for a model without a classifier. `source` names the weights in the error.
+    timm leaves such gaps in silence for a model without a classifier.
     """
     with torch.random.fork_rng(devices=[]):
         drawn = build(pretrained=False)
     trained = build(pretrained=True)
-    for name, start in drawn.named_parameters():
-        is_random = start.requires_grad and start.ndim > 1 and start.min() < start.max()
-        if is_random and torch.equal(start, trained.get_parameter(name)):
-            raise InputError(f"The weights of {source} do not fit this model: they have no {name}")
-    return trained
+    return trained, [
+        name
+        for name, start in drawn.named_parameters()
+        if _is_random(start) and torch.equal(start, trained.get_parameter(name))
+    ]
+
+
+def _is_random(weights: Tensor) -> bool:
+    return weights.requires_grad and weights.ndim > 1 and bool(weights.min() < weights.max())
 
 
 @contextmanager
 def _fetching(repository: str, given_as: str) -> Iterator[None]:
     try:
         yield
-    except InputError:
-        raise
     except Exception as error:  # the hub's HTTP clients share no other base
-        if "loading state_dict" in str(error):  # timm fetches and loads in one call
+        if is_misfit(error):  # timm fetches and loads in one call
             fault = first_misfit(error)
             raise InputError(f"The weights of {repository} do not fit a model with these options: {fault}") from error
         raise WeightsUnavailableError(

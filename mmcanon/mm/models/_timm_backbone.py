@@ -10,8 +10,8 @@ from mmengine.model import BaseModule
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmcanon.canon.scorers import fully_pretrained
-from mmcanon.errors import InputError, WeightsUnavailableError
+from mmcanon.canon.scorers import pretrained_with_gaps
+from mmcanon.errors import InputError, WeightsUnavailableError, first_misfit, is_misfit
 from mmcanon.registry import MODELS
 
 
@@ -108,11 +108,18 @@ class TimmBackbone(BaseModule):
             ) from error
 
     def _from_file(self, file: str) -> nn.Module:
+        if not Path(file).is_file():
+            raise WeightsUnavailableError(f"model.backbone.pretrained={file} is not a file")
+        refusal = f"model.backbone.pretrained={file} does not hold the weights of timm/{self.model_name}"
         try:
-            return fully_pretrained(partial(self._network, pretrained_cfg_overlay={"file": file}), file)
+            network, untrained = pretrained_with_gaps(partial(self._network, pretrained_cfg_overlay={"file": file}))
         except Exception as error:  # each format that timm reads has errors of its own
-            cause = f"does not hold the weights of timm/{self.model_name}" if Path(file).is_file() else "is not a file"
-            raise WeightsUnavailableError(f"model.backbone.pretrained={file} {cause}") from error
+            raise WeightsUnavailableError(
+                f"{refusal}: {first_misfit(error)}" if is_misfit(error) else refusal
+            ) from error
+        if untrained:
+            raise WeightsUnavailableError(f"{refusal}: it has no {untrained[0]}")
+        return network
 
     def _network(self, **options: Any) -> Any:
         import timm

@@ -26,12 +26,16 @@ def test_the_models_own_file_gives_every_weight(strides, tmp_path):
 
 @pytest.mark.parametrize("strides", [None, (8, 16)])
 @pytest.mark.parametrize(
-    ("name", "options"),
-    [("test_vit", {}), ("test_resnet", {"layers": (1, 1, 0, 1)}), ("test_resnet", {"channels": (16, 48, 48, 96)})],
+    ("name", "options", "cause"),
+    [
+        ("test_vit", {}, "it has no conv1.0.weight"),
+        ("test_resnet", {"layers": (1, 1, 0, 1)}, "size mismatch for layer4.0"),
+        ("test_resnet", {"channels": (16, 48, 48, 96)}, "size mismatch for layer1.0"),
+    ],
 )
-def test_another_models_file_is_refused(name, options, strides, tmp_path):
+def test_another_models_file_is_refused(name, options, cause, strides, tmp_path):
     saved(file := tmp_path / "model.safetensors", name, **options)
-    with pytest.raises(InputError, match="does not hold the weights of timm/test_resnet"):
+    with pytest.raises(InputError, match=f"does not hold the weights of timm/test_resnet: {cause}"):
         TimmBackbone("test_resnet", pretrained=str(file), strides=strides).init_weights()
 
 
