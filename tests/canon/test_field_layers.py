@@ -68,6 +68,14 @@ def test_the_plain_path_of_gpus_and_exporters_scores_the_same(scorer):
     torch.testing.assert_close(scorer(images), scorer.double()(images).float(), atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("scorer", [GroupResNet, SteerableResNet])
+def test_views_that_mixed_precision_has_rounded_are_scored(scorer):
+    scorer, views = scorer(width=4, input_size=33), torch.rand(2, 3, 33, 33).bfloat16()
+    with torch.autocast("cpu", torch.bfloat16):
+        found = scorer.score(views)
+    torch.testing.assert_close(found, scorer.score(views.float()), atol=0, rtol=0)
+
+
 @pytest.mark.parametrize("network", [GroupResNet, SteerableResNet, InvariantResNet])
 def test_mixed_precision_on_a_cpu_keeps_the_tuned_float32_layers(network):
     network, images = network(width=4, input_size=33), specimen_batch([20, 130])

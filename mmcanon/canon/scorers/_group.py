@@ -35,7 +35,7 @@ class GroupResNet(Scorer):
 
     def score(self, views: Tensor) -> Tensor:
         with float32_on_cpu():
-            return F.linear(self.body(views), self.head.kernel().flatten(1))
+            return F.linear(self.body(views.to(self._disc.dtype)), self.head.kernel().flatten(1))
 
 
 def group_body(order: int, width: int, input_size: int, in_channels: int) -> RoundResNet18:

@@ -50,7 +50,8 @@ class SteerableResNet(Scorer):
 
     def score(self, views: Tensor) -> Tensor:
         with float32_on_cpu():
-            return F.linear(F.linear(self.body(views), self.head.kernel().flatten(1)), self._readout)
+            features = self.body(views.to(self._disc.dtype))
+            return F.linear(F.linear(features, self.head.kernel().flatten(1)), self._readout)
 
 
 class _SteerableConv(FieldConv):
