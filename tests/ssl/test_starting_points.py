@@ -95,20 +95,23 @@ def test_weights_that_cannot_be_used_are_named(arguments, pretrained, tmp_path, 
     assert not (tmp_path / "run/last.ckpt").exists()
 
 
-@pytest.mark.parametrize(
-    ("option", "status", "said"),
-    [
-        ("drop_path_rate=0.1", 0, None),
-        ("layers=1,1,1,2", 0, "has no weights for layer4.1.conv1.weight"),
-        ("channels=32,48,48,64", 2, "size mismatch for layer4.0"),
-    ],
-)
-def test_options_that_timms_weights_do_not_cover_are_named(option, status, said, arguments, tmp_path, capsys):
+@pytest.fixture
+def from_timm(arguments, tmp_path):
+    """Arguments that start from a timm model by name, without a download. More backbone options may follow them."""
     save_file(timm.create_model("test_resnet").state_dict(), file := tmp_path / "model.safetensors")
     options = ["--init", "test_resnet", "--backbone-options", f"pretrained_cfg_overlay={{'file': {str(file)!r}}}"]
-    assert main(arguments("simclr", *options, option, "--epochs", 1)) == status
-    printed = capsys.readouterr().err
-    assert said in printed if said else "has no weights" not in printed
+    return lambda *more: arguments("simclr", "--epochs", 1, *options, *more)
+
+
+def test_options_that_timms_weights_do_not_fit_are_refused(from_timm, capsys):
+    assert "size mismatch for layer4.0" in refusal(from_timm("channels=32,48,48,64"), capsys)
+    assert main(from_timm()) == 0
+    assert "has no weights" not in capsys.readouterr().err
+
+
+def test_layers_that_timms_weights_lack_are_named(from_timm, capsys):
+    assert main(from_timm("layers=1,1,1,2")) == 0
+    assert "has no weights for layer4.1.conv1.weight" in capsys.readouterr().err
 
 
 def test_starting_weights_that_have_changed_are_not_probed_as_the_start(arguments, pretrained, tmp_path):
