@@ -4,7 +4,6 @@
 """
 
 from ._bootstrap import BootstrapRound, RoundReport
-from ._canonicalized import Canonicalized
 from ._canonicalizer import Canonicalizer, Estimate
 from ._copies import subtract_border_color
 from ._device import usable_device
@@ -28,6 +27,7 @@ from .scorers import (
     Scorer,
     SteerableResNet,
 )
+from .wrapper import Canonicalized
 
 __all__ = [
     "BootstrapRound",

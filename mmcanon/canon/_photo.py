@@ -10,10 +10,9 @@ from torch import Tensor
 
 from mmcanon.errors import InputError
 from mmcanon.files import as_rgb
-from mmcanon.geometry import Pose, Warp
+from mmcanon.geometry import Pose, Warp, is_quarter_turn
 
 from ._normalisation import normalise_for_scorer
-from ._turn import is_quarter_turn
 
 _BLENDABLE_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "F")
 _FLOAT_RANGE = (-0.25, 1.25)  # resizing may overshoot a little

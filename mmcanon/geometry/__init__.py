@@ -16,7 +16,7 @@ from ._mask import disc
 from ._mobius import Mobius
 from ._patches import PatchDistribution, ScaleDistribution
 from ._plane import HORIZON, Size, as_complex, in_frame
-from ._pose import Pose
+from ._pose import Pose, is_quarter_turn, quarter_turn
 from ._read import Fill, check_fill, check_padding_mode, fill_per_channel
 from ._warp import Warp, chained
 

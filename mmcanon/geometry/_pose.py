@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -82,15 +82,6 @@ class Pose:
     def from_tensor(cls, packed: Tensor) -> Pose:
         """The reverse of `as_tensor`."""
         return cls(packed[..., 0], packed[..., 1], packed[..., 2:4], packed[..., 4] != 0)
-
-    @classmethod
-    def from_columns(cls, columns: Mapping[str, Any]) -> Pose:
-        """The reverse of `columns`. Only `angle` is required."""
-        shift = None
-        if "shift_x" in columns or "shift_y" in columns:
-            x, y = (torch.as_tensor(columns.get(name, 0.0), dtype=torch.float32) for name in ("shift_x", "shift_y"))
-            shift = torch.stack(torch.broadcast_tensors(x, y), dim=-1)
-        return cls.from_degrees(columns["angle"], columns.get("scale", 1.0), shift, columns.get("mirror"))
 
     @property
     def degrees(self) -> Tensor:
@@ -234,3 +225,12 @@ class Pose:
         a_row_down = torch.cat([-x_sin * (2 / width), cos * (2 / height)], dim=-1).repeat(1, width)
         # Whole rows at a time: broadcasting over a last axis of 2 is several times slower.
         return torch.addcmul(from_x.flatten(1)[:, None], y[..., None], a_row_down[:, None]).view(-1, height, width, 2)
+
+
+def quarter_turn(count: int) -> Pose:
+    return Pose(count * math.tau / 4)
+
+
+def is_quarter_turn(pose: Pose, count: int) -> Tensor:
+    """Whether each pose is this many quarter turns and nothing else, but for rounding."""
+    return ~(quarter_turn(-count).to(pose.angle.device) @ pose).differs(degrees=1e-3, zoom=1 + 1e-6, shift=1e-6)

@@ -72,7 +72,7 @@ def test_poses_are_a_group_and_matrices_represent_it(a, b, c):
 @given(st.lists(poses, min_size=3, max_size=3))
 def test_no_part_is_lost_on_the_way_through_a_batch(singles):
     batch, matrices = Pose.cat(singles), torch.stack([pose.matrix for pose in singles])
-    same = [batch, Pose.from_tensor(batch.as_tensor()), Pose.from_columns(batch.columns()), batch.detach().to("cpu")]
+    same = [batch, Pose.from_tensor(batch.as_tensor()), batch.detach().to("cpu")]
     for copy in (*same, Pose.cat([batch[0], batch[..., 1:]]), batch.replace(scale=batch.scale)):
         torch.testing.assert_close(copy.matrix, matrices, atol=1e-4, rtol=0)
     chosen = batch.where(torch.tensor([True, False, True]), singles[0])

@@ -9,13 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmcanon.canon._canonicalizer import Canonicalizer, require_leave_alone
+from mmcanon.canon._normalisation import normalise_for_scorer
 from mmcanon.canon.scorers import middle_square, require_positive
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 
 from ._call import Call, is_traced
-from ._canonicalizer import Canonicalizer, require_leave_alone
-from ._normalisation import Channels, normalisation, normalise_for_scorer
+from ._normalisation import Channels, normalisation
 from ._outputs import class_scores, gather_outputs, unwarp_item, unwarp_output
 from ._turn import Turn, lies_on_its_side
 

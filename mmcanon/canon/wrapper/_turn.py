@@ -1,22 +1,12 @@
 """A batch's way to upright, and the way back for what a model finds there."""
 
-import math
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Pose
-
-
-def quarter_turn(count: int) -> Pose:
-    return Pose(count * math.tau / 4)
-
-
-def is_quarter_turn(pose: Pose, count: int) -> Tensor:
-    """Whether each pose is this many quarter turns and nothing else, but for rounding."""
-    return ~(quarter_turn(-count).to(pose.angle.device) @ pose).differs(degrees=1e-3, zoom=1 + 1e-6, shift=1e-6)
+from mmcanon.geometry import Pose, is_quarter_turn, quarter_turn
 
 
 def lies_on_its_side(pose: Pose) -> Tensor:

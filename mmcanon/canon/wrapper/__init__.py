@@ -1,0 +1,5 @@
+"""Any trained model behind a canonicalizer."""
+
+from ._canonicalized import Canonicalized
+
+__all__ = ["Canonicalized"]
