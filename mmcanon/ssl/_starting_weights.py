@@ -6,7 +6,7 @@ from typing import Any
 import timm
 from torch import Tensor
 
-from mmcanon.canon.scorers import Pretrained
+from mmcanon.backbones import BackboneSource, create_backbone
 from mmcanon.errors import InputError
 
 from ._backbones import timm_options
@@ -39,14 +39,15 @@ def starting_weights(source: str, settings: Pretraining) -> dict[str, Tensor]:
         return read_pretrained(source)[0].state_dict()
     options = timm_options(settings)
     size = options.pop("img_size", settings.size)
-    return _published(source).build(size, given_as="--init DIR", **options).state_dict()
+    location = _published(source).location
+    return create_backbone(location, pretrained=True, img_size=size, folder_option="--init DIR", **options).state_dict()
 
 
 def _is_run(source: str) -> bool:
     return checkpoint_file(source).is_file()
 
 
-def _published(source: str) -> Pretrained:
+def _published(source: str) -> BackboneSource:
     if not Path(source).is_dir() and not timm.is_model(source):
         raise InputError(f"--init {source} is not a timm model, a model's folder or a run of mmcanon pretrain")
-    return Pretrained.find(source)
+    return BackboneSource.find(source)

@@ -40,7 +40,7 @@ def test_named_parts_alone_are_frozen():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"backbone": "resnet19"}, "no model called resnet19"),
+        ({"backbone": "resnet19"}, "resnet19 is neither a timm model"),
         ({"turns": 7}, "must divide"),
         ({"backbone": "test_resnet", "frozen": ["stem"]}, "none called"),
     ],

@@ -7,9 +7,8 @@ from ._features import FeatureScorer, as_place
 from ._field_conv import float32_on_cpu
 from ._group import GroupResNet, group_body
 from ._on_backbone import IMAGENET_MEAN, IMAGENET_STD, BackboneScorer
-from ._orbit import OrbitScorer, timm_features
+from ._orbit import OrbitScorer
 from ._polar import PolarScorer, polar_grid
-from ._pretrained import Pretrained, pretrained_with_gaps
 from ._rotoscale import RotoScaleResNet
 from ._scene import SceneScorer
 from ._steerable import SteerableResNet
@@ -24,7 +23,6 @@ __all__ = [
     "GroupResNet",
     "OrbitScorer",
     "PolarScorer",
-    "Pretrained",
     "Reading",
     "RotoScaleResNet",
     "SceneScorer",
@@ -37,9 +35,7 @@ __all__ = [
     "group_body",
     "middle_square",
     "polar_grid",
-    "pretrained_with_gaps",
     "require_positive",
     "round_view",
-    "timm_features",
     "turned",
 ]

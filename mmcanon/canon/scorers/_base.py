@@ -41,6 +41,7 @@ class Scorer(nn.Module):
     """
 
     needs_copies = False  # true of a scorer that is not equivariant by its build, and so learns to be
+    is_pretrained = False
     locates = False
     _disc: Tensor
     _given: tuple[tuple[Any, ...], dict[str, Any]]
@@ -81,6 +82,9 @@ class Scorer(nn.Module):
         bound = inspect.signature(self.__init__).bind(*self._given[0], **self._given[1])  # type: ignore[misc]
         bound.apply_defaults()
         return dict(bound.arguments)
+
+    def fetch_backbone(self) -> None:
+        """Load the weights of a pretrained backbone, if the scorer has one and was built without them."""
 
     def _stored_weights(self) -> dict[str, Tensor]:
         """What a canonicalizer file holds."""

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmcanon.backbones import DEFAULT_BACKBONE
 from mmcanon.geometry import Pose, disc
 
 from ._base import Reading, middle_square, require_positive, round_view
 from ._feature_heads import AngleHead, as_logits, centre_and_radius, turned
 from ._on_backbone import BackboneScorer
-from ._pretrained import DEFAULT_BACKBONE
 
 _MARGIN = 1.75  # a subject's disc, in units of its root mean square radius
 _MOST_ZOOM = 2.5

@@ -7,13 +7,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from mmcanon.backbones import IMAGENET_MEAN, IMAGENET_STD, BackboneSource, as_tokens, create_backbone
 from mmcanon.errors import InputError
 
 from ._base import Scorer
-from ._pretrained import Pretrained
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 
 _Self = TypeVar("_Self", bound="BackboneScorer")
 
@@ -32,7 +29,8 @@ class BackboneScorer(Scorer):
     ) -> None:
         super().__init__(bins, input_size, continuous=True)
         self._blocks = blocks
-        self.backbone, self.backbone_name = self._built(str(backbone), pretrained)
+        self.backbone_name = BackboneSource.find(backbone).location
+        self.backbone = self._network(pretrained)
         own, mean, std = self.backbone.pretrained_cfg, torch.tensor(IMAGENET_MEAN), torch.tensor(IMAGENET_STD)
         own_mean, own_std = torch.tensor(own["mean"]), torch.tensor(own["std"])
         for name, values in {
@@ -71,16 +69,15 @@ class BackboneScorer(Scorer):
 
     def fetch_backbone(self) -> None:
         """Load the pretrained weights, if the scorer was built without them."""
-        self.backbone.load_state_dict(self._built(self.backbone_name, True)[0].state_dict())
+        self.backbone.load_state_dict(self._network(True).state_dict())
 
-    def _built(self, source: str, pretrained: bool) -> tuple[Any, str]:
-        found = Pretrained.find(source)
-        network = found.build(self.input_size, pretrained).requires_grad_(False).eval()
+    def _network(self, pretrained: bool) -> Any:
+        network = create_backbone(self.backbone_name, pretrained=pretrained, img_size=self.input_size)
         if self._blocks is not None:
             if not hasattr(network, "pos_embed") or not hasattr(network, "blocks"):
-                raise InputError(f"{type(self).__name__} needs a vision transformer as its backbone, not {source}")
+                raise InputError(f"{type(self).__name__} needs a vision transformer, not {self.backbone_name}")
             network.blocks = network.blocks[: self._blocks]
-        return network, found.source
+        return network.requires_grad_(False).eval()
 
     def _stored_weights(self) -> dict[str, Tensor]:
         return self.heads() | {"backbone_size": self._backbone_size()}
@@ -101,7 +98,4 @@ class BackboneScorer(Scorer):
 
     def _all_tokens(self, views: Tensor) -> Tensor:
         features = self.backbone.forward_features(views * self._gain + self._offset)
-        if features.ndim == 3:
-            return features[:, getattr(self.backbone, "num_prefix_tokens", 0) :]
-        is_channels_last = getattr(self.backbone, "output_fmt", None) == "NHWC"
-        return (features if is_channels_last else features.permute(0, 2, 3, 1)).flatten(1, 2)
+        return as_tokens(features, self.backbone)[:, getattr(self.backbone, "num_prefix_tokens", 0) :]

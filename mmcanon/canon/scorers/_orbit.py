@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mmcanon.backbones import as_tokens, create_backbone
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from mmcanon.memory import allows_channels_last
@@ -34,6 +35,7 @@ class OrbitScorer(Scorer):
     """
 
     needs_copies = True
+    is_pretrained = True
     _readout: Tensor
 
     def __init__(
@@ -51,9 +53,8 @@ class OrbitScorer(Scorer):
         if bins % turns:
             raise InputError(f"turns must divide bins, and {turns} does not divide {bins}")
         self.turns = turns
-        self.backbone = (
-            timm_features(backbone, input_size, stage, pretrained) if isinstance(backbone, str) else backbone
-        )
+        self._source, self._stage = backbone if isinstance(backbone, str) else None, stage
+        self.backbone: Any = backbone if self._source is None else self._network(self._source, pretrained)
         self._frozen = ([""] if frozen else []) if isinstance(frozen, bool) else list(frozen)  # "" names the whole
         if unknown := set(self._frozen) - dict(self.backbone.named_modules()).keys():
             raise InputError(f"frozen must list parts of the backbone, and it has none called {min(unknown)!r}")
@@ -61,7 +62,7 @@ class OrbitScorer(Scorer):
             self.backbone.get_submodule(name).requires_grad_(False)
         self._layout = torch.channels_last if allows_channels_last(self.backbone) else torch.contiguous_format
         with torch.no_grad():
-            channels = self.eval()._places(torch.zeros(1, 3, input_size, input_size)).shape[-1]
+            channels = self.eval()._tokens(torch.zeros(1, 3, input_size, input_size)).shape[-1]
         self._idle = self._idle_parameters()
         self.votes = nn.Sequential(nn.LayerNorm(channels), nn.Linear(channels, _HIDDEN), nn.GELU())
         self.attention = nn.Linear(_HIDDEN, 1, bias=False)
@@ -90,6 +91,17 @@ class OrbitScorer(Scorer):
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"pretrained": False}
 
+    def fetch_backbone(self) -> None:
+        """Load the pretrained weights, if the scorer was built without them."""
+        if self._source is not None:
+            self.backbone.load_state_dict(self._network(self._source, True).state_dict())
+        elif hasattr(self.backbone, "init_weights"):  # one of MMPretrain's
+            self.backbone.init_weights()
+
+    def _network(self, name: str, pretrained: bool) -> nn.Module:
+        options: dict[str, Any] = {"features_only": True, "out_indices": (self._stage,)}
+        return create_backbone(name, pretrained=pretrained, img_size=self.input_size, **options)
+
     def _idle_parameters(self) -> list[str]:
         """Those that could learn, but lie beyond the stage that is read."""
         learning = {name: weight for name, weight in self.backbone.named_parameters() if weight.requires_grad}
@@ -97,31 +109,15 @@ class OrbitScorer(Scorer):
             return []
         self.backbone.zero_grad()
         with torch.enable_grad():
-            self._places(torch.zeros(1, 3, self.input_size, self.input_size)).sum().backward()
+            self._tokens(torch.zeros(1, 3, self.input_size, self.input_size)).sum().backward()
         idle = [name for name, weight in learning.items() if weight.grad is None]
         self.backbone.zero_grad()
         return idle
 
     def _score_one(self, views: Tensor) -> Tensor:
-        votes = self.votes(self._places(views))
+        votes = self.votes(self._tokens(views))
         return F.linear(self.head((self.attention(votes).softmax(dim=1) * votes).sum(dim=1)), self._readout)
 
-    def _places(self, views: Tensor) -> Tensor:
-        """The backbone's features as (n, places, channels)."""
-        features = self.backbone(views.contiguous(memory_format=self._layout))
-        features = features[-1] if isinstance(features, tuple | list) else features
-        if features.ndim == 4 and getattr(self.backbone, "output_fmt", None) != "NHWC":
-            features = features.permute(0, 2, 3, 1)
-        return features[:, None] if features.ndim == 2 else features.flatten(1, -2)
-
-
-def timm_features(name: str, input_size: int, stage: int, pretrained: bool) -> nn.Module:
-    import timm
-
-    if ":" in name or not timm.is_model(name):
-        raise InputError(f"timm has no model called {name}")
-    options: dict[str, Any] = {"pretrained": pretrained, "features_only": True, "out_indices": (stage,)}
-    try:
-        return timm.create_model(name, img_size=input_size, **options)
-    except TypeError:  # only transformers need to know the size
-        return timm.create_model(name, **options)
+    def _tokens(self, views: Tensor) -> Tensor:
+        """The backbone's features as (n, tokens, channels)."""
+        return as_tokens(self.backbone(views.contiguous(memory_format=self._layout)), self.backbone)

@@ -6,10 +6,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from mmcanon.backbones import DEFAULT_BACKBONE
+
 from ._base import Reading, require_positive, round_view
 from ._feature_heads import FREQUENCIES, as_logits, turned
 from ._on_backbone import BackboneScorer
-from ._pretrained import DEFAULT_BACKBONE
 
 _HIDDEN = 256
 

@@ -1,9 +1,6 @@
 """Models for MMPretrain."""
 
-from mmcanon.canon import GroupResNet, PolarScorer, RotoScaleResNet, SteerableResNet
-from mmcanon.registry import MODELS
-
-from . import _escnn_scorer, _feature_scorer, _orbit_scorer  # noqa: F401
+from . import _scorers  # noqa: F401
 from ._canon_classifier import CanonClassifier
 from ._canonicalizer_neck import NECK_USAGE, CanonicalizerNeck
 from ._invariant_resnet import InvariantResNet
@@ -19,8 +16,3 @@ __all__ = [
     "MobiusDataPreprocessor",
     "TimmBackbone",
 ]
-
-MODELS.register_module(module=GroupResNet)
-MODELS.register_module(module=PolarScorer)
-MODELS.register_module(module=RotoScaleResNet)
-MODELS.register_module(module=SteerableResNet)

@@ -1,8 +1,6 @@
 """Any of timm's networks as the backbone of a classifier, an embedder or a crowd counter."""
 
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,8 +8,8 @@ from mmengine.model import BaseModule
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmcanon.canon.scorers import pretrained_with_gaps
-from mmcanon.errors import InputError, WeightsUnavailableError, first_misfit, is_misfit
+from mmcanon.backbones import create_backbone
+from mmcanon.errors import InputError
 from mmcanon.registry import MODELS
 
 
@@ -50,7 +48,7 @@ class TimmBackbone(BaseModule):
         self.model_name, self.pretrained, self.pooled = model_name, pretrained, pooled
         known = timm.get_pretrained_cfg(model_name)
         self.needs_size = bool(known and known.fixed_input_size)
-        self._options: dict[str, Any] = {"num_classes": 0}
+        self._options: dict[str, Any] = {}
         if self.needs_size and img_size is not None:
             self._options["img_size"] = img_size
             if model_name.startswith(("deit", "eva", "flexivit", "vit_")) and "relpos" not in model_name:
@@ -74,8 +72,7 @@ class TimmBackbone(BaseModule):
 
     def init_weights(self) -> None:
         if self.pretrained and not self._is_init:
-            trained = self._from_hub() if self.pretrained is True else self._from_file(self.pretrained)
-            self.timm_model.load_state_dict(trained.state_dict())
+            self.timm_model.load_state_dict(self._network(self.pretrained).state_dict())
         self._is_init = True
 
     def train(self, mode: bool = True) -> "TimmBackbone":
@@ -98,36 +95,9 @@ class TimmBackbone(BaseModule):
         except (AssertionError, RuntimeError) as error:
             raise InputError(f"timm/{self.model_name} cannot take images of {side} px: {error}") from error
 
-    def _from_hub(self) -> nn.Module:
-        try:
-            return self._network(pretrained=True)
-        except Exception as error:  # the hub's HTTP clients share no other base
-            raise WeightsUnavailableError(
-                f"Cannot load the weights of timm/{self.model_name} ({type(error).__name__}). Download its "
-                "model.safetensors from Hugging Face, and add --cfg-options model.backbone.pretrained=FILE"
-            ) from error
-
-    def _from_file(self, file: str) -> nn.Module:
-        if not Path(file).is_file():
-            raise WeightsUnavailableError(f"model.backbone.pretrained={file} is not a file")
-        refusal = f"model.backbone.pretrained={file} does not hold the weights of timm/{self.model_name}"
-        try:
-            network, untrained = pretrained_with_gaps(partial(self._network, pretrained_cfg_overlay={"file": file}))
-        except Exception as error:  # each format that timm reads has errors of its own
-            raise WeightsUnavailableError(
-                f"{refusal}: {first_misfit(error)}" if is_misfit(error) else refusal
-            ) from error
-        if untrained:
-            raise WeightsUnavailableError(f"{refusal}: it has no {untrained[0]}")
-        return network
-
-    def _network(self, **options: Any) -> Any:
-        import timm
-
-        try:
-            return timm.create_model(self.model_name, **self._options, **options)
-        except (AssertionError, RuntimeError, TypeError, ValueError) as error:
-            raise InputError(f"Cannot build timm/{self.model_name} with {self._options}: {error}") from error
+    def _network(self, pretrained: bool | str = False) -> Any:
+        option = "--cfg-options model.backbone.pretrained=DIR/model.safetensors"
+        return create_backbone(self.model_name, pretrained=pretrained, folder_option=option, **self._options)
 
     def _stages(self) -> list[dict[str, Any]]:
         stages = getattr(self.timm_model, "feature_info", [])

@@ -42,3 +42,13 @@ def test_another_models_file_is_refused(name, options, cause, strides, tmp_path)
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match="absent is not a file"):
         TimmBackbone("test_resnet", pretrained=str(tmp_path / "absent")).init_weights()
+
+
+@pytest.mark.parametrize(
+    ("name", "lacking"), [("test_resnet", "bn1."), ("test_resnet", "running_var"), ("test_vit", "norm2.bias")]
+)
+def test_a_file_without_norm_layers_or_their_statistics_is_refused(name, lacking, tmp_path):
+    weights = timm.create_model(name).state_dict()
+    save_file({key: value for key, value in weights.items() if lacking not in key}, file := tmp_path / "a.safetensors")
+    with pytest.raises(InputError, match=f"it has no .*{lacking}"):
+        TimmBackbone(name, pretrained=str(file)).init_weights()
