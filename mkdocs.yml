@@ -6,7 +6,6 @@ nav:
       - index.md
       - limits.md
       - install.md
-      - contributing.md
   - Tutorials:
       - tutorials/sideways.md
       - tutorials/any-way.md
@@ -16,51 +15,38 @@ nav:
   - Guides:
       - Turned images:
           - align.md
+          - copies.md
           - canonicalization.md
-          - photos.md
-          - own-config.md
-          - hard-poses.md
           - scorers.md
+          - wrapper.md
+          - everyday.md
       - Perspective:
           - mobius.md
-          - mobius-evaluation.md
           - ssl.md
           - crowd.md
           - reid.md
       - Any model:
-          - frozen-models.md
-          - everyday.md
           - training.md
           - export.md
   - Results:
       - Canonicalization: results.md
-      - Ordinary photos: photo-results.md
       - Möbius views and tilts: mobius-results.md
-      - Self-supervised pretraining: ssl-results.md
-      - Crowd counting: crowd-results.md
       - Speed and memory: speed.md
   - Reference:
       - reference/commands.md
+      - reference/api.md
       - Configs and options:
           - Shipped configs: reference/configs.md
           - Canonicalization: reference/canonicalization.md
-          - Möbius views and tilts: reference/mobius.md
-          - Labels: reference/labels.md
+          - Robustness suites: reference/robustness.md
           - Crowd counting: reference/crowd.md
-          - Re-identification: reference/reid.md
           - Self-supervised pretraining: reference/ssl.md
-      - Files:
+      - Geometry and files:
+          - reference/geometry.md
+          - reference/labels.md
           - reference/files.md
           - reference/formats.md
-      - Python API:
-          - reference/api/canon.md
-          - reference/api/geometry.md
-          - reference/api/vision.md
-          - reference/api/albumentations.md
-          - reference/api/ssl.md
-          - reference/api/evaluation.md
-          - reference/api/errors.md
-          - Geometry conventions: reference/geometry.md
+  - Contributing: contributing.md
 
 theme:
   name: material
@@ -91,6 +77,7 @@ plugins:
           paths: [.]
           options:
             filters: ["!^_"]
+            heading_level: 3
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true

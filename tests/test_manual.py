@@ -5,21 +5,20 @@ import shlex
 
 import numpy as np
 import pytest
+import timm
 import torch
+from huggingface_hub import hf_hub_download
 from mmengine.dataset import Compose
 from PIL import Image
 
 from mmcanon.cli import _parser, main
 from mmcanon.mm.config import load_config
+from mmcanon.practice import write_scenes
 from mmcanon.ssl import MobiusSimCLRTransform
 from tests.support import ROOT
 
 README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/**/*.md"))]
-SHORT = {
-    "align": "--epochs 1 --scorer polar",
-    "train": "--cfg-options train_cfg.max_epochs=1 model.backbone.init_cfg=None",
-}
 
 
 def blocks(page, language):
@@ -42,28 +41,49 @@ def test_the_readmes_python_runs():
             np.random.seed(0)
             assert any((pipeline({"img": image.copy()})["img"] != image).any() for _ in range(10))
             checked.add("pipeline step")
-        elif "Canonicalized" in snippet:  # it downloads weights, so tools/check_install.sh runs it
-            checked.add("wrapper")
-        else:
+        elif "Canonicalized" not in snippet:  # that one has a test of its own
             exec(snippet, names := {})
             for transform in (value for value in names.values() if isinstance(value, MobiusSimCLRTransform)):
                 first, second = transform(picture)
                 assert first.shape == second.shape == (3, 224, 224)
                 assert not torch.equal(first, second)
                 checked.add("views")
-    assert checked == {"pipeline step", "views", "wrapper"}
+    assert checked == {"pipeline step", "views"}
 
 
-def test_the_readmes_commands_for_your_own_folder_run(specimens, tmp_path, monkeypatch):
+def test_the_readmes_wrapper_runs_and_undoes_a_quarter_turn(tmp_path):
+    try:
+        for name in ("timm/resnet50.a1_in1k", "facebook/dinov2-small"):
+            hf_hub_download(name, "model.safetensors")
+    except OSError:
+        pytest.skip("the pretrained weights cannot be downloaded")
+    (snippet,) = (snippet for snippet in blocks(README, "python") if "Canonicalized" in snippet)
+    exec(snippet, names := {})
+    assert names["scores"].shape == (2, 1000)
+
+    model, robust = names["model"], names["robust"]
+    write_scenes(tmp_path, np.random.default_rng(0))
+    prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    upright = prepare(Image.open(tmp_path / "00_turned_0.jpg"))[None]
+    with torch.no_grad():
+        torch.testing.assert_close(robust(upright.rot90(1, (2, 3))), model(upright), atol=1e-3, rtol=0)
+
+
+def test_the_readmes_commands_for_your_own_folder_run(specimens, backbone, short_fit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    own = [words for words in commands(README, "mmcanon") if words[0] == "align" or "canon/folder_boot" in words[:2]]
-    assert own
-    for words in (words for words in own if words[0] in SHORT):
+    offline = ["model.backbone.init_cfg=None", f"model.canonicalizer.scorer.backbone={backbone}"]
+    short = {
+        "align": ["--epochs", "1", "--backbone", str(backbone)],
+        "train": ["--cfg-options", "train_cfg.max_epochs=1", *offline],
+    }
+    own = [words for words in commands(README, "mmcanon") if words[0] in short]
+    assert {words[0] for words in own} == set(short)
+    for words in own:
         given = _parser().parse_args(words)
         folder = tmp_path / (given.source if words[0] == "align" else given.data_root)
         if not folder.exists():
             folder.symlink_to(specimens / "val")
-        assert main([*words, *([] if "--canonicalizer" in words else SHORT[words[0]].split())]) == 0
+        assert main([*words, *short[words[0]]]) == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
