@@ -11,7 +11,7 @@ from mmengine.dataset import Compose
 from mmengine.registry import init_default_scope
 from PIL import Image
 
-from mmcanon.files import read_points
+from mmcanon.files import read_heads
 from mmcanon.mm.config import load_config
 
 POINTS = 1_000_000
@@ -45,7 +45,7 @@ def compare_points(path: Path, separator: str, header: str) -> None:
     )
     contenders = {
         "np.loadtxt": lambda: np.loadtxt(path, delimiter=separator, skiprows=1 if header else 0),
-        "read_points": lambda: read_points(path),
+        "read_heads": lambda: read_heads(path),
     }
     print_ratios(f"{POINTS:,} points in {path.name}", contenders, 5, time.process_time)
 

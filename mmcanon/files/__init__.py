@@ -1,20 +1,33 @@
 """Internal: reading files as users save them, and writing them so that nothing is lost."""
 
 from ._colours import as_rgb
-from ._digests import data_digest, file_digest
-from ._earlier_runs import EarlierRun
-from ._folders import IMAGE_SUFFIXES, PREDICTIONS_MARK, bare_stem, class_folders, image_files
-from ._heads import Heads
+from ._folders import (
+    IMAGE_SUFFIXES,
+    PREDICTIONS_MARK,
+    bare_stem,
+    class_folders,
+    held_out,
+    image_files,
+    nested_split_folders,
+    split_folders,
+)
 from ._images import Photo, image_fault, image_faults, image_size, open_photo, read_image, refuse_faults
-from ._paths import find_spelling, identity, name_some
+from ._paths import data_digest, file_digest, file_generator, find_spelling, identity, name_some
 from ._point_formats import read_json_heads, read_mat_heads
 from ._point_labels import PointLabels
-from ._points import read_heads, read_points
-from ._seeding import file_generator
-from ._splits import held_out, nested_split_folders, split_folders
+from ._points import Heads, read_heads, read_points
 from ._tables import Row, read_csv, read_table, write_csv
 from ._text import Line, read_json, read_lines, read_text
-from ._writing import atomic_file, atomic_path, locked_folder, write_bytes, write_image, write_json, write_text
+from ._writing import (
+    EarlierRun,
+    atomic_file,
+    atomic_path,
+    locked_folder,
+    write_bytes,
+    write_image,
+    write_json,
+    write_text,
+)
 
 __all__ = [
     "IMAGE_SUFFIXES",

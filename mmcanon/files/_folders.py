@@ -1,5 +1,6 @@
-"""Finding images in folders that also hold other things."""
+"""Finding images, classes and splits in folders that also hold other things."""
 
+import hashlib
 import os
 import warnings
 from collections import defaultdict
@@ -8,8 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from mmcanon.errors import InputError, InputWarning
 
-from ._earlier_runs import EARLIER_RUNS
 from ._paths import identity, name_some
+from ._writing import EARLIER_RUNS
 
 IMAGE_SUFFIXES = frozenset(
     ".avif .bmp .gif .heic .heif .hif .jfif .jp2 .jpe .jpeg .jpg .pbm .pgm .png .pnm .ppm .tif .tiff .webp".split()  # noqa: SIM905
@@ -21,6 +22,7 @@ _COMPANIONS = frozenset(
     ".aae .csv .db .html .ini .json .list .log .mat .md .npy .py .tsv .txt .xlsx .xml .xmp .yaml .yml".split()  # noqa: SIM905
 )
 _STRAYS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found", EARLIER_RUNS)
+_SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 
 
 def files_below(folder: Path) -> list[Path]:
@@ -92,3 +94,39 @@ def _name_unreadable(error: OSError) -> None:
 def _name_skipped(paths: Sequence[Path], reason: str) -> None:
     if paths:
         warnings.warn(f"Left out ({reason}): {name_some(paths, most=20)}", InputWarning, stacklevel=3)
+
+
+def split_folders(root: Path, *, allow_flat: bool = False) -> dict[str, Path]:
+    """The folders of `'train'`, and of `'val'` and `'test'` if they exist. Without a training folder, `root` is that.
+
+    A folder named "train" that holds only images is a class, perhaps beside "bus". With `allow_flat` it is a split
+    without labels, unless a folder beside it that is no split holds images too.
+    """
+    found = _named_splits(root)
+    others = (child for child in sub_folders(root) if child not in found.values())
+    if "train" in found and (sub_folders(found["train"]) or (allow_flat and not any(map(image_files, others)))):
+        return found
+    return {"train": root}
+
+
+def nested_split_folders(root: Path) -> dict[str, Path]:
+    """As `split_folders` without classes: the splits may also lie in `images/`, and other folders beside them."""
+    for parent in (root, *(child for child in sub_folders(root) if child.name.lower() == "images")):
+        found = {split: folder for split, folder in _named_splits(parent).items() if image_files(folder)}
+        if "train" in found and len(found) > 1:
+            return found
+    return split_folders(root, allow_flat=True)
+
+
+def _named_splits(root: Path) -> dict[str, Path]:
+    present = {child.name.lower(): child for child in sub_folders(root)}
+    return {split: present[name] for split, names in _SPLIT_NAMES.items() for name in names if name in present}
+
+
+def held_out(paths: Sequence[Path], folder: Path, fraction: float = 0.2, seed: int = 0) -> list[Path]:
+    """A share of one class's images: at least one, and never all. Their paths below `folder` and the seed decide."""
+
+    def lot(path: Path) -> bytes:
+        return hashlib.sha256(f"{seed}:{identity(path.relative_to(folder))}".encode(errors="surrogateescape")).digest()
+
+    return sorted(paths, key=lot)[: min(max(round(fraction * len(paths)), 1), len(paths) - 1)]

@@ -11,7 +11,7 @@ from scipy.io import loadmat
 
 from mmcanon.errors import InputError
 
-from ._heads import Heads
+from ._points import Heads, stated_size
 from ._text import read_json
 
 
@@ -33,7 +33,7 @@ def read_json_heads(path: Path) -> Heads:
     content = read_json(path)
     with _expecting(path, "LabelMe's shapes, or points as pairs of x and y"):
         points = _shape_points(content["shapes"]) if "shapes" in content else content["points"]
-        return Heads(_pairs(points), path, _size(content.get("imageHeight"), content.get("imageWidth")))
+        return Heads(_pairs(points), path, stated_size(content.get("imageHeight"), content.get("imageWidth")))
 
 
 def coco_heads(content: dict[str, Any], path: Path) -> dict[str, Heads]:
@@ -47,7 +47,7 @@ def coco_heads(content: dict[str, Any], path: Path) -> dict[str, Heads]:
             # A crowd is a region of people who were not marked one by one.
             if str(annotation.get("iscrowd")).lower() not in ("1", "1.0", "true"):
                 found[images[str(annotation["image_id"])]["file_name"]].append(_annotation_point(annotation))
-        sizes = {image["file_name"]: _size(image.get("height"), image.get("width")) for image in images.values()}
+        sizes = {image["file_name"]: stated_size(image.get("height"), image.get("width")) for image in images.values()}
         return {name.strip(): Heads(_pairs(found[name]), path, size) for name, size in sizes.items()}
 
 
@@ -58,9 +58,8 @@ def _shape_points(shapes: list[dict[str, Any]]) -> list[np.ndarray]:
         points, kind = _pairs(shape["points"]), shape.get("shape_type")
         for place, point in enumerate(points[:1] if kind == "circle" else points):
             alone = number, place if kind in ("point", "points") else 0
-            people[alone if shape.get("group_id") is None else (str(shape.get("label")), shape["group_id"])].append(
-                point
-            )
+            person = alone if shape.get("group_id") is None else (str(shape.get("label")), shape["group_id"])
+            people[person].append(point)
     return [(np.min(points, axis=0) + np.max(points, axis=0)) / 2 for points in people.values()]
 
 
@@ -77,12 +76,6 @@ def _annotation_point(annotation: dict[str, Any]) -> Any:
 def _pairs(values: Any) -> np.ndarray:
     points = np.array(values, np.float64)
     return points.reshape(len(points) if points.size else 0, 2)
-
-
-def _size(height: Any, width: Any) -> tuple[float, float] | None:
-    """Tools that do not know it write 0, -1 or null."""
-    size = float(height or 0), float(width or 0)
-    return size if min(size) > 0 else None
 
 
 @contextmanager

@@ -4,17 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
 
 from mmcanon.errors import InputError
 
-from ._folders import PREDICTIONS_MARK, files_below, image_files
-from ._heads import Heads
-from ._image_index import ImageIndex, is_path_of
+from ._folders import PREDICTIONS_MARK, bare_stem, files_below, image_files
+from ._paths import identity
 from ._point_formats import coco_heads, read_json_heads
-from ._points import find_point_table, heads_by_image, read_heads
+from ._points import Heads, find_point_table, heads_by_image, read_heads
 from ._text import read_json, read_text
 
 _READ = frozenset({".csv", ".json", ".tsv", ".txt"})
@@ -29,7 +28,7 @@ class PointLabels:
     """
 
     def __init__(self, root: Path, source: Path) -> None:
-        self._index = ImageIndex(root, image_files(root))
+        self._index = _ImageIndex(root, image_files(root))
         self._found: dict[Path, tuple[Path, Callable[[], Heads]]] = {}
         self._tabled_folders: set[Path] = set()
         self._with_points: list[Path] = []
@@ -83,7 +82,7 @@ class PointLabels:
         for name in by_name:
             spellings[self._index.find(name, source)].append(name)
         for image, names in spellings.items():
-            if len(names) > 1 and (others := [name for name in names if not is_path_of(name, image)]):
+            if len(names) > 1 and (others := [name for name in names if not _is_path_of(name, image)]):
                 raise self._index.missing(others[-1], source)
             self._add(image, source, partial(_joined, [by_name[name] for name in names]))
         return list(spellings)
@@ -99,3 +98,64 @@ class PointLabels:
 
 def _joined(parts: Sequence[Heads]) -> Heads:
     return replace(parts[0], points=np.concatenate([part.points for part in parts]))
+
+
+class _ImageIndex:
+    """Among images of the same name, points go to the one whose folders are named most like theirs."""
+
+    def __init__(self, root: Path, images: Sequence[Path]) -> None:
+        self._root = root
+        self._folders = {image: _folders_of(image.relative_to(root)) for image in images}
+        self._folder_names = {name for names in self._folders.values() for name in names}
+        self._named: dict[tuple[str, str], list[Path]] = defaultdict(list)  # by stem, and one of their folders or none
+        for image, names in self._folders.items():
+            for name in {"", *names}:
+                self._named[bare_stem(identity(image.name)), name].append(image)
+
+    def has_stem(self, name: str) -> bool:
+        return (bare_stem(identity(name)), "") in self._named
+
+    def find(self, name: str, source: Path) -> Path:
+        """The image that the label file `source` calls `name`."""
+        written, stem = PurePosixPath(identity(name)), bare_stem(identity(name))
+        told = _folders_of(written)
+        place = _folders_of(source.relative_to(self._root)) if source.is_relative_to(self._root) else ()
+        # A table's own name counts too, as in annotations/instances_train.json.
+        clues = told, place, identity(source.stem).split("_")
+        hints = {folder for clue in clues for folder in clue}
+
+        def likeness(image: Path) -> tuple[bool, int, int, bool]:
+            folders, is_named = set(self._folders[image]), identity(image.name) == written.name
+            return self._folders[image] == told != (), len(folders & hints), -len(folders - hints), is_named
+
+        groups = ([self._named[stem, folder] for folder in clue if (stem, folder) in self._named] for clue in clues)
+        candidates = min(next(filter(None, groups), [self._named.get((stem, ""), [])]), key=len)
+        ranked = sorted(candidates, key=likeness, reverse=True)
+        if not ranked or self._is_elsewhere(ranked[0], written, told or place):
+            raise self.missing(name, source)
+        if len(ranked) > 1 and likeness(ranked[0]) == likeness(ranked[1]):
+            raise InputError(f"{source} has points for {name}, which may be {ranked[0]} or {ranked[1]}")
+        return ranked[0]
+
+    def missing(self, name: str, source: Path) -> InputError:
+        return InputError(f"{source} names the image {name}, which is missing below {self._root}")
+
+    def _is_elsewhere(self, image: Path, written: PurePosixPath, clue: Sequence[str]) -> bool:
+        """Whether the labels belong to a namesake in another folder, which has since been deleted."""
+        told, own = _folders_of(written), self._folders[image]
+        if self._folder_names.intersection(clue).difference(_folders_of(image)):
+            return True
+        # An absolute path is from another computer, where the folders may have had other names.
+        if not told or not own or PureWindowsPath(written).root:
+            return False
+        return told[-1] not in own and own[-1] not in told and told[-1] != self._root.name
+
+
+def _is_path_of(name: str, image: Path) -> bool:
+    """Whether the name, and its last folder if it has one, are the image's own."""
+    parts = PurePosixPath(identity(name)).parts[-2:]
+    return parts == PurePosixPath(identity(image)).parts[-len(parts) :]
+
+
+def _folders_of(path: Path | PurePosixPath) -> tuple[str, ...]:
+    return tuple(identity(part) for part in path.parent.parts if part not in ("/", ".."))

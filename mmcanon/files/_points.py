@@ -1,19 +1,19 @@
-"""Tables of points, as spreadsheets and annotation tools save them."""
+"""The points of one image, from tables as spreadsheets and annotation tools save them."""
 
-import io
 import re
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mmcanon.errors import InputError
 
-from ._heads import Heads
-from ._tables import Row, Table, as_number, cells_of, find_table, first_lines, is_comment, unguarded
+from ._tables import Table, as_number, cells_of, find_table, first_lines, is_comment, unguarded
 from ._text import Line, read_text
 
+_FARTHEST = 1e7
 _AXES = {"x": "x|cx|px|col|column|axis_1", "y": "y|cy|py|row|axis_0"}
 _FILLER = "px|pixels?|coord(inate)?|pos(ition)?|loc(ation)?|cent(er|re|roid)|point|head"
 _ALIASES = {
@@ -24,6 +24,38 @@ _ALIASES = {
 }
 _MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d?[.,]\d{3}")
 _ADVICE = "put a header above them that names the columns x and y"
+
+
+@dataclass(frozen=True)
+class Heads:
+    """(n, 2) points, the file that they are from, and the (height, width) that it gives for the image, if any."""
+
+    points: np.ndarray
+    source: Path
+    size: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        if not (np.abs(self.points) < _FARTHEST).all():
+            row = int((np.abs(self.points) < _FARTHEST).all(axis=1).argmin())
+            raise InputError(f"{self.source}: point {row + 1} is no place in an image, but {self.points[row].tolist()}")
+
+    @classmethod
+    def none(cls, source: Path) -> "Heads":
+        return cls(np.empty((0, 2)), source)
+
+    def require_fit(self, image: Path, size: tuple[int, int]) -> None:
+        """Refuse labels that were made for another picture, or are not in pixels."""
+        misfit = f"The labels in {self.source} do not fit {image}, which is {size[1]} x {size[0]} pixels"
+        if self.size is not None and tuple(self.size) != size:
+            raise InputError(
+                f"{misfit}: they give a width of {self.size[1]:g} and a height of {self.size[0]:g}. They may be boxes, "
+                "or the photo may have been resized, or labelled without its EXIF rotation"
+            )
+        if (self.points % 1).any() and (np.abs(self.points) <= 1.01).all():
+            raise InputError(f"{misfit}: all lie between 0 and 1. Multiply them by the width and the height")
+
+    def count_outside(self, size: tuple[int, int]) -> int:
+        return int(((self.points < -1) | (self.points > size[::-1])).any(axis=1).sum())
 
 
 def read_points(path: str | Path) -> np.ndarray:
@@ -62,69 +94,46 @@ def find_point_table(path: Path, text: str) -> Table | None:
 
 def heads_by_image(table: Table) -> dict[str, Heads]:
     """By the column `image`, or under an empty name without one. A row without x and y lists an empty image."""
-    names, numbers = _plain_columns(table) or _careful_columns(table)
-    rows = defaultdict(list)
-    for row, name in enumerate(names):
-        rows[name].append(row)
+    points = np.array([list(map(as_number, table.column(axis))) for axis in "xy"], np.float64).T
+    rows: dict[str, list[int]] = defaultdict(list)
+    for index, name in enumerate(table.column("image") if "image" in table.names else [""] * len(points)):
+        rows[unguarded(name).strip()].append(index)
+    if "image" in table.names and "" in rows:
+        raise table.row(rows[""][0]).line.error("the row names no image")
+    for index in np.flatnonzero(np.isnan(points).any(axis=1)):
+        row = table.row(index)
+        if not row.text("image") or (row.text("x") + row.text("y")).strip():
+            points[index] = row.number("x"), row.number("y")  # which name the fault
+    _refuse_doubtful_numbers(table)
     found = {}
-    for name, own in rows.items() if names else [("", slice(None))] if len(numbers) else []:
-        points, (width, height) = numbers[own, :2], numbers[own, 2:][0]
-        size = (height, width) if width > 0 and height > 0 else None
-        found[name] = Heads(points[~np.isnan(points[:, 0])], table.path, size)
+    for name, indices in rows.items():
+        own, first = points[indices], table.row(indices[0])
+        size = stated_size(as_number(first.text("height")), as_number(first.text("width")))
+        found[name] = Heads(own[~np.isnan(own[:, 0])], table.path, size)
     return found
+
+
+def stated_size(height: Any, width: Any) -> tuple[float, float] | None:
+    """Tools that do not know it write 0, -1 or nothing."""
+    size = float(height or 0), float(width or 0)
+    return size if min(size) > 0 else None
 
 
 def _usual_name(name: str) -> str:
     return next((usual for usual, others in _ALIASES.items() if re.fullmatch(others, name)), name)
 
 
-def _plain_columns(table: Table) -> tuple[list[str], np.ndarray] | None:
-    """As `_careful_columns` but much faster, or None unless every line is one complete row of plain numbers."""
-    wanted, body = ("x", "y", "width", "height"), table.body.rstrip()
-    kinds = [np.float64 if name in wanted else object if name == "image" else "U1" for name in table.names]
-    if not body:
-        return None
-    try:
-        columns = np.loadtxt(
-            io.StringIO(body, newline=None),
-            [(f"f{place}", kind) for place, kind in enumerate(kinds)],
-            comments=None,
-            delimiter=None if table.separator == " " else table.separator,
-            quotechar='"',
-            ndmin=1,
-            unpack=True,
-        )
-    except ValueError:
-        return None
-    cells = dict(zip(table.names, columns, strict=True))
-    numbers = np.column_stack([cells.get(name, np.zeros(len(cells["x"]))) for name in wanted])
-    names = cells["image"].tolist() if "image" in cells else []
-    is_plain = all(name and name == unguarded(name).strip(' "#') for name in set(names))
-    is_whole = len(numbers) == body.count("\n") + 1 and np.isfinite(numbers).all()
-    return (names, numbers) if is_plain and is_whole else None
-
-
-def _careful_columns(table: Table) -> tuple[list[str], np.ndarray]:
-    """Each row's image, if they are named, and its x, y, width and height."""
-    names, numbers, has_names = [], [], "image" in table.names
-    doubtful: dict[str, tuple[Row, str]] = {}
-    has_decimal_commas = False
-    for row in table.rows():
-        cells = row.text("x").strip(), row.text("y").strip()
-        if has_names:
-            names.append(row.text("image").strip())
-            if not names[-1]:
-                raise row.line.error("the row names no image")
-        point = (row.number("x"), row.number("y")) if any(cells) or not has_names else (np.nan, np.nan)
-        numbers.append((*point, *(as_number(row.text(side)) or 0 for side in ("width", "height"))))
-        for cell in cells:
-            if _MAY_BE_THOUSANDS.fullmatch(cell):
-                doubtful.setdefault(cell[-4], (row, cell))
-            elif cell.rfind(",") > cell.rfind("."):
-                has_decimal_commas = True
-    if found := doubtful.get("." if has_decimal_commas else ","):
-        raise found[0].line.error(f"{found[1]} may have thousands or decimals; save the numbers like 1030 and 1.03")
-    return names, np.array(numbers, np.float64).reshape(-1, 4)
+def _refuse_doubtful_numbers(table: Table) -> None:
+    """Such as 1,030, or 1.030 in a table that has decimal commas."""
+    cells = table.column("x") + table.column("y")
+    if "," not in "".join(cells):
+        return
+    doubtful = {place: cell for place, cell in enumerate(map(str.strip, cells)) if _MAY_BE_THOUSANDS.fullmatch(cell)}
+    has_decimal_commas = any(cell.rfind(",") > cell.rfind(".") for at, cell in enumerate(cells) if at not in doubtful)
+    for place, cell in doubtful.items():
+        if ("." if has_decimal_commas else ",") in cell:
+            line = table.row(place % (len(cells) // 2)).line
+            raise line.error(f"{cell} may have thousands or decimals; save the numbers like 1030 and 1.03")
 
 
 def _unnamed_table(path: Path, text: str) -> Table | None:

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -59,24 +60,52 @@ class Table:
     header_line: int
     body: str
 
-    def rows(self) -> Iterator[Row]:
-        """Those that are not empty, and are no comment."""
+    def column(self, name: str) -> list[str]:
+        """Its cells as they are written. This is much quicker than `rows` for a long table."""
+        return self._records[1][self.names.index(name) :: len(self.names)]
+
+    def row(self, index: int) -> Row:
+        line_numbers, all_cells = self._records
+        cells = all_cells[index * len(self.names) : (index + 1) * len(self.names)]
+        line = Line(self.path, line_numbers[index], self.separator.join(cells))
+        return Row(line, dict(zip(self.names, cells, strict=True)))
+
+    def rows(self) -> list[Row]:
+        return [self.row(index) for index in range(len(self._records[0]))]
+
+    @cached_property
+    def _records(self) -> tuple[list[int], list[str]]:
+        """The line of each row that is neither empty nor a comment, and the cells of all those rows in one list."""
+        line_numbers, all_cells = [], []
         width, last = len(self.names), self.header_line
         reader = _reader(self.body, self.separator)
         try:
             for cells in reader:
-                line, last = Line(self.path, last + 1, self.separator.join(cells)), self.header_line + reader.line_num
-                filled = [cell for cell in cells if cell.strip()]
-                if not filled or (is_comment(line.text) and (len(filled) == 1 or self.separator == " ")):
+                first, last = last + 1, self.header_line + reader.line_num
+                if not "".join(cells).strip() or (cells[0][:1] == "#" and self._is_comment(cells)):
                     continue
-                if last > line.number and any(map(self._holds_rows, cells)):
-                    raise line.error("a quote opens here and takes in the rows below; close it or remove it")
-                if any(map(str.strip, cells[width:])) or (self.separator == " " and len(filled) < width):
-                    advice = "name every column, and put quotes around a cell that holds the separator"
-                    raise line.error(f"{len(cells)} cells under {width} columns; {advice}")
-                yield Row(line, dict(zip(self.names, cells, strict=False)))
+                if len(cells) != width or last > first or not cells[-1].strip():
+                    cells = self._fitted(cells, Line(self.path, first, ""))
+                line_numbers.append(first)
+                all_cells += cells
         except csv.Error as error:
             raise Line(self.path, last + 1, "").error(f"a quote is not closed, or a cell is huge ({error})") from None
+        return line_numbers, all_cells
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        is_one_text = self.separator == " " or not "".join(cells[1:]).strip()
+        return is_one_text and is_comment(self.separator.join(cells))
+
+    def _fitted(self, cells: list[str], line: Line) -> list[str]:
+        """One cell for each column, from a row that may be too short, be too long or span several lines."""
+        width = len(self.names)
+        if any(map(self._holds_rows, cells)):
+            raise line.error("a quote opens here and takes in the rows below; close it or remove it")
+        filled = [cell for cell in cells if cell.strip()]
+        if "".join(cells[width:]).strip() or (self.separator == " " and len(filled) < width):
+            advice = "name every column, and put quotes around a cell that holds the separator"
+            raise line.error(f"{len(cells)} cells under {width} columns; {advice}")
+        return (cells + [""] * width)[:width]
 
     def _holds_rows(self, cell: str) -> bool:
         later = (line.split(self.separator) for line in cell.splitlines()[1:])
@@ -85,7 +114,7 @@ class Table:
 
 
 def read_csv(path: str | Path, columns: Sequence[str]) -> list[Row]:
-    return list(read_table(Path(path), columns).rows())
+    return read_table(Path(path), columns).rows()
 
 
 def read_table(path: Path, columns: Sequence[str]) -> Table:
@@ -128,14 +157,21 @@ def cells_of(line: str, separator: str) -> list[str]:
 
 def as_number(cell: str) -> float | None:
     """A finite number as people write it. A lone comma is a decimal comma."""
+    try:
+        value = float(cell)
+    except ValueError:
+        value = _localised_number(cell)
+    return value if math.isfinite(value) and "_" not in cell else None
+
+
+def _localised_number(cell: str) -> float:
     text = unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-").removesuffix("°")
     if (grouped := _GROUPED.fullmatch(text)) and (grouped["mark"] in " '" or grouped[2] or grouped[3]):
         text = text.replace(grouped["mark"], "")
     try:
-        value = float(text.replace(",", "."))
+        return math.nan if text.endswith(",") else float(text.replace(",", "."))
     except ValueError:
-        return None
-    return value if math.isfinite(value) and not text.endswith(",") and "_" not in text else None
+        return math.nan
 
 
 def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

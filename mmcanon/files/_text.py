@@ -10,7 +10,6 @@ from charset_normalizer import from_bytes
 
 from mmcanon.errors import InputError
 
-# The first that fits is taken. Label files are too short to judge by their language: "grün.jpg" would be Chinese.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
@@ -49,10 +48,10 @@ def read_text(path: str | Path) -> str:
         content = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}") from None
-    if content.startswith(codecs.BOM_UTF8):  # as `write_csv` stores it, where a file name keeps its raw bytes
+    if content.startswith(codecs.BOM_UTF8):  # our stored tables, in which a file name keeps its raw bytes
         return content.decode("utf-8-sig", errors="surrogateescape")
-    fitting = from_bytes(content, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
-    return str(min(fitting, key=lambda match: _ENCODINGS.index(match.encoding)))
+    # With no sample to judge by, the first encoding that fits is taken. Judged, "20°" in UTF-8 would become "20Â°".
+    return str(from_bytes(content, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best())
 
 
 def read_lines(path: str | Path) -> list[Line]:

@@ -1,11 +1,14 @@
-"""Writes that leave either the old file or the whole new one, and that never run into each other."""
+"""Writes that lose nothing: each leaves the old file or the whole new one, and earlier results are put aside."""
 
 import hashlib
 import io
+import itertools
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,8 @@ from filelock import FileLock, Timeout
 from PIL import Image
 
 from mmcanon.errors import InputError
+
+EARLIER_RUNS = "earlier-runs"
 
 
 @contextmanager
@@ -60,11 +65,10 @@ def atomic_path(target: str | Path) -> Iterator[Path]:
 def atomic_file(target: str | Path) -> Iterator[io.BytesIO]:
     """A file in memory for an encoder such as `torch.save`, which would hide a full disk behind its own error."""
     yield (file := io.BytesIO())
-    with atomic_path(target) as partial:
-        partial.write_bytes(file.getbuffer())
+    write_bytes(target, file.getbuffer())
 
 
-def write_bytes(target: str | Path, content: bytes) -> None:
+def write_bytes(target: str | Path, content: bytes | memoryview) -> None:
     with atomic_path(target) as partial:
         partial.write_bytes(content)
 
@@ -102,3 +106,34 @@ def _locked(lock_file: Path, subject: Path) -> Iterator[None]:
         finally:
             with suppress(OSError):
                 lock_file.unlink()
+
+
+class EarlierRun:
+    """A new, numbered folder below `folder/earlier-runs/`. It is made when the first file is put there."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @cached_property
+    def path(self) -> Path:
+        places = (self._folder / EARLIER_RUNS / str(number) for number in itertools.count(1))
+        return next(place for place in places if not place.exists())
+
+    @property
+    def note(self) -> str:
+        """What to tell the user, which is nothing if no file was put aside."""
+        return f"The files that this run replaces are kept in {self.path}" if self.path.exists() else ""
+
+    def move(self, *paths: Path) -> None:
+        """Those of these files and folders that exist. Each keeps its place relative to the output folder."""
+        for path in filter(os.path.lexists, paths):
+            shutil.move(path, self._place_of(path))
+
+    def copy(self, file: Path) -> None:
+        """For a file that the new run still needs."""
+        shutil.copy2(file, self._place_of(file))
+
+    def _place_of(self, path: Path) -> Path:
+        place = self.path / path.relative_to(self._folder)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        return place

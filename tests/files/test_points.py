@@ -4,7 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmcanon.errors import InputError
-from mmcanon.files import read_points
+from mmcanon.files import read_heads
+
+
+def read_points(path):
+    return read_heads(path).points
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mmcanon.errors import InputError
@@ -17,6 +17,8 @@ def test_lines_keep_their_numbers_however_they_are_saved(tmp_path, encoding, end
     ]
 
 
+@example("20°", "utf-8")
+@example("", "utf-16")
 @given(st.text().filter(lambda text: not text.startswith("\ufeff")), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
 def test_unicode_is_never_taken_for_another_encoding(tmp_path_factory, text, encoding):
     (path := tmp_path_factory.getbasetemp() / "text.txt").write_bytes(text.encode(encoding))
