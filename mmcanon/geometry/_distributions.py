@@ -1,4 +1,4 @@
-"""Random Möbius views, tilts and crops. They hold no generator, so each framework's own seeding applies."""
+"""Random views, tilts, crops and scales. They hold no generator, so each framework's own seeding applies."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -156,9 +156,47 @@ class CropDistribution:
         return f"CropDistribution(size={self.size}, area={self.area}, aspect={self.aspect})"
 
 
-def checked_probability(prob: float) -> float:
+class ScaleDistribution:
+    """A resize by a factor that is uniform in its range, and lowered if a side would exceed `max_side`."""
+
+    def __init__(self, factor: Range, max_side: int | None = None) -> None:
+        self.factor, self.max_side = _checked_range(factor, "scale"), max_side
+        if self.factor[0] <= 0:
+            raise InputError(f"The scale must be above 0, not {factor!r}")
+        if max_side is not None and max_side < 1:
+            raise InputError(f"max_side must be at least 1, not {max_side!r}")
+
+    def draw(self, size: Size, uniform: Uniform) -> Warp:
+        factor = min(_between(*self.factor, uniform(1).item()), (self.max_side or np.inf) / max(size))
+        return Warp.resize(size, (max(round(size[0] * factor), 1), max(round(size[1] * factor), 1)))
+
+
+class PatchDistribution:
+    """A square of `side` pixels, from anywhere in the image once that is resized, and mirrored by chance."""
+
+    def __init__(self, side: int, scale: Range, flip: float) -> None:
+        if not isinstance(side, int) or side < 1:
+            raise InputError(f"The crop's size must be a positive whole number, not {side!r}")
+        self.size, self.scales = (side, side), ScaleDistribution(scale)
+        self.flip = checked_probability(flip, "probability of a flip")
+
+    def draw(self, size: Size, uniform: Uniform, around: np.ndarray | None = None) -> Warp:
+        """The square holds the point `around`, an x and a y in the image, if that is given."""
+        resize = self.scales.draw(size, uniform)
+        room = np.maximum(np.subtract(resize.output_size, self.size), 0)
+        if around is None:
+            corner = np.floor(uniform(2) * (room + 1))
+        else:
+            pixel = np.round(resize.warp_points([around])[0, ::-1])
+            corner = np.clip(pixel - np.floor(uniform(2) * self.size), 0, room)
+        top, left = corner.tolist()
+        patch = Warp.crop(resize.output_size, top, left, self.size) @ resize
+        return Warp.flip(self.size) @ patch if uniform(1).item() < self.flip else patch
+
+
+def checked_probability(prob: float, name: str = "probability") -> float:
     if not isinstance(prob, int | float | np.number) or not 0 <= prob <= 1:
-        raise InputError(f"The probability must be between 0 and 1, not {prob!r}")
+        raise InputError(f"The {name} must be between 0 and 1, not {prob!r}")
     return prob
 
 

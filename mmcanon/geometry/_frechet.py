@@ -24,10 +24,8 @@ def frechet_spread(poses: Pose) -> Spread:
     Returns:
         The angle with the least mean squared arc to the poses' angles, in degrees, and that least value.
     """
-    angles = poses.angle.detach().cpu().double().flatten().sort().values
+    angles = _as_float64(poses.angle).flatten().sort().values
     count = len(angles)
-    if count == 0:
-        raise ValueError("The mean of no poses is undefined")
     # The optimum is the ordinary mean after cutting the circle in some gap, that is, after adding
     # a full turn to the k smallest angles. Prefix sums give the variance for every k at once.
     lifted = torch.arange(count, dtype=torch.float64)
@@ -41,15 +39,17 @@ def frechet_spread(poses: Pose) -> Spread:
 
 def scale_spread(poses: Pose) -> Spread:
     """The geometric mean of the poses' scales, and the variance of their logarithms."""
-    logs = poses.scale.detach().cpu().double().log()
-    if logs.numel() == 0:
-        raise ValueError("The mean of no poses is undefined")
+    logs = _as_float64(poses.scale).log()
     return Spread(logs.mean().exp().item(), logs.var(correction=0).item())
 
 
 def shift_spread(poses: Pose) -> Spread:
     """The length of the poses' mean shift, and their mean squared distance from it, in shorter sides of the image."""
-    shifts = poses.shift.detach().cpu().double().reshape(-1, 2)
-    if len(shifts) == 0:
-        raise ValueError("The mean of no poses is undefined")
+    shifts = _as_float64(poses.shift).reshape(-1, 2)
     return Spread(shifts.mean(dim=0).norm().item(), shifts.var(dim=0, correction=0).sum().item())
+
+
+def _as_float64(values: torch.Tensor) -> torch.Tensor:
+    if values.numel() == 0:
+        raise ValueError("The mean of no poses is undefined")
+    return values.detach().cpu().double()

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 
 from mmcanon.errors import InputError
 
-from ._arrays import as_array
-from ._frame_map import FrameMap
-from ._plane import Affine, Chain, Projective, Size, centre
+from ._plane import Affine, Chain, Projective, Size, as_array, centre
+from ._warp import FrameMap
 
 
 class Homography(FrameMap):

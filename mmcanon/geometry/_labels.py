@@ -1,22 +1,21 @@
-"""Which labelled instances can be seen after a warp, and where."""
+"""Which labelled instances can be seen after a warp, and where, with the copies that mirror padding adds."""
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mmcanon.errors import InputError
 
-from ._arrays import as_array
-from ._boxes import bounds, frame_box, mask_bounds, visible_bounds
-from ._plane import Chain, Size, as_complex, as_pairs, in_frame
-from ._polygons import has_area, visible_ring
+from ._plane import Affine, Chain, Size, as_array, as_complex, as_pairs, in_frame
 from ._resample import resample_nearest
-from ._tiles import Tile
+from ._shapes import bounds, frame_box, has_area, mask_bounds, outlines, visible_bounds, visible_ring
 
 Polygons = Sequence[Sequence[ArrayLike]]  # for each instance, its parts as (m, 2) corners
 
@@ -187,3 +186,54 @@ def _checked_masks(masks: ArrayLike, size: Size) -> np.ndarray:
     if rows.size and rows.shape[1:] != size:
         raise InputError(f"masks must have shape (n, {size[0]}, {size[1]}), not {rows.shape}")
     return rows.reshape(-1, *size)
+
+
+class _AxisCopy(NamedTuple):
+    """One copy along one axis: a coordinate t appears at sign * t + offset, and is seen between `low` and `high`."""
+
+    sign: int = 1
+    offset: float = 0
+    low: float = -math.inf
+    high: float = math.inf
+
+    def shows(self, t: np.ndarray) -> np.ndarray:
+        return (t > self.low) & (t < self.high)
+
+    def overlaps(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        return (stop > self.low) & (start < self.high)
+
+
+class Tile(NamedTuple):
+    """One copy of the picture. By default, the picture itself."""
+
+    x: _AxisCopy = _AxisCopy()
+    y: _AxisCopy = _AxisCopy()
+
+    @property
+    def placement(self) -> Chain:
+        return Chain((Affine.from_axes(self.x.sign, 1j * self.y.sign, complex(self.x.offset, self.y.offset)),))
+
+
+def mirror_tiles(to_source: Chain, source_size: Size, size: Size) -> list[Tile]:
+    """The picture itself, then every copy that a frame of `size` may show, however many rings out."""
+    rim = outlines(np.array([[0, 0, size[1] - 1, size[0] - 1]]))
+    left, top, right, bottom = bounds(to_source(rim))[0]
+    columns, rows = _axis_copies(left, right, source_size[1]), _axis_copies(top, bottom, source_size[0])
+    return [Tile(*copies) for copies in itertools.product(columns, rows)]
+
+
+def _axis_copies(first: float, last: float, length: int) -> list[_AxisCopy]:
+    """The mirrors stand on the outermost pixels' centres, so those pixels are not repeated."""
+    period = length - 1
+    copies = [_AxisCopy()]
+    if period == 0:
+        return copies
+    margin = 1 + (last - first) / length  # for the outer half of the rim's pixels
+    first, last = first - margin, last + margin
+    for number in range(math.floor(first / period), math.floor(last / period) + 1):
+        if number != 0:
+            # A point on a mirror is its own image, and belongs to the copy nearer the picture.
+            low, high = (number * period, last) if number > 0 else (first, (number + 1) * period)
+            sign, offset = (-1, (number + 1) * period) if number % 2 else (1, number * period)
+            copies.append(_AxisCopy(sign, offset, *sorted([sign * (low - offset), sign * (high - offset)])))
+    return copies

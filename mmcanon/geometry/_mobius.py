@@ -10,8 +10,8 @@ from typing import ClassVar
 
 from mmcanon.errors import InputError
 
-from ._frame_map import FrameMap
-from ._plane import Affine, Bend, Chain, Size, centre
+from ._plane import Affine, Chain, MobiusMap, Size, centre
+from ._warp import FrameMap
 
 _SIDES = {"left": complex(-1), "right": complex(1), "top": complex(0, 1), "bottom": complex(0, -1)}
 _CORNERS = {f"{x}-{y}": (_SIDES[x] + _SIDES[y]) / math.sqrt(2) for x in ("left", "right") for y in ("top", "bottom")}
@@ -88,7 +88,7 @@ class Mobius(FrameMap):
         to_unit, to_pixels = _unit_square(*size)
         if self.c == 0:
             return Chain((to_pixels @ Affine(self.d / self.a, 0, -self.b / self.a) @ to_unit,))
-        return Chain((to_unit, to_pixels), (Bend(self.d, -self.b, -self.c, self.a),))
+        return Chain((to_unit, to_pixels), (MobiusMap(self.d, -self.b, -self.c, self.a),))
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,4 +1,7 @@
-"""Maps of the plane, on points written x + iy. Plain Python numbers keep a chain cheap to build for every sample."""
+"""Maps of the plane, on points written x + iy, and the frames that they act on.
+
+Plain Python numbers keep a chain cheap to build for every sample.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,8 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
+import torch
+from numpy.typing import ArrayLike, DTypeLike
 
 Size = tuple[int, int]
 
@@ -52,7 +56,7 @@ class Affine(NamedTuple):
         return Affine(linear.direct, linear.mirror, -linear(self.shift))
 
 
-class Bend(NamedTuple):
+class MobiusMap(NamedTuple):
     """z -> (a z + b) / (c z + d), with c other than 0."""
 
     a: complex
@@ -66,8 +70,8 @@ class Bend(NamedTuple):
     def fraction(self, z: Any) -> tuple[Any, Any]:
         return self.a * z + self.b, self.c * z + self.d
 
-    def inverse(self) -> Bend:
-        return Bend(self.d, -self.b, -self.c, self.a)
+    def inverse(self) -> MobiusMap:
+        return MobiusMap(self.d, -self.b, -self.c, self.a)
 
 
 class Projective(NamedTuple):
@@ -96,7 +100,7 @@ class Chain(NamedTuple):
     """affines[0], then bends[0], then affines[1], and so on: there is one more affine map than bends."""
 
     affines: tuple[Affine, ...]
-    bends: tuple[Bend | Projective, ...] = ()
+    bends: tuple[MobiusMap | Projective, ...] = ()
 
     def __call__(self, z: Any) -> Any:
         with np.errstate(divide="ignore", invalid="ignore"):  # the pole goes to infinity
@@ -132,20 +136,22 @@ class Chain(NamedTuple):
     @property
     def mirrors(self) -> bool:
         """Whether it swaps left and right hands. A Möbius map never does."""
-        return sum(step.determinant < 0 for step in self.affines + self.bends if not isinstance(step, Bend)) % 2 == 1
+        return (
+            sum(step.determinant < 0 for step in self.affines + self.bends if not isinstance(step, MobiusMap)) % 2 == 1
+        )
 
     def matrix(self) -> np.ndarray | None:
         """3 x 3, unless the chain bends straight lines."""
         if not self.bends:
             return self.affines[0].matrix
-        if len(self.bends) > 1 or isinstance(self.bends[0], Bend):
+        if len(self.bends) > 1 or isinstance(self.bends[0], MobiusMap):
             return None
         return self.affines[1].matrix.dot(self.bends[0].matrix).dot(self.affines[0].matrix)
 
     def pole(self) -> complex | None:
         """The point that the last Möbius map takes to infinity."""
         for index, bend in reversed(list(enumerate(self.bends))):
-            if isinstance(bend, Bend):
+            if isinstance(bend, MobiusMap):
                 if index == 0:
                     return self.affines[0].inverse()(-bend.d / bend.c)
                 return complex(Chain(self.affines[: index + 1], self.bends[:index]).inverse()(-bend.d / bend.c))
@@ -187,3 +193,23 @@ def as_pairs(z: np.ndarray) -> np.ndarray:
 def in_frame(z: Any, size: Size) -> Any:
     """Whether each point lies on a pixel."""
     return (z.real >= -0.5) & (z.real < size[1] - 0.5) & (z.imag >= -0.5) & (z.imag < size[0] - 0.5)
+
+
+def disc(size: Size) -> np.ndarray:
+    """The part of a frame that a turn about its centre keeps.
+
+    Args:
+        size: The frame's (height, width).
+
+    Returns:
+        (h, w) float32 weights: 1 inside the largest centred circle, falling to 0 over the last pixel of its radius.
+    """
+    y, x = (np.arange(length, dtype=np.float32) - (length - 1) / 2 for length in size)
+    return np.clip(min(size) / 2 - np.hypot(y[:, None], x), 0, 1)
+
+
+def as_array(values: ArrayLike, dtype: DTypeLike | None = None) -> np.ndarray:
+    """`numpy.asarray`, also for a tensor that is on another device, needs gradients or is in bfloat16."""
+    if isinstance(values, torch.Tensor):
+        values = (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+    return np.asarray(values, dtype)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mmcanon.errors import InputError
 
-from ._boxes import bounds, outlines
-from ._labels import Instances, Labels, Polygons, as_rows
+from ._labels import Instances, Labels, Polygons, Tile, as_rows, mirror_tiles
 from ._plane import Affine, Chain, Size, as_complex, as_pairs, centre, pixel_centres, shows_horizon
 from ._read import Fill, check_padding_mode
 from ._resample import resample, resample_nearest
-from ._tiles import Tile, mirror_tiles
+from ._shapes import bounds, outlines
 
 _NUDGES = np.array([1e-3, 1e-3j])
 
@@ -169,3 +170,43 @@ def size_of(array: np.ndarray) -> Size:
         found = f"shape {array.shape}" if isinstance(array, np.ndarray) else type(array).__name__
         raise InputError(f"Expected an (h, w) or (h, w, channels) NumPy array, not {found}")
     return array.shape[:2]
+
+
+class FrameMap(ABC):
+    """A map that is stated relative to the frame, and so fits an image of any size: `Mobius` or `Homography`."""
+
+    @abstractmethod
+    def _chain(self, size: Size) -> Chain:
+        """From input pixels to output pixels."""
+
+    def as_warp(self, size: Size) -> Warp:
+        """This map on an image of `size`, ready to chain with crops, flips and resizes."""
+        if len(size) != 2:
+            raise InputError(f"A size is (height, width), not {tuple(size)}")
+        if min(size) < 1:
+            raise InputError(f"An image of size {tuple(size)} has no pixels")
+        return Warp(size, size, self._chain(size))
+
+    def source_coords(self, size: Size) -> np.ndarray:
+        """(h, w, 2): the (x, y) that each output pixel reads."""
+        return self.as_warp(size).source_coords()
+
+    def warp_image(self, image: np.ndarray, padding_mode: str = "constant", fill: Fill = 0) -> np.ndarray:
+        """`Warp.warp_image`, read bilinearly with no filter, as in the Möbius paper."""
+        return self.as_warp(size_of(image)).warp_image(image, padding_mode, fill, antialias=False)
+
+    def warp_mask(self, mask: np.ndarray, padding_mode: str = "constant", fill: Fill = 0) -> np.ndarray:
+        """`Warp.warp_mask` in the mask's own frame."""
+        return self.as_warp(size_of(mask)).warp_mask(mask, padding_mode, fill)
+
+    def warp_points(self, xy: ArrayLike, size: Size) -> np.ndarray:
+        """`Warp.warp_points` on an image of `size`."""
+        return self.as_warp(size).warp_points(xy)
+
+    def warp_boxes(self, boxes: ArrayLike, size: Size) -> np.ndarray:
+        """`Warp.warp_boxes` on an image of `size`."""
+        return self.as_warp(size).warp_boxes(boxes)
+
+    def warp_labels(self, size: Size, **labels: Any) -> Labels:
+        """`Warp.warp_labels` on an image of `size`, with the same keywords."""
+        return self.as_warp(size).warp_labels(**labels)

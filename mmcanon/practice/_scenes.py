@@ -8,7 +8,7 @@ from PIL import Image
 from mmcanon.files import write_image
 
 from ._canvas import Canvas
-from ._person import HEIGHT, Person
+from ._people import BODY_HEIGHT, Person
 
 _HEIGHT, _WIDTH = 240, 320
 _TURNS = (0, 90, 0, 270, 0, 180)
@@ -36,7 +36,7 @@ def _draw_scene(random: np.random.Generator) -> Image.Image:
         _draw_tree(canvas, x, horizon + random.uniform(15, 40), random)
     for x in (random.uniform(90, 140), random.uniform(180, 230)):
         head = random.uniform(7, 10)
-        Person.pick(random).draw(canvas, x, random.uniform(210, 232) - HEIGHT * head, head, random)
+        Person.pick(random).draw(canvas, x, random.uniform(210, 232) - BODY_HEIGHT * head, head, random)
     return canvas.photograph(random)
 
 

@@ -4,8 +4,7 @@ The Möbius views are those of Chhipa et al., "Möbius Transform for Mitigating 
 Representation Learning", who call them MPD.
 """
 
-from ._batch import warp_batch, warp_batch_homography
-from ._random_batch import RandomBatchHomography, RandomBatchMobius
+from ._batch import RandomBatchHomography, RandomBatchMobius, warp_batch, warp_batch_homography
 from ._transforms import RandomHomography, RandomHomographyResizedCrop, RandomMobius, RandomMobiusResizedCrop
 
 __all__ = [

@@ -1,21 +1,36 @@
-"""torchvision's boxes, masks and keypoints under one drawn warp."""
+"""Moving every picture and label of a torchvision sample by one drawn warp."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_unflatten
 from torchvision import tv_tensors
 from torchvision.ops import box_convert
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import NOWHERE, Labels, WarpParams
+from mmcanon.geometry import NOWHERE, Labels, Warp, WarpParams, chained
+
+from ._images import warp_image, warp_pil_labels
+from ._sample import Sample
 
 _KEYPOINTS = getattr(tv_tensors, "KeyPoints", ())  # new in torchvision 0.23
 _EDGE_TO_CENTRE = 0.5  # torchvision counts boxes from pixel edges, and keypoints from centres
 
 
-def warp_targets(leaves: dict[int, Any], params: WarpParams, mask_fill: float) -> dict[int, Any]:
+def apply_warp(sample: Sample, params: WarpParams | None, mask_fill: float) -> Any:
+    """The sample in its own nesting, with every picture and label moved. None moves nothing."""
+    leaves, warp = sample.leaves, params.warp if params else Warp.identity(sample.size)
+    changed: dict[int, Any] = {at: chained(leaves[at], warp) for at in sample.records}
+    if params is not None:
+        changed |= _warp_targets({at: leaves[at] for at in sample.targets}, params, mask_fill)
+        changed |= {at: warp_image(leaves[at], params) for at in sample.images}
+        changed |= {at: warp_pil_labels(leaves[at], params, mask_fill) for at in sample.label_maps}
+    return tree_unflatten([changed.get(at, leaf) for at, leaf in enumerate(leaves)], sample.nesting)
+
+
+def _warp_targets(leaves: dict[int, Any], params: WarpParams, mask_fill: float) -> dict[int, Any]:
     """The new value of each leaf of a sample that changes.
 
     As in torchvision, instances keep their rows, and one that has left the frame gets an empty box. Mirrored copies

@@ -18,10 +18,10 @@ from mmcanon.geometry import (
     check_fill,
 )
 
-from ._apply_warp import apply_warp
+from ._batch import uniform
 from ._images import warp_image
-from ._random import uniform
 from ._sample import image_size, is_picture, read_sample
+from ._targets import apply_warp
 
 
 class _RandomDistortion(v2.Transform):

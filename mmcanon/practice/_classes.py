@@ -1,4 +1,4 @@
-"""Drawn road signs, all seen from straight ahead."""
+"""Drawn class folders: moths that face any way, and road signs that are seen from straight ahead."""
 
 import itertools
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from mmcanon.evaluation import write_specimens
 from mmcanon.files import write_image
 
 from ._canvas import Canvas
@@ -18,6 +19,12 @@ _SYMBOLS: dict[str, list[tuple[tuple[float, float], ...]]] = {
     "plus": [((-1, 0), (1, 0)), ((0, -1), (0, 1))],
     "cross": [((-0.7, -0.7), (0.7, 0.7)), ((-0.7, 0.7), (0.7, -0.7))],
 }
+
+
+def write_moths(folder: Path, random: np.random.Generator) -> None:
+    """`train/` and `val/`, in each of which about half are turned at random."""
+    write_specimens(folder / "train", per_class=30, turned_share=0.5, seed=int(random.integers(2**32)))
+    write_specimens(folder / "val", per_class=8, turned_share=0.5, seed=int(random.integers(2**32)))
 
 
 def write_signs(folder: Path, random: np.random.Generator) -> None:
