@@ -20,6 +20,7 @@ REQUIREMENTS = [
     "safetensors>=0.4",
     "scipy>=1.11",
     "setuptools<82",  # MMEngine finds `mmpretrain::` configs through pkg_resources
+    "tifftools>=1.7",
     "timm>=1.0.15",  # earlier ones lose evaluation mode when they synchronise batch norm
     "torch>=2.7",
     "torchvision>=0.22",

@@ -1,58 +1,87 @@
 """Keeping the aligned copies in step with the photos and their poses."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from rich.progress import Progress
 
-from mmcanon.canon import PoseRow
 from mmcanon.errors import InputError
-from mmcanon.files import file_digest, image_fault, write_bytes
+from mmcanon.files import IMAGE_SUFFIXES, EarlierRun, file_digest, write_bytes, write_text
 from mmcanon.geometry import Pose
 
-from ._cache import CacheTable, file_stamp
 from ._copy import aligned_copy
 from ._photos import thread_map
-from ._results import Results
+
+_COPIES = "aligned"
+_LEDGER = ".align-cache/copies-1.jsonl"  # a line for each copy: its name, what it was made from, and its digest
 
 
 def write_copies(
-    source: Path, rows: Mapping[str, PoseRow], results: Results, written: CacheTable, progress: Progress
+    source: Path,
+    poses: Mapping[str, Pose],
+    out: Path,
+    *,
+    crop: bool = False,
+    earlier: EarlierRun | None = None,
+    progress: Progress | None = None,
 ) -> dict[str, str]:
-    """Write the copies that are missing, or whose photo or pose has changed. Returns why any cannot be read.
+    """Bring `out/aligned` up to date with these photos below `source`. Returns why any of them has no copy.
 
-    The shelf holds each copy's digest, so that one which was edited since is moved aside and not overwritten.
+    Only a copy that is as it was written is replaced. Any other file in its place is moved to `earlier`.
     """
-    folder, stamps = results.copies, {name: file_stamp(source / name, *_stamped(row)) for name, row in rows.items()}
-    due = [name for name in rows if not _is_current(folder / name, written.get(name, stamps[name]))]
-    results.earlier.move(*(folder / name for name in due if file_digest(folder / name).encode() != written.get(name)))
+    earlier, progress = earlier or EarlierRun(out), progress or Progress(disable=True)
+    set_copies_aside(out, earlier, keep=poses)
+    ledger, faults = _read_ledger(out), {}
 
-    def write(name: str) -> str | None:
+    def recipe(name: str) -> list[Any]:
+        return [file_digest(source / name), poses[name].as_tensor().tolist(), crop]
+
+    def is_current(name: str) -> bool:
+        return name in ledger and ledger[name]["from"] == recipe(name) and (out / _COPIES / name).exists()
+
+    def write(name: str) -> dict[str, Any]:
+        entry = {"name": name, "from": recipe(name)}
         try:
-            write_copy(source / name, Pose.from_degrees(*rows[name].parts), folder / name)
+            write_bytes(out / _COPIES / name, aligned_copy(source / name, poses[name], crop=crop))
         except InputError as error:
-            return str(error).removeprefix(f"{source / name} ")
-        return None
+            return {"fault": str(error).removeprefix(f"{source / name} ")}
+        return entry | {"digest": file_digest(out / _COPIES / name)}
 
-    faults = {}
-    outcomes = progress.track(thread_map(write, due), len(due), description="Writing copies")
-    for name, fault in zip(due, outcomes, strict=True):
-        if fault:
-            faults[name] = fault
-        else:
-            written.put(name, stamps[name], file_digest(folder / name).encode())
+    due = [name for name, current in zip(poses, thread_map(is_current, list(poses)), strict=True) if not current]
+    for name in due:
+        if name not in ledger or ledger[name]["digest"] != file_digest(out / _COPIES / name):
+            earlier.move(out / _COPIES / name)
+    with (out / _LEDGER).open("a", buffering=1) as file:
+        entries = progress.track(thread_map(write, due), len(due), description="Writing copies")
+        for name, entry in zip(due, entries, strict=True):
+            if "fault" in entry:
+                faults[name] = entry["fault"]
+                earlier.move(out / _COPIES / name)
+            else:
+                print(json.dumps(entry), file=file)
     return faults
 
 
-def write_copy(original: Path, pose: Pose, target: Path) -> None:
-    write_bytes(target, aligned_copy(original, pose))
+def set_copies_aside(out: Path, earlier: EarlierRun, *, keep: Collection[str] = ()) -> None:
+    """Move the copies that were written to `out` to `earlier`, but for these names. The user's own files stay."""
+    ledger, folder = _read_ledger(out), out / _COPIES
+    names = list(ledger)
+    if not (out / _LEDGER).exists():  # then any image may be a copy
+        names = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if _is_image(path)]
+    earlier.move(*(folder / name for name in names if name not in keep))
+    write_text(out / _LEDGER, "".join(json.dumps(entry) + "\n" for name, entry in ledger.items() if name in keep))
 
 
-def _is_current(copy: Path, digest: bytes | None) -> bool:
-    """A cache of version 0.1 has empty digests, and may list a copy that a full disk cut off."""
-    return digest is not None and copy.exists() and (bool(digest) or image_fault(copy) is None)
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES and path.is_file()
 
 
-def _stamped(row: PoseRow) -> tuple[object, ...]:
-    """Shift and mirror count only if they are used, so that the copies of version 0.1 stay valid."""
-    return row.parts if any(row.shift) or row.mirror else row.parts[:2]
+def _read_ledger(out: Path) -> dict[str, dict[str, Any]]:
+    entries = []
+    with suppress(FileNotFoundError, ValueError):  # a full disk may have cut the last line off
+        for line in (out / _LEDGER).read_text().splitlines():
+            entries.append(json.loads(line))
+    return {entry["name"]: entry for entry in entries}

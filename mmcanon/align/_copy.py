@@ -1,65 +1,123 @@
-"""One photo with its pose undone, stored as the original is."""
+"""One photo with its pose undone, in its original's format and with what the original said about itself."""
 
-from dataclasses import replace
+import io
+import re
+import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
-from PIL import Image
+import tifftools
+from PIL import Image, PngImagePlugin
+from PIL.ExifTags import Base as Tag
 
-from mmcanon.files import Photo
-from mmcanon.geometry import Pose, Warp
+from mmcanon.canon import upright_warp, warp_photo
+from mmcanon.geometry import Pose, moves_whole_pixels
 
-from ._encoding import encode_photo
 from ._photos import opened
 
-_BLENDED_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "I", "F")
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "AVIF": {"quality": 95},
+    "BMP": {},
+    "GIF": {},
+    "HEIF": {"quality": 95},
+    "JPEG": {"quality": 95},
+    "JPEG2000": {},
+    "PNG": {},
+    "PPM": {},
+    "TIFF": {"compression": "tiff_adobe_deflate"},
+    "WEBP": {"quality": 95, "exact": True},
+}
+# JPEG has no lossless mode that viewers read, and Pillow offers none for AVIF. These leave only rounding.
+_FAITHFUL: dict[str, dict[str, Any]] = {
+    "AVIF": {"quality": 100, "subsampling": "4:4:4"},
+    "HEIF": {"quality": -1, "chroma": 444, "matrix_coefficients": 0},
+    "JPEG": {"quality": 100, "subsampling": "4:4:4"},
+    "WEBP": {"lossless": True},
+}
+_XMP_ORIENTATION = re.compile(rb"(?<=tiff:Orientation)(=['\"]|>)\d")
+_PNG_HEADER_END = 33
 
 
-def aligned_copy(original: Path, pose: Pose) -> bytes:
-    """Quarter turns only move pixels, and any other pose is one resampling.
-
-    A photo that is left alone is copied as it is, unless it lies turned in its file: many loaders ignore that tag.
-    """
-    quarters = round(pose.degrees.item() / 90)
-    is_exact = not pose.replace(angle=pose.angle - quarters * np.pi / 2, mirror=False).differs(degrees=1e-3)
+def aligned_copy(original: Path, pose: Pose, *, crop: bool = False) -> bytes:
+    """A photo that is left alone is copied as it is, unless a tag turns it: many loaders ignore that tag."""
     with opened(original) as photo:
-        if is_exact:
-            copy = photo.turned(bool(pose.mirror), quarters if pose.mirror else -quarters)
-        else:
-            size = photo.image.height, photo.image.width
-            copy = _resampled(photo, pose.inverse().as_warp(size, size[::-1] if quarters % 2 else size))
-        return original.read_bytes() if is_exact and copy.is_as_stored else encode_photo(copy, original, is_exact)
+        stored, warp = photo.image, upright_warp(photo.image, pose, crop=crop)
+        is_exact = moves_whole_pixels(warp)
+        if is_exact and photo.orientation == (False, 0) and not pose.differs(degrees=1e-3):
+            return original.read_bytes()
+        # The original's format, whatever its name says. A camera's MPO is a JPEG with previews.
+        kind = "JPEG" if stored.format == "MPO" else stored.format if stored.format in _OPTIONS else "TIFF"
+        options = _OPTIONS[kind] | _metadata(stored.info)
+        if "dpi" in options and (round(pose.degrees.item() / 90) + photo.orientation[1]) % 2:
+            options["dpi"] = options["dpi"][::-1]
+        if is_exact or (kind == "WEBP" and re.findall(rb"VP8[ L]", original.read_bytes())[:1] == [b"VP8L"]):
+            options |= _FAITHFUL.get(kind, {})
+        if photo.deep is not None:  # which Pillow cannot write
+            encoders = {"JPEG2000": _deep_jpeg_2000, "PNG": _deep_png, "PPM": _deep_ppm, "TIFF": _deep_tiff}
+            return encoders[kind](warp_photo(photo.deep, warp, crop=crop), options)
+        image = warp_photo(stored, warp, crop=crop)
+        # Some encoders fall back on what the image remembers.
+        image.info = {name: value for name, value in image.info.items() if name in ("transparency", "comment")}
+        image.save(file := io.BytesIO(), kind, **options)
+        return file.getvalue()
 
 
-def _resampled(photo: Photo, warp: Warp) -> Photo:
-    """In a mode whose values can be blended, as near to the stored one as there is."""
-    if photo.deep is not None:
-        return replace(photo, deep=np.atleast_3d(_blended(photo.deep, warp, has_alpha=photo.deep.shape[2] == 4)))
-    image = photo.image
-    if image.mode.startswith("I;16"):
-        mode, pixels = "I;16", np.asarray(image).astype("<u2")
-    else:
-        mode = image.mode if image.mode in _BLENDED_MODES else "L" if image.mode == "1" else "RGB"
-        if image.has_transparency_data and mode in ("L", "RGB"):
-            mode += "A"
-        pixels = np.asarray(image if mode == image.mode else image.convert(mode))
-    image.close()  # frees up to 400 MB
-    pixels = _blended(pixels, warp, mode.endswith("A"), (0, 0, 0, 255) if mode == "CMYK" else 0)
-    copy = Image.frombuffer(mode, warp.output_size[::-1], np.ascontiguousarray(pixels), "raw", mode, 0, 1)
-    if mode == "I;16" and "transparency" in photo.info:
-        copy.info["transparency"] = photo.info["transparency"]
-    return replace(photo, image=copy)
+def _metadata(info: dict[Any, Any]) -> dict[str, Any]:
+    options = {name: info[name] for name in ("icc_profile", "dpi") if info.get(name)}
+    options["pnginfo"] = _colour_chunks(info)
+    if exif := _without_orientation(info.get("exif")):
+        options["exif"] = exif
+    if isinstance(info.get("xmp"), bytes):
+        options["xmp"] = _XMP_ORIENTATION.sub(rb"\g<1>1", info["xmp"])
+        options["pnginfo"].add_itxt("XML:com.adobe.xmp", options["xmp"])
+    return options
 
 
-def _blended(pixels: np.ndarray, warp: Warp, has_alpha: bool, fill: Any = 0) -> np.ndarray:
-    """Colour is weighted by alpha, so that what hides under transparent pixels stays out of the edges."""
-    if not has_alpha:
-        return warp.warp_image(pixels, fill=fill)
-    weighted = pixels.astype(np.float32)
-    weighted[..., :-1] *= weighted[..., -1:]
-    weighted = warp.warp_image(weighted)
-    weighted[..., :-1] /= weighted[..., -1:].clip(min=1e-3)
-    if pixels.dtype.kind == "f":
-        return weighted.astype(pixels.dtype)
-    return weighted.round().clip(0, np.iinfo(pixels.dtype).max).astype(pixels.dtype)
+def _without_orientation(stored: bytes | None) -> bytes:
+    with suppress(AttributeError, SyntaxError, TypeError, ValueError, struct.error):  # tags that a camera got wrong
+        (exif := Image.Exif()).load(stored or b"")
+        exif.pop(Tag.Orientation, None)
+        return exif.tobytes() if exif else b""
+    return b""
+
+
+def _colour_chunks(info: dict[Any, Any]) -> PngImagePlugin.PngInfo:
+    """Pillow reads these, but does not write them back."""
+    chunks = PngImagePlugin.PngInfo()
+    for name, chunk in (("gamma", b"gAMA"), ("chromaticity", b"cHRM")):
+        if name in info:
+            chunks.add(chunk, np.rint(np.ravel(info[name]) * 100_000).astype(">u4").tobytes())
+    if "srgb" in info:
+        chunks.add(b"sRGB", bytes([info["srgb"]]))
+    return chunks
+
+
+def _deep_png(levels: np.ndarray, options: dict[str, Any]) -> bytes:
+    """OpenCV's pixels, behind the metadata that Pillow writes for a stand-in."""
+    Image.new("RGB", (1, 1)).save(stand_in := io.BytesIO(), "PNG", **options)
+    metadata = stand_in.getvalue().rpartition(b"IDAT")[0][_PNG_HEADER_END:-4]
+    bare = cv2.imencode(".png", levels[..., [2, 1, 0, 3][: levels.shape[2]]])[1].tobytes()
+    return bare[:_PNG_HEADER_END] + metadata + bare[_PNG_HEADER_END:]
+
+
+def _deep_jpeg_2000(levels: np.ndarray, options: dict[str, Any]) -> bytes:
+    lossless = [cv2.IMWRITE_JPEG2000_COMPRESSION_X1000, 1000]
+    return cv2.imencode(".jp2", levels[..., [2, 1, 0, 3][: levels.shape[2]]], lossless)[1].tobytes()
+
+
+def _deep_ppm(levels: np.ndarray, options: dict[str, Any]) -> bytes:
+    return cv2.imencode(".ppm", levels[..., ::-1])[1].tobytes()
+
+
+def _deep_tiff(levels: np.ndarray, options: dict[str, Any]) -> bytes:
+    """OpenCV's pixels, with the tags that Pillow writes for a stand-in."""
+    Image.new("RGBA"[: max(levels.shape[2], 3)], (1, 1)).save(stand_in := io.BytesIO(), "TIFF", **options)
+    ordered = levels[..., [2, 1, 0, 3][: levels.shape[2]]] if levels.shape[2] > 1 else levels
+    bare = cv2.imencode(".tif", ordered, [cv2.IMWRITE_TIFF_COMPRESSION, 8])[1].tobytes()
+    page, described = (tifftools.read_tiff(file)["ifds"][0] for file in (io.BytesIO(bare), stand_in))
+    page["tags"] = described["tags"] | page["tags"]
+    tifftools.write_tiff(page, file := io.BytesIO())
+    return file.getvalue()

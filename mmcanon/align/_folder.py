@@ -8,10 +8,11 @@ from rich.progress import Progress
 
 from mmcanon.canon import Canonicalizer, PoseRow, Verdict, usable_device
 from mmcanon.files import locked_folder, write_bytes
+from mmcanon.geometry import Pose
 from mmcanon.reports import save_alignment_page
 
 from ._cache import open_cache
-from ._copies import write_copies
+from ._copies import set_copies_aside, write_copies
 from ._findings import gather_findings
 from ._learning import fit_canonicalizer, load_canonicalizer, train_canonicalizer
 from ._photos import photo_names
@@ -76,6 +77,8 @@ def align_folder(
                 )
             results.begin(photos.digest, posed, written)
             kept_poses = results.poses.exists()
+            if results.record.get("copies") and not kept_poses:
+                set_copies_aside(out, results.earlier)
             if settings.canonicalizer is not None and not results.canonicalizer.exists():
                 write_bytes(results.canonicalizer, settings.canonicalizer.read_bytes())
             elif scorer is not None and not Results.holds_poses(out):
@@ -88,7 +91,8 @@ def align_folder(
             verdict, to_try = _report(canonicalizer, photos, rows, settings, results, progress)
             if write_images:
                 results.note(copies=True)
-                unreadable = unreadable | write_copies(source, rows, results, written, progress)
+                poses = {name: Pose.from_degrees(*row.parts) for name, row in rows.items()}
+                unreadable = unreadable | write_copies(source, poses, out, earlier=results.earlier, progress=progress)
             results.note(complete=True, unreadable=unreadable)
     return Outcome(results, len(rows), unreadable, verdict, to_try, results.record.get("upright"), kept_poses, found)
 

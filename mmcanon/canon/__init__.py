@@ -10,6 +10,7 @@ from ._device import usable_device
 from ._file import canonicalizer_file
 from ._leaving_alone import suitable_leave_alone
 from ._matching import match_poses
+from ._photo import upright, upright_warp, warp_photo
 from ._pose_file import PoseRow, extend_poses, pose_cells, poses_of, read_poses, with_anchors, write_poses
 from ._posterior import Posterior, Prior
 from ._table import PoseTable

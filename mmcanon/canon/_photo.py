@@ -1,6 +1,5 @@
 """One photo of any size and kind: what a scorer sees of it, and the same kind of photo, upright."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,53 +8,68 @@ from PIL import Image
 from torch import Tensor
 
 from mmcanon.errors import InputError
-from mmcanon.files import as_rgb
-from mmcanon.geometry import Pose, Warp, is_quarter_turn
+from mmcanon.files import Photo, levels_as_rgb
+from mmcanon.geometry import Pose, Warp, WarpParams, framed, moves_whole_pixels, warp_any
 
 from ._normalisation import normalise_for_scorer
 
-_BLENDABLE_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "F")
+_BLENDABLE_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "I", "I;16", "I;16L", "I;16B", "F")
 _FLOAT_RANGE = (-0.25, 1.25)  # resizing may overshoot a little
+_MOST_PIXELS = 250_000_000  # the largest photo that is read doubles at 45 degrees, and a long strip grows far more
+_MAY_HOLD_ORIENTATION = ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp")
 
 
 def scorer_input(photo: Any, longest_side: int) -> Tensor:
-    """(1, 3, side, side): the middle square, normalised."""
-    pixels = _pixels(photo)
-    white = 1 if pixels.dtype.kind in "fb" else 65535 if pixels.dtype == np.uint16 else 255
-    low, high = pixels.min() / white, pixels.max() / white
-    if not _FLOAT_RANGE[0] <= low <= high <= _FLOAT_RANGE[1]:
-        raise InputError(
-            f"A photo of {pixels.dtype} must have values from 0 to {white}, not from {low * white:.3g} to "
-            f"{high * white:.3g}. Align it before it is normalised"
-        )
+    """(1, 3, side, side): the middle square of what `read_image` would give for this photo's file, normalised."""
+    pixels = Photo(photo).rgb() if isinstance(photo, Image.Image) else _as_rgb(_pixels(photo))
     size, side = pixels.shape[:2], min(longest_side, *pixels.shape[:2])
-    colours = pixels[..., : 3 if pixels.shape[2] > 2 else 1]
-    square = Pose(scale=side / min(size)).as_warp(size, (side, side)).warp_image(np.ascontiguousarray(colours), "edge")
-    return normalise_for_scorer(torch.from_numpy(square.astype(np.float32)).permute(2, 0, 1)[None] / white)
+    square = framed(Pose(scale=side / min(size)), size, (side, side)).warp_image(pixels, "edge")
+    return normalise_for_scorer(torch.from_numpy(square).permute(2, 0, 1)[None] / 255)
 
 
-def upright(photo: Any, pose: Pose) -> tuple[Any, Warp]:
-    """A quarter turn moves pixels as they are. Any other angle gets a frame that holds the whole turned photo."""
-    size = (photo.height, photo.width) if isinstance(photo, Image.Image) else _size(photo)
-    for count in range(4):
-        if is_quarter_turn(pose, count):
-            linear = np.linalg.matrix_power([[0, -1], [1, 0]], count)
-            return _turned_back(photo, count), Warp.about_centre(size, size[::-1] if count % 2 else size, linear)
-    cos, sin = abs(math.cos(pose.angle.item())), abs(math.sin(pose.angle.item()))
-    frame = round(size[0] * cos + size[1] * sin), round(size[0] * sin + size[1] * cos)
-    warp = pose.inverse().as_warp(size, frame)
-    return _warped(photo, warp), warp
+def upright(photo: Any, pose: Pose, *, crop: bool = False) -> tuple[Any, Warp]:
+    """The photo with `pose` undone, and the warp from the given pixels to the new ones.
+
+    Quarter turns only move pixels. Any other angle is one resampling, into a frame that holds the whole picture, or
+    with `crop`, into the largest one without black wedges.
+    """
+    warp = upright_warp(photo, pose, crop=crop)
+    return warp_photo(photo, warp, crop=crop), warp
 
 
-def _size(photo: np.ndarray | Tensor) -> tuple[int, int]:
-    height, width = photo.shape[-2:] if isinstance(photo, Tensor) else photo.shape[:2]
-    return height, width
+def upright_warp(photo: Any, pose: Pose, *, crop: bool) -> Warp:
+    """The pose is that of the photo as a viewer shows it, so the warp also follows a PIL image's orientation tag."""
+    change = pose.inverse()
+    if isinstance(photo, Image.Image):
+        mirror, quarters = Photo(photo).orientation
+        change, size = change @ Pose.from_degrees(90 * quarters, mirror=mirror), (photo.height, photo.width)
+    else:
+        size = tuple(photo.shape[-2:] if isinstance(photo, Tensor) else photo.shape[:2])
+    warp = framed(change, size, "inside" if crop else "whole")
+    if np.prod(warp.output_size) > max(_MOST_PIXELS, np.prod(size)):
+        raise InputError(f"The turned photo would have more than {_MOST_PIXELS // 10**6} million pixels")
+    return warp
+
+
+def warp_photo(photo: Any, warp: Warp, *, crop: bool) -> Any:
+    """A PIL image whose values cannot be blended, such as a palette's, takes the nearest mode in which they can."""
+    params = WarpParams(warp, "edge" if crop else "constant")
+    if not isinstance(photo, Image.Image):
+        channels = photo.shape[0 if isinstance(photo, Tensor) else -1]
+        return warp_any(photo, params, has_alpha=photo.ndim == 3 and channels in (2, 4))
+    mode = photo.mode
+    if mode not in _BLENDABLE_MODES:
+        mode = "L" if mode == "1" else "RGB"
+    if mode in ("L", "RGB") and photo.has_transparency_data:
+        mode += "A"
+    image = warp_any(photo if mode == photo.mode or moves_whole_pixels(warp) else photo.convert(mode), params)
+    # A loader that follows the camera's tag would turn the upright photo away again.
+    image.info = {key: value for key, value in image.info.items() if key not in _MAY_HOLD_ORIENTATION}
+    return image
 
 
 def _pixels(photo: Any) -> np.ndarray:
     """(h, w, 1 to 4 channels)."""
-    if isinstance(photo, Image.Image):
-        return as_rgb(photo)
     if not isinstance(photo, np.ndarray | Tensor):
         raise InputError(f"align takes a PIL image, an array or a tensor, not {type(photo).__name__}")
     pixels = photo
@@ -71,28 +85,12 @@ def _pixels(photo: Any) -> np.ndarray:
     return np.asarray(pixels)
 
 
-def _turned_back(photo: Any, count: int) -> Any:
-    if isinstance(photo, Image.Image):
-        return _without_orientation(photo.rotate(-90 * count, expand=True))
-    if isinstance(photo, Tensor):
-        return photo.rot90(-count, (-2, -1)).contiguous()
-    return np.rot90(photo, -count).copy()
-
-
-def _warped(photo: Any, warp: Warp) -> Any:
-    if isinstance(photo, Image.Image):
-        if photo.mode not in _BLENDABLE_MODES:
-            photo = photo.convert("RGBA" if photo.has_transparency_data else "RGB")
-        image = Image.fromarray(warp.warp_image(np.asarray(photo)))
-        image.info = dict(photo.info)
-        return _without_orientation(image)
-    if isinstance(photo, Tensor):
-        planes = torch.from_numpy(warp.warp_image(np.ascontiguousarray(_pixels(photo)))).permute(2, 0, 1)
-        return planes.reshape(*photo.shape[:-2], *warp.output_size).to(photo).contiguous()
-    return warp.warp_image(photo)
-
-
-def _without_orientation(image: Image.Image) -> Image.Image:
-    """A loader that follows the camera's tag would turn the upright photo away again."""
-    image.info = {key: value for key, value in image.info.items() if key not in ("exif", "xmp", "XML:com.adobe.xmp")}
-    return image
+def _as_rgb(pixels: np.ndarray) -> np.ndarray:
+    if pixels.dtype.kind == "f" and not _FLOAT_RANGE[0] <= pixels.min() <= pixels.max() <= _FLOAT_RANGE[1]:
+        raise InputError(
+            f"A photo of {pixels.dtype} must have values from 0 to 1, not from {pixels.min():.3g} to "
+            f"{pixels.max():.3g}. Align it before it is normalised"
+        )
+    if pixels.dtype in (np.uint8, bool):
+        return Photo(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)).rgb()
+    return levels_as_rgb(pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels)

@@ -1,6 +1,6 @@
 """Internal: reading files as users save them, and writing them so that nothing is lost."""
 
-from ._colours import as_rgb
+from ._colours import as_rgb, levels_as_rgb
 from ._folders import (
     IMAGE_SUFFIXES,
     PREDICTIONS_MARK,
@@ -53,6 +53,7 @@ __all__ = [
     "image_faults",
     "image_files",
     "image_size",
+    "levels_as_rgb",
     "locked_folder",
     "name_some",
     "nested_split_folders",

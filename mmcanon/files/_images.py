@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
@@ -39,28 +39,26 @@ if _READS_HEIC := find_spec("pillow_heif") is not None:
 
 @dataclass(frozen=True)
 class Photo:
-    """An upright picture in its stored mode. Pillow holds 8 bits of colour, so `deep` has any deeper levels."""
+    """A picture as it lies in its file. Pillow holds 8 bits of colour, so `deep` has any deeper levels."""
 
     image: Image.Image
-    deep: np.ndarray | None
-    format: str | None
-    info: dict[Any, Any]
-    is_as_stored: bool = True
+    deep: np.ndarray | None = None
+
+    @property
+    def orientation(self) -> tuple[bool, int]:
+        """What a viewer does first: whether it mirrors, and then how many quarter turns it makes counter-clockwise."""
+        self.image.load()  # this turns a TIFF and drops its tag
+        return _to_upright(self.image)
 
     def rgb(self) -> np.ndarray:
-        return as_rgb(self.image) if self.deep is None else levels_as_rgb(self.deep)
-
-    def turned(self, mirror: bool, quarters: int) -> "Photo":
-        """Mirrored left to right, and then turned counter-clockwise. Every pixel keeps its value."""
-        image, deep, info = self.image, self.deep, self.info
+        """(h, w, 3) bytes, as a viewer shows them."""
+        mirror, quarters = self.orientation
+        image = self.image if self.deep is None else Image.fromarray(levels_as_rgb(self.deep))
         if mirror:
-            image, deep = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), None if deep is None else deep[:, ::-1]
-        if quarters := quarters % 4:
+            image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        if quarters:
             image = image.transpose(Image.Transpose[f"ROTATE_{90 * quarters}"])
-            deep = None if deep is None else np.rot90(deep, quarters)
-        if quarters % 2 and "dpi" in info:
-            info = info | {"dpi": info["dpi"][::-1]}
-        return Photo(image, deep, self.format, info, self.is_as_stored and not (mirror or quarters))
+        return as_rgb(image)
 
 
 def read_image(path: str | Path, least_side: int | None = None) -> np.ndarray:
@@ -71,8 +69,8 @@ def read_image(path: str | Path, least_side: int | None = None) -> np.ndarray:
 def open_photo(path: str | Path, least_side: int | None = None) -> Photo:
     with _opened(path, least_side) as stored:
         deep = deep_levels(path) if has_deep_colour(stored, path) else stored.info.pop(_LEVELS, None)
-        stored.load()  # this turns a TIFF and drops its tag, so the orientation is read afterwards
-        return Photo(stored, deep, stored.format, stored.info).turned(*_to_upright(stored))
+        stored.load()
+        return Photo(stored, deep)
 
 
 def image_size(path: str | Path, least_side: int | None = None) -> tuple[int, int]:

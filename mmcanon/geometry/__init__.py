@@ -13,8 +13,10 @@ from ._distributions import (
     TiltDistribution,
     checked_probability,
 )
+from ._frames import framed
 from ._frechet import Spread, frechet_spread, scale_spread, shift_spread
 from ._homography import Homography
+from ._images import moves_whole_pixels, pil_like, warp_any
 from ._labels import NOWHERE, Labels, as_rows
 from ._mobius import Mobius
 from ._plane import HORIZON, Size, as_array, as_complex, disc, in_frame

@@ -76,11 +76,11 @@ def test_a_run_that_is_stopped_at_every_step_ends_the_same_and_repeats_no_work(p
     def stop_once(owner, name, after):
         real, stops = getattr(owner, name), [KeyboardInterrupt]
 
-        def step(*arguments):
+        def step(*arguments, **options):
             if done.count(name) >= after and stops:
                 raise stops.pop()
             done.append(name)
-            return real(*arguments)
+            return real(*arguments, **options)
 
         monkeypatch.setattr(owner, name, step)
 
@@ -88,12 +88,12 @@ def test_a_run_that_is_stopped_at_every_step_ends_the_same_and_repeats_no_work(p
     stop_once(_thumbnails, "read_view", after=5)
     stop_once(Training, "run_epoch", after=1)
     stop_once(_poses, "write_poses", after=0)
-    stop_once(_copies, "write_copy", after=3)
+    stop_once(_copies, "aligned_copy", after=3)
     statuses = [align(photos, tmp_path, "--epochs", 2, "--write-images", "--overwrite") for _ in range(5)]
     assert statuses == [130, 130, 130, 130, 0]
     assert contents(tmp_path) == contents(finished)
     # Only the broken file, which comes first, is tried again on each run.
-    assert [done.count(name) for name in ("read_view", "run_epoch", "write_copy")] == [11 + 5, 2, 11]
+    assert [done.count(name) for name in ("read_view", "run_epoch", "aligned_copy")] == [11 + 5, 2, 11]
 
 
 def test_corrections_are_kept_and_reach_the_copies(photos, out):
@@ -123,7 +123,9 @@ def test_new_and_replaced_photos_are_taken_in_and_all_corrections_survive(photos
     assert (now.pop("001.png") - first["001.png"]) % 360 == pytest.approx(90, abs=0.5)
     assert now == pytest.approx({"000.png": -12.5, "deleted.png": 0, "new.png": first["000.png"]}, abs=0.02)
     assert read_csv(out / "poses.csv", ["my_note"])[0].text("my_note") == "=checked"
-    assert contents(out / "earlier-runs/1") == {"poses.csv": corrected.encode(), "aligned/000.png": b"retouched"}
+    earlier = contents(out / "earlier-runs/1")
+    assert earlier.keys() == {"poses.csv", "aligned/000.png", "aligned/deleted.png", "aligned/unwanted.png"}
+    assert (earlier["poses.csv"], earlier["aligned/000.png"]) == (corrected.encode(), b"retouched")
     assert (out / "aligned/new.png").exists()
 
 

@@ -3,10 +3,10 @@ import io
 import cv2
 import numpy as np
 import pytest
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
-from mmcanon.align._copy import aligned_copy
-from mmcanon.align._encoding import _deep_png, _deep_tiff
+from mmcanon.align._copy import _deep_png, _deep_tiff, aligned_copy
+from mmcanon.canon import upright
 from mmcanon.files import image_size, read_image
 from mmcanon.geometry import Pose
 
@@ -57,7 +57,7 @@ def test_a_cut_out_stays_transparent_and_its_hidden_colour_stays_hidden(tmp_path
     stored, options = (cut_out.convert("RGB"), {"transparency": (255, 0, 255)}) if by_key else (cut_out, {})
     stored.save(tmp_path / "a.png", **options)
     pixels = np.asarray(copied(tmp_path / "a.png", 25))
-    assert pixels[20, [6, 20], 3].tolist() == [0, 255]
+    assert pixels[27, [6, 27], 3].tolist() == [0, 255]
     assert np.unique(pixels[pixels[..., 3] > 0][:, :3], axis=0).tolist() == [[20, 200, 90]]
 
 
@@ -77,7 +77,7 @@ def test_resolution_gamma_and_tags_are_kept_but_the_orientation_is_not(tmp_path,
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.ppm"])
 def test_sixteen_bit_colour_keeps_its_depth(tmp_path, name):
     cv2.imwrite(str(tmp_path / name), levels := NOISE[..., :3] * np.uint16(13))
-    for degrees, expected in ((90, np.rot90(levels, -1)), (20, Pose.from_degrees(-20).warp_image(levels))):
+    for degrees, expected in ((90, np.rot90(levels, -1)), (20, upright(levels, Pose.from_degrees(20))[0])):
         stored = np.frombuffer(aligned_copy(tmp_path / name, Pose.from_degrees(degrees)), np.uint8)
         np.testing.assert_array_equal(cv2.imdecode(stored, cv2.IMREAD_UNCHANGED), expected, strict=True)
 
@@ -110,4 +110,22 @@ def test_levels_that_pillow_cannot_hold_are_seen_and_kept(tmp_path, name, kind, 
         return np.atleast_3d(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
 
     np.testing.assert_array_equal(turned(90), np.rot90(levels, -1), strict=True)
-    np.testing.assert_allclose(turned(30)[20, 30], levels[20, 30], atol=0.01, strict=True)
+    np.testing.assert_allclose(turned(30)[32, 36], levels[20, 30], atol=0.01, strict=True)
+
+
+@pytest.mark.parametrize("crop", [False, True])
+@pytest.mark.parametrize("orientation", [1, 5, 6])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "1", "LA"])
+def test_a_copy_has_the_pixels_that_python_gives(tmp_path, mode, orientation, crop):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(NOISE).convert(mode).save(path := tmp_path / "a.png", exif=exif)
+    pose = Pose.from_degrees(25)
+    copy = Image.open(io.BytesIO(aligned_copy(path, pose, crop=crop)))
+    np.testing.assert_array_equal(copy, upright(Image.open(path), pose, crop=crop)[0])
+    shown = upright(ImageOps.exif_transpose(Image.open(path)), pose, crop=crop)[0]
+    np.testing.assert_allclose(np.asarray(copy, int), np.asarray(shown, int), atol=1)
+
+
+def test_the_wedges_of_a_cmyk_copy_are_black(tmp_path):
+    Image.new("CMYK", (50, 50)).save(tmp_path / "white.tif")
+    assert np.asarray(copied(tmp_path / "white.tif", 45).convert("RGB"))[[0, 35], [0, 35], 0].tolist() == [0, 255]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from mmcanon.align._copies import write_copy
+from mmcanon.align._copies import write_copies
 from mmcanon.align._photos import photo_names, read_view, thread_map
 from mmcanon.errors import InputError
 from mmcanon.files import read_image
@@ -37,20 +37,10 @@ def test_every_kind_of_image_gives_the_same_view_and_a_full_size_copy(tmp_path, 
     expected = GREY.convert("RGB")
     assert distance(expected.resize((32, 32), box=(70, 0, 350, 280)), read_view(tmp_path / name, 32)) < 3
 
-    write_copy(tmp_path / name, Pose.from_degrees(90), tmp_path / "copies" / name)
-    assert distance(np.rot90(expected, -1), read_image(tmp_path / "copies" / name)) < 2
-    with Image.open(tmp_path / name) as original, Image.open(tmp_path / "copies" / name) as copy:
+    write_copies(tmp_path, {name: Pose.from_degrees(90)}, tmp_path)
+    assert distance(np.rot90(expected, -1), read_image(tmp_path / "aligned" / name)) < 2
+    with Image.open(tmp_path / name) as original, Image.open(tmp_path / "aligned" / name) as copy:
         assert (copy.format, copy.mode) == (original.format, original.mode.replace("16B", "16"))
-
-
-def test_a_copy_is_resampled_once_and_its_corners_are_black(tmp_path):
-    noise = np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8)
-    Image.fromarray(noise).save(tmp_path / "noise.png")
-    write_copy(tmp_path / "noise.png", Pose.from_degrees(30), tmp_path / "copy.png")
-    np.testing.assert_array_equal(read_image(tmp_path / "copy.png"), Pose.from_degrees(-30).warp_image(noise))
-    Image.new("CMYK", (50, 50)).save(tmp_path / "white.tif")
-    write_copy(tmp_path / "white.tif", Pose.from_degrees(45), tmp_path / "copy.tif")
-    assert read_image(tmp_path / "copy.tif")[[0, 25], [0, 25], 0].tolist() == [0, 255]
 
 
 @pytest.mark.filterwarnings("error")

@@ -7,7 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from mmcanon.canon._photo import scorer_input, upright
 from mmcanon.errors import InputError
+from mmcanon.files import read_image
+from mmcanon.geometry import Pose
 from tests.landmark_models import red_is_up, spotted, turned
 
 
@@ -68,3 +71,29 @@ def test_labels_follow_the_pixels_there_and_back(degrees, height, width, turns):
 def test_bad_input_names_its_cause(photo, cause):
     with pytest.raises(InputError, match=cause):
         red_is_up().align(photo)
+
+
+def test_a_photo_is_seen_and_returned_as_its_orientation_tag_shows_it():
+    (exif := Image.Exif())[0x0112] = 6
+    stored = Image.fromarray(as_bytes(turned(spotted(65, 96), 90)))
+    stored.info["exif"] = exif.tobytes()
+    upright, warp = red_is_up(turns=4).align(stored)
+    assert np.array_equal(upright, as_bytes(spotted(65, 96)))
+    assert not upright.getexif()
+    assert np.array_equal(warp.warp_image(np.asarray(stored)), upright)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, Image.fromarray, lambda pixels: torch.tensor(pixels).permute(2, 0, 1)])
+def test_colour_under_transparent_pixels_is_neither_seen_nor_blended_in(kind):
+    pixels = np.full((40, 40, 4), (255, 0, 255, 0), np.uint8)
+    pixels[12:28, 12:28] = 20, 200, 90, 255
+    assert scorer_input(kind(pixels), 40).equal(scorer_input(pixels[..., :3] * (pixels[..., 3:] > 0), 40))
+    result = upright(kind(pixels), Pose.from_degrees(25))[0]
+    result = np.asarray(result.permute(1, 2, 0) if torch.is_tensor(result) else result)
+    assert np.unique(result[result[..., 3] > 0][:, :3], axis=0).tolist() == [[20, 200, 90]]
+
+
+def test_a_dim_deep_array_is_seen_as_its_file_is(tmp_path):
+    levels = as_bytes(spotted())[..., 0].astype(np.uint16) * 16
+    Image.fromarray(levels).save(tmp_path / "a.png")
+    assert scorer_input(levels, 32).equal(scorer_input(read_image(tmp_path / "a.png"), 32))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mmcanon.geometry import Pose, WarpParams
+from mmcanon.geometry import Pose, WarpParams, framed
 
 from ._apply_warp import apply_warp, checked_size
 from ._square_resize import PENDING_POSE, SquareResize
@@ -40,4 +40,4 @@ class _PoseStep:
             results[PENDING_POSE] = pose
             return results
         size = checked_size(results, self)
-        return apply_warp(results, WarpParams(pose.as_warp(size)) if pose.differs() else None)
+        return apply_warp(results, WarpParams(framed(pose, size, size)) if pose.differs() else None)

@@ -7,7 +7,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Pose, Warp, WarpParams
+from mmcanon.geometry import Pose, Warp, WarpParams, framed
 from mmcanon.registry import TRANSFORMS
 
 from ._apply_warp import apply_warp, checked_size
@@ -34,7 +34,7 @@ class SquareResize(BaseTransform):
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         size = checked_size(results, self, self.padding_mode)
         pose = Pose(scale=self.size / min(size)) @ results.pop(PENDING_POSE, Pose())
-        warp = self._augment(pose.as_warp(size, (self.size, self.size)))
+        warp = self._augment(framed(pose, size, (self.size, self.size)))
         # Unless it shrinks a lot, the rim reads past the outermost pixel centres, and black there shows the turn.
         needs_rim = self.padding_mode == "constant" and self.size * 2 > min(size)
         resampler = partial(_warp_with_rim, warp) if needs_rim else None
