@@ -13,9 +13,9 @@ import numpy as np
 from _side_by_side import print_ratios
 from mmengine.runner import Runner
 
-from mmcanon.memory import keep_freed_memory
+from mmcanon.memory import cpu_has_bfloat16, keep_freed_memory
 from mmcanon.mm.config import TrainFlags, load_config
-from mmcanon.mm.engine import build_runner, cpu_has_bfloat16, on_device
+from mmcanon.mm.engine import build_runner, on_device
 from mmcanon.practice import write_crowds, write_moths, write_people
 
 # For each config: what draws its data, its dataset, and how many of the images make an epoch.

@@ -4,9 +4,6 @@ runner_type = "mmcanon.Runner"
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=50),
     checkpoint=dict(type="mmcanon.AtomicCheckpointHook", interval=1, max_keep_ckpts=2),
-    preflight=dict(type="mmcanon.PreflightHook"),
-    resume=dict(type="mmcanon.ResumeHook"),
-    bypass=dict(type="mmcanon.BypassHook"),
     image_cache=dict(type="mmcanon.ImageCacheHook"),
     visualization=dict(type="VisualizationHook", enable=False),
 )

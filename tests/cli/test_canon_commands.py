@@ -145,7 +145,7 @@ def test_a_last_batch_that_batch_norm_cannot_train_on_is_found_before_the_first(
 
 
 def test_mixed_precision_is_refused_on_apples_gpu(run, capsys, monkeypatch):
-    monkeypatch.setattr("mmcanon.mm.engine._precision.get_device", lambda: "mps")
+    monkeypatch.setattr("mmcanon.mm.engine._speed.get_device", lambda: "mps")
     assert "leave out --amp" in error_of(capsys, "train", run[0], "--amp")
 
 

@@ -2,7 +2,7 @@ import torch
 
 from mmcanon.canon import BootstrapRound
 from mmcanon.mm.engine import build_runner
-from mmcanon.mm.engine._scoring import score_all
+from mmcanon.mm.engine._training_set import score_all
 from tests.support import bootstrap_hook, log_of, tiny_config, train_in_two_processes
 
 

@@ -7,7 +7,7 @@ from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from mmcanon.mm.engine import TrainingSet
-from mmcanon.mm.engine._seeding import read_seeds
+from mmcanon.mm.engine._training_set import read_seeds
 from tests.support import arc, bootstrap_hook, log_of, tiny_config, train
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from mmcanon.cli import main
-from mmcanon.mm.engine import cpu_has_bfloat16
+from mmcanon.memory import cpu_has_bfloat16
 from mmcanon.practice import write_people
 from tests.crowds import tiny_counter
 from tests.support import log_of

@@ -2,9 +2,8 @@
 
 from ._class_folders import ClassFolders
 from ._eu_moths import EUMoths
-from ._image_check import require_readable_images
 from ._imagenet_e import IMAGENET_E_ORIGINALS, ImageNetE
-from ._leaves import leaf_datasets
+from ._leaves import image_folder, leaf_datasets, require_readable_images, sample_key, training_digest
 from ._nabirds import NABirds
 from ._split_dataset import SplitDataset
 from ._voc360 import VOC360
@@ -17,6 +16,9 @@ __all__ = [
     "ImageNetE",
     "NABirds",
     "SplitDataset",
+    "image_folder",
     "leaf_datasets",
     "require_readable_images",
+    "sample_key",
+    "training_digest",
 ]

@@ -1,24 +1,16 @@
 """Hooks, and the runner that sets them up."""
 
-from mmcanon.memory import cpu_has_bfloat16
-
 from ._access import bare_model
-from ._atomic_checkpoint_hook import AtomicCheckpointHook
-from ._backbone_check_hook import BackboneCheckHook
-from ._bootstrap_hook import BootstrapHook
-from ._bypass_hook import BypassHook
-from ._channels_last_hook import ChannelsLastHook
+from ._bootstrap import BootstrapHook
+from ._checkpoints import AtomicCheckpointHook, ResumeHook
+from ._checks import BackboneCheckHook, DivergenceHook, PreflightHook
 from ._demo import train_on_specimens
-from ._divergence_hook import DivergenceHook
-from ._image_cache_hook import ImageCacheHook
 from ._launch import build_runner, flags_to_resume, on_device, use_test_time_augmentation
-from ._precision import Bfloat16OptimWrapper
-from ._preflight_hook import PreflightHook
-from ._report_hook import ReportHook
-from ._resume_hook import ResumeHook
+from ._report import ReportHook
 from ._runner import Runner
+from ._speed import Bfloat16OptimWrapper, ChannelsLastHook, ImageCacheHook
 from ._training_set import TrainingSet
-from ._verdict_hook import VerdictHook
+from ._verdict import BypassHook, VerdictHook
 
 __all__ = [
     "AtomicCheckpointHook",
@@ -37,7 +29,6 @@ __all__ = [
     "VerdictHook",
     "bare_model",
     "build_runner",
-    "cpu_has_bfloat16",
     "flags_to_resume",
     "on_device",
     "train_on_specimens",

@@ -11,7 +11,7 @@ from mmcanon.geometry import Pose, frechet_spread
 from mmcanon.mm.config import load_config
 from mmcanon.mm.inference import ClassifierEvaluator
 
-from ._bootstrap_hook import BootstrapHook
+from ._bootstrap import BootstrapHook
 from ._launch import build_runner
 
 

@@ -16,7 +16,7 @@ from mmcanon.mm.compat import mmengine_on
 from mmcanon.mm.config import LOADERS, TrainFlags, count_classes, leaf_configs
 from mmcanon.mm.inference import read_checkpoint
 
-from ._precision import refuse_amp_without_support
+from ._speed import refuse_amp_without_support
 from ._work_folder import latest_checkpoint
 
 

@@ -20,10 +20,10 @@ from mmcanon.mm.inference import load_weights, read_checkpoint, require_some_mat
 from mmcanon.registry import RUNNERS
 
 from ._access import bare_model, is_training
-from ._companions import add_companions
-from ._console_hook import ConsoleHook
-from ._divergence_hook import require_finite_weights
-from ._precision import loop_for_this_device, wrapper_for_this_device
+from ._checks import require_finite_weights
+from ._console import ConsoleHook
+from ._speed import loop_for_this_device, wrapper_for_this_device
+from ._standard_hooks import STANDARD_HOOKS, add_standard_hooks
 from ._work_folder import latest_checkpoint, make_room, save_config, saved_config
 
 
@@ -52,9 +52,12 @@ class Runner(runner.Runner):
         saving = hooks.setdefault("checkpoint", {"type": "CheckpointHook", "interval": 1})
         if saving is not None and saving["type"] == "CheckpointHook":
             saving["type"] = "mmcanon.AtomicCheckpointHook"
+        for name, kind in STANDARD_HOOKS.items():
+            if hooks.get(name) is not None:
+                hooks[name].setdefault("type", f"mmcanon.{kind.__name__}")
         config.default_hooks = hooks
         built = super().from_cfg(config)
-        add_companions(built)
+        add_standard_hooks(built)
         if built._console is not None and built.rank == 0:
             built.register_hook(built._console)
         return built

@@ -1,21 +1,28 @@
-"""A training set as the pose table sees it: one row for each distinct sample."""
+"""A training set as the pose table sees it, and the ways to find a pose for each of its rows."""
 
-import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmengine.dataset import BaseDataset, Compose
-from torch.utils.data import Dataset
+import torch
+from mmengine.dataset import BaseDataset, Compose, default_collate
+from mmengine.dist import all_reduce, broadcast, get_dist_info
+from mmengine.runner import Runner
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
-from mmcanon.canon import PoseTable
+from mmcanon.canon import PoseRow, PoseTable, match_poses, poses_of, read_poses
 from mmcanon.errors import InputError
-from mmcanon.files import data_digest, identity
+from mmcanon.files import identity
 from mmcanon.geometry import Pose
-from mmcanon.mm.transforms import Step, loading_steps, with_pose_step
+from mmcanon.mm.config import leaf_configs
+from mmcanon.mm.datasets import image_folder, leaf_datasets, sample_key
+from mmcanon.mm.models import CanonClassifier
+from mmcanon.mm.transforms import CircularMask, SquareResize, Step, loading_steps, with_pose_step
 
 _TURN = "mmcanon_turn"
 
@@ -72,32 +79,115 @@ class _Correction:
         return self.table[int(self.rows[results["sample_idx"]])].inverse()
 
 
-def image_folder(leaf: BaseDataset) -> str:
-    return os.path.normpath(leaf.data_prefix.get("img_path") or leaf.data_root or ".")
-
-
-def _identity(sample: dict[str, Any], folder: str) -> str | None:
-    """Its path within its image folder or, if it has no file, a digest of its pixels."""
-    if sample.get("img_path") is not None:
-        return identity(os.path.normpath(sample["img_path"]).removeprefix(folder + os.sep))
-    return hashlib.sha256(np.asarray(sample["img"]).tobytes()).hexdigest()[:24] if "img" in sample else None
-
-
-def training_digest(leaves: Sequence[BaseDataset]) -> str:
-    """It changes with the samples, their order and their labels, and not with the place of the data."""
-    descriptions, files = [], []
-    for leaf in leaves:
-        folder = image_folder(leaf)
-        for sample in map(leaf.get_data_info, range(len(leaf))):
-            labels = [np.asarray(sample[key]).tolist() for key in ("gt_label", "gt_points") if key in sample]
-            descriptions.append(f"{_identity(sample, folder)} {labels}")
-            files.append(str(sample.get("img_path")))
-    return data_digest(descriptions, files)
-
-
 def _identities(leaf: BaseDataset) -> list[str | None]:
     folder = image_folder(leaf)
-    found = [_identity(leaf.get_data_info(index), folder) for index in range(len(leaf))]
+    found = [sample_key(leaf.get_data_info(index), folder) for index in range(len(leaf))]
     if None in found:
         raise InputError(f"BootstrapHook needs an img_path or an img in each sample of {type(leaf).__name__}")
     return found
+
+
+def plain_steps(runner: Runner) -> list[Step]:
+    """A pipeline without augmentation: validation's, else testing's, else a resize to the training size."""
+    if runner.val_loop is not None:
+        return leaf_datasets(runner.val_dataloader.dataset)[0].pipeline.transforms
+    if runner.cfg.get("test_dataloader"):
+        return Compose(next(leaf_configs(runner.cfg.test_dataloader["dataset"]))["pipeline"]).transforms
+    training = leaf_datasets(runner.train_dataloader.dataset)[0]
+    steps = training.pipeline.transforms
+    masks = [step for step in steps if isinstance(step, CircularMask)]
+    return [SquareResize(min(training[0]["inputs"].shape[-2:])), *masks, steps[-1]]
+
+
+@torch.no_grad()
+def score_all(
+    model: CanonClassifier, samples: TrainingSet, like: DataLoader, prior_only: bool
+) -> tuple[Pose, Tensor, Tensor]:
+    """The pose, confidence and loss of each row, on the CPU and the same in every process.
+
+    Batches are as large, and workers as many, as in the loader `like`.
+    """
+    rank, world_size = get_dist_info()
+    for name, buffer in model.named_buffers():
+        if "running_" in name:
+            broadcast(buffer)  # DDP lets batch-norm statistics drift apart, and the checkpoint holds rank 0's
+    # Whole batches are dealt out, so that a sample's numbers do not depend on how many processes there are.
+    size = _batch_size(like)
+    batches = [range(start, min(start + size, len(samples))) for start in range(0, len(samples), size)]
+    own = [list(rows) for rows in batches[rank::world_size]]
+    loader = DataLoader(samples, batch_sampler=own, num_workers=like.num_workers, collate_fn=default_collate)
+    scores = torch.zeros(len(samples), 3 + Pose().as_tensor().numel())
+    was_training = model.training
+    model.eval()
+    for rows, batch in zip(own, loader, strict=True):
+        scores[rows] = _score_batch(model, batch, prior_only).cpu()
+    model.train(was_training)
+    all_reduce(scores)
+    confidence, loss, visits = scores[:, :3].unbind(dim=1)
+    if not (visits == 1).all():
+        raise RuntimeError("The processes disagree on the training set: some samples were scored twice or not at all")
+    return Pose.from_tensor(scores[:, 3:]), confidence, loss
+
+
+def match_all(model: CanonClassifier, samples: TrainingSet, like: DataLoader) -> Pose:
+    """The pose of each row from likeness alone, the same in every process."""
+    loader = DataLoader(samples, _batch_size(like), num_workers=like.num_workers, collate_fn=default_collate)
+    angle = match_poses(model.data_preprocessor(batch, training=False)["inputs"] for batch in loader).angle.clone()
+    broadcast(angle)
+    return Pose(angle)
+
+
+def _batch_size(loader: DataLoader) -> int:
+    return loader.batch_size or getattr(loader.batch_sampler, "batch_size", 32)
+
+
+def _score_batch(model: CanonClassifier, batch: dict[str, Any], prior_only: bool) -> Tensor:
+    data = model.data_preprocessor(batch, training=False)
+    if prior_only:
+        estimate = model.canonicalizer.estimate(data["inputs"])
+        loss = estimate.prior_loss
+    else:
+        estimate, loss = model.sample_losses(data["inputs"], data["data_samples"])
+    visits = torch.ones_like(estimate.confidence)
+    return torch.column_stack([estimate.confidence, loss.float(), visits, estimate.pose.as_tensor()])
+
+
+def read_seeds(table: PoseTable, leaves: Sequence[BaseDataset], file: Path) -> tuple[Tensor, Pose, str]:
+    """The rows of these datasets' table that the file lists, their poses, and a line for the log."""
+    listed, keys = read_poses(file), table.keys()
+    folders = [Path(image_folder(leaf)).absolute() for leaf in leaves]
+    images: list[dict[int, str]] = [{} for _ in leaves]
+    for row, key in enumerate(keys):
+        number, _, path = key.partition(":")
+        images[int(number)][row] = identity(os.path.normpath(folders[int(number)] / path))
+
+    seeds: dict[int, PoseRow] = {}
+    claimed: dict[int, str] = {}
+    for dataset, paths in enumerate(images):
+        own = {identity(pose.path).removeprefix("./"): pose for pose in listed if pose.dataset in (None, dataset)}
+        for row, pose in _matches(paths, own).items():
+            if claimed.setdefault(pose.line.number, paths[row]) != paths[row]:
+                both = f"{claimed[pose.line.number]} and {paths[row]}"
+                raise pose.line.error(f"{pose.path} could be {both}. Start the paths from a folder above both")
+            seeds[row] = pose
+    if not seeds:
+        raise InputError(
+            f"{file} lists none of the training images: it has paths like {listed[0].path}, "
+            f"and they have paths like {keys[0].partition(':')[2]}"
+        )
+    unused = [pose.path for pose in listed if pose.line.number not in claimed]
+    others = f" Its other {len(unused)} rows, such as {unused[0]}, are not training images." if unused else ""
+    line = f"BootstrapHook: {file} gives the pose of {len(seeds)} of the {len(table)} training images.{others}"
+    return torch.tensor(list(seeds)), poses_of(list(seeds.values())), line
+
+
+def _matches(paths: Mapping[int, str], listed: Mapping[str, PoseRow]) -> dict[int, PoseRow]:
+    """The file does not say which folder its paths start from, so take the one at which most of them fit."""
+    best: dict[int, PoseRow] = {}
+    most = 0
+    while paths:
+        fitting = {row: path for row, path in paths.items() if path in listed}
+        if (count := len(set(fitting.values()))) > most:
+            best, most = {row: listed[path] for row, path in fitting.items()}, count
+        paths = {row: path.partition("/")[2] for row, path in paths.items() if "/" in path}
+    return best

@@ -1,4 +1,4 @@
-"""Re-aligning the training set as the canonicalizer learns."""
+"""Re-aligning the training set as the canonicalizer learns, or once, after fitting its scorer."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,15 +7,15 @@ from typing import Any
 
 import torch
 from mmengine.dataset import Compose
-from mmengine.dist import master_only
+from mmengine.dist import broadcast, is_main_process, master_only
 from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 from torch import Tensor
 
-from mmcanon.canon import BootstrapRound, PoseTable, RoundReport
+from mmcanon.canon import BootstrapRound, Fit, PoseTable, RoundReport, fit_scorer, with_anchors
 from mmcanon.canon.fitting import UPRIGHTS
 from mmcanon.errors import InputError
-from mmcanon.geometry import Pose, frechet_spread
+from mmcanon.geometry import Pose, frechet_spread, scale_spread, shift_spread
 from mmcanon.mm.datasets import leaf_datasets
 from mmcanon.mm.inference import as_picture, caption
 from mmcanon.mm.models import NECK_USAGE, CanonClassifier
@@ -23,11 +23,9 @@ from mmcanon.registry import HOOKS
 from mmcanon.reports import save_before_after
 
 from ._access import bare_model
-from ._companions import add_companions
-from ._fitting import fit_and_align
-from ._scoring import match_all, plain_steps, score_all
-from ._seeding import read_seeds
-from ._training_set import TrainingSet
+from ._standard_hooks import add_standard_hooks
+from ._training_set import TrainingSet, match_all, plain_steps, read_seeds, score_all
+from ._verdict import record_verdict
 
 _SHEET_SAMPLES = 20
 
@@ -107,7 +105,9 @@ class BootstrapHook(Hook):
         return self._samples.table
 
     def before_run(self, runner: Runner) -> None:
-        add_companions(runner, self.priority)
+        add_standard_hooks(runner, self.priority)  # for MMEngine's own runner
+        if isinstance(model := bare_model(runner), CanonClassifier):
+            model.trains_on_aligned_images = model.canonicalizer.is_fitted_first
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         self._stored_table = checkpoint.get("pose_table")
@@ -131,7 +131,7 @@ class BootstrapHook(Hook):
         if runner.epoch > 0 and self._stored_table is not None:
             self.table.load_state_dict(self._stored_table)
         elif model.canonicalizer.is_fitted_first:
-            poses = fit_and_align(runner, self._samples, *self._seeds(runner, leaves), self._upright)
+            poses = _fit_and_align(runner, self._samples, *self._seeds(runner, leaves), self._upright)
             rows = torch.randperm(len(poses), generator=torch.Generator().manual_seed(0))
             _save_sheet(runner, self._samples, rows, poses[rows], runner.epoch)
         elif self._poses is not None:
@@ -142,7 +142,6 @@ class BootstrapHook(Hook):
             runner.logger.info(
                 f"Matched by likeness: the poses had variance {frechet_spread(matched).variance:.0f} deg^2"
             )
-        model.trains_on_aligned_images = model.canonicalizer.is_fitted_first
         if not model.trains_on_aligned_images and not any(map(self._round_after, range(1, runner.max_epochs + 1))):
             runner.logger.warning(
                 f"BootstrapHook: no round falls within {runner.max_epochs} epochs. Lower its interval."
@@ -157,7 +156,7 @@ class BootstrapHook(Hook):
             scores = score_all(model, self._samples, runner.train_dataloader, prior_only=self._rank_by == "prior")
         scorer = model.canonicalizer.scorer
         report = due.apply(self.table, *scores, order=None if scorer.continuous else scorer.bins)
-        _log(runner, report)
+        _log_round(runner, report)
         _save_sheet(runner, self._samples, report.rows, report.corrections, runner.epoch + 1)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
@@ -192,7 +191,7 @@ def _stages(first: _Stage, schedule: Sequence[Mapping[str, Any]]) -> list[_Stage
     return stages
 
 
-def _log(runner: Runner, report: RoundReport) -> None:
+def _log_round(runner: Runner, report: RoundReport) -> None:
     mean, variance = report.spread
     figures = {"mean": mean, "variance": variance, "moved": report.moved, "unchanged": report.unchanged}
     scales, (scale, scale_variance) = "", report.scale_spread
@@ -220,3 +219,48 @@ def _save_sheet(runner: Runner, samples: TrainingSet, rows: Tensor, corrections:
         captions.append(caption(correction))
     if before:
         save_before_after(Path(runner.work_dir, "bootstrap", f"epoch_{epoch}.png"), before, after, captions)
+
+
+def _fit_and_align(runner: Runner, samples: TrainingSet, known_rows: Tensor, known: Pose, upright: str) -> Pose:
+    """Returns the poses that the table, which must be new, now holds."""
+    model: Any = bare_model(runner)
+    scorer = model.canonicalizer.scorer
+    if model.canonicalizer.pretrained is None:
+        if is_main_process():
+            runner.logger.info(f"Fitting the scorer on the features of {scorer.backbone_name}")
+            anchors = dict(zip(known_rows.tolist(), known.degrees.tolist(), strict=True))
+            _log_fit(runner, fit_scorer(scorer, _Inputs(samples, model), upright, anchors, seed=runner.seed))
+        for weight in scorer.heads().values():
+            shared = weight.float()  # NCCL sends no booleans
+            broadcast(shared)
+            weight.copy_(shared)
+    runner.logger.info(f"Finding the poses of {len(samples):,} training images")
+    poses = score_all(model, samples, runner.train_dataloader, prior_only=True)[0]
+    samples.table.compose(torch.arange(len(samples)), with_anchors(poses, known_rows, known))
+    poses = samples.table[:]
+    runner.logger.info(
+        f"Their angles have variance {frechet_spread(poses).variance:.0f} deg^2, their sizes mean "
+        f"{scale_spread(poses).mean:.2f}, and their shifts variance {shift_spread(poses).variance:.4f}"
+    )
+    return poses
+
+
+def _log_fit(runner: Runner, fit: Fit) -> None:
+    way_up = "the way up that most photos have" if fit.upright == "photo" else "a common pose of the subjects"
+    variances = ", ".join(f"{spread.variance:.0f}" for spread in fit.spreads)
+    runner.logger.info(f"Fitted on {len(fit.rows):,} images, to {way_up}. Variance by round: {variances} deg^2")
+    record_verdict(runner, fit.verdict)
+
+
+class _Inputs(Sequence[Tensor]):
+    """Each training image as the model takes it, loaded when it is asked for."""
+
+    def __init__(self, samples: TrainingSet, model: Any) -> None:
+        self._samples, self._model = samples, model
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __getitem__(self, row: Any) -> Any:
+        batch = {"inputs": self._samples[row]["inputs"][None]}
+        return self._model.data_preprocessor(batch, training=False)["inputs"][0]

@@ -1,6 +1,7 @@
-"""Finding at start-up what would spoil a run hours later."""
+"""Stopping a run that would be wasted: at start-up where possible, or else as soon as it diverges."""
 
 import copy
+import math
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmcanon.errors import InputError
+from mmcanon.errors import InputError, first_misfit
 from mmcanon.mm.datasets import leaf_datasets, require_readable_images
 from mmcanon.mm.inference import pretrained_weights, require_some_match
 from mmcanon.mm.models import CanonClassifier
@@ -16,7 +17,8 @@ from mmcanon.mm.transforms import advice_on
 from mmcanon.registry import HOOKS
 
 from ._access import bare_model, is_training
-from ._backbone_check_hook import BackboneCheckHook
+
+_OVERFLOWS_IN_A_ROW = 20
 
 
 @HOOKS.register_module()
@@ -26,6 +28,8 @@ class PreflightHook(Hook):
     Args:
         check_images: Turn this off if opening every file once is too slow on your storage.
     """
+
+    priority = "ABOVE_NORMAL"  # ahead of the hooks that take long to start
 
     def __init__(self, check_images: bool = True) -> None:
         self.check_images = check_images
@@ -69,8 +73,6 @@ class PreflightHook(Hook):
 @torch.no_grad()
 def _try_one_image(model: Any, batch: Any) -> None:
     """Whether batch norm can train on it depends on how small the feature maps become."""
-    if isinstance(model, CanonClassifier) and model.canonicalizer.is_fitted_first:
-        model.trains_on_aligned_images = True  # its scorer may not be fitted yet, and is not trained in batches
     try:
         model.train()
         model._run_forward(model.data_preprocessor(batch, True), mode="loss")
@@ -81,3 +83,71 @@ def _try_one_image(model: Any, batch: Any) -> None:
             "A batch would hold only one image, which is too few for this model's batch norm: "
             "choose another train_dataloader.batch_size, or set train_dataloader.drop_last=True"
         ) from error
+
+
+@HOOKS.register_module()
+class BackboneCheckHook(Hook):
+    """Stops training unless the backbone and its `Pretrained` checkpoint match key for key and shape for shape.
+
+    MMEngine only mentions a mismatch in its log, and trains on from random weights.
+    """
+
+    def before_run(self, runner: Runner) -> None:
+        if not is_training(runner):
+            return  # a test loads a whole model
+        backbone = bare_model(runner).get_submodule("backbone")
+        pretrained = pretrained_weights(backbone)
+        if pretrained is None:
+            raise InputError("BackboneCheckHook needs model.backbone.init_cfg = dict(type='Pretrained', ...)")
+        filename, weights, others = pretrained
+        misfit = f"{filename} does not fit this config's backbone"
+        try:
+            # A real load, since a ViT resizes its position embedding on the way.
+            missing, unused = copy.deepcopy(backbone).load_state_dict(weights, strict=False)
+        except RuntimeError as error:
+            raise InputError(f"{misfit}: {first_misfit(error)}") from error
+        if missing:
+            raise InputError(f"{misfit}: it lacks {len(missing)} keys, such as {missing[0]}")
+        if unused:
+            raise InputError(f"{misfit}: {len(unused)} of its keys would go unused, such as {unused[0]}")
+        runner.logger.info(f"{filename} fills all {len(weights)} keys of the backbone, and has {others} outside it")
+
+
+@HOOKS.register_module()
+class DivergenceHook(Hook):
+    """Stops training at a loss that is NaN or infinite, and never lets such weights be saved.
+
+    In mixed precision the gradient scaler skips such a step, so only twenty in a row stop the run.
+    """
+
+    priority = "ABOVE_NORMAL"  # ahead of the hooks that use or save the weights
+    _overflows = 0
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        loss = float(torch.as_tensor((outputs or {}).get("loss", 0)).detach().sum())
+        self._overflows = 0 if math.isfinite(loss) else self._overflows + 1
+        scaler = getattr(runner.optim_wrapper, "loss_scaler", None)
+        if self._overflows >= (_OVERFLOWS_IN_A_ROW if scaler is not None and scaler.is_enabled() else 1):
+            raise _diverged(runner, f"the loss became {loss}")
+
+    def after_train_epoch(self, runner: Runner) -> None:
+        require_finite_weights(runner)
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        require_finite_weights(runner)
+
+
+def require_finite_weights(runner: Runner) -> None:
+    model = bare_model(runner)
+    # Other buffers may hold infinities on purpose, as an attention mask does.
+    statistics = ((name, value) for name, value in model.named_buffers() if "running_" in name)
+    for name, value in (*model.named_parameters(), *statistics):
+        if not value.isfinite().all():
+            raise _diverged(runner, f"{name} is no longer finite")
+
+
+def _diverged(runner: Runner, sign: str) -> InputError:
+    return InputError(
+        f"Training diverged in epoch {runner.epoch + 1}, at step {runner.iter + 1}: {sign}. The checkpoints in "
+        f"{runner.work_dir} are from before that. Try a lower learning rate, or optim_wrapper.clip_grad"
+    )

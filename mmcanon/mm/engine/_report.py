@@ -1,29 +1,36 @@
-"""Writing `report.html` when training ends."""
+"""Writing `report.html` when training ends, with the curves of the whole run and the commands that can follow."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from mmengine.dist import master_only
-from mmengine.hooks import Hook
+from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
+from mmpretrain.models import ClsHead, ImageClassifier
 
+from mmcanon.errors import InputError
+from mmcanon.files import read_json, write_json
+from mmcanon.mm.datasets import image_folder, leaf_datasets
 from mmcanon.mm.inference import read_checkpoint
 from mmcanon.registry import HOOKS
 from mmcanon.reports import TrainingRun, save_training_page
 
 from ._access import bare_model
-from ._console_hook import losses_in, numbers_in
+from ._console import losses_in, numbers_in, shortest, summary_of
 from ._examples import Examples
-from ._history import History, curves
-from ._next_steps import checkpoint_to_use, next_steps
-from ._summary import shortest, summary_of
-from ._verdict_hook import last_verdict
+from ._verdict import last_verdict
+from ._work_folder import current_path, latest_checkpoint, saved_config
 
 _MOST_POINTS = 300  # on a curve of the loss
+_FORMAT_VERSION = 1
+
+Point = dict[str, float]  # named figures, and the `step` after which they were taken
 
 
 @HOOKS.register_module()
@@ -131,3 +138,70 @@ def _at_most_a_warning(runner: Runner, what: str) -> Iterator[None]:
         yield
     except Exception as error:
         runner.logger.warning(f"Could not make {what} ({type(error).__name__}: {error}). Training is not affected.")
+
+
+@dataclass
+class History:
+    losses: list[Point] = field(default_factory=list)
+    validations: list[Point] = field(default_factory=list)
+
+    @classmethod
+    def up_to(cls, path: Path, step: int) -> "History":
+        """What the file says of the steps that a resumed checkpoint has behind it. A lost file costs only curves."""
+        try:
+            stored = read_json(path)
+            return cls(*([point for point in stored[part] if point["step"] <= step] for part in asdict(cls())))
+        except (InputError, KeyError, OSError, TypeError):
+            return cls()
+
+    def save(self, path: Path) -> None:
+        write_json(path, {"version": _FORMAT_VERSION, **vars(self)})
+
+
+def curves(points: list[Point], steps_a_unit: int) -> dict[str, list[tuple[float, float]]]:
+    names = dict.fromkeys(name for point in points for name in point if name != "step")
+    return {name: [(point["step"] / steps_a_unit, point[name]) for point in points if name in point] for name in names}
+
+
+def checkpoint_to_use(runner: Runner) -> str | None:
+    """The best, if the config picks one, or else the last."""
+    saved: list[str | None] = []
+    for hook in runner.hooks:
+        if isinstance(hook, CheckpointHook):
+            best = [getattr(hook, "best_ckpt_path", None), *getattr(hook, "best_ckpt_path_dict", {}).values()]
+            saved += [current_path(path, runner.work_dir) for path in (*best, hook.last_ckpt)]
+            saved.append(latest_checkpoint(runner.work_dir))
+    return next((shortest(path) for path in saved if path and Path(path).exists()), None)
+
+
+def next_steps(runner: Runner) -> dict[str, str]:
+    """Each command by what it is for, the likeliest first."""
+    checkpoint, model = checkpoint_to_use(runner), bare_model(runner)
+    if checkpoint is None:
+        return {}
+    run = shlex.join([shortest(saved_config(runner)), checkpoint])
+    if not runner.cfg.get("test_dataloader"):
+        if not hasattr(model, "backbone") or isinstance(model, ImageClassifier):
+            return {}
+        weights = shlex.quote(f"model.backbone.init_cfg.checkpoint={checkpoint}")
+        options = f"--data-root YOUR_CLASS_FOLDERS --cfg-options {weights}"
+        return {"Fine-tune a ResNet-50 backbone": f"mmcanon train ssl/resnet50_folder_finetune {options}"}
+    leaves = leaf_datasets(runner.val_dataloader.dataset) if runner.val_loop is not None else []
+    images = shlex.quote(shortest(image_folder(leaves[0]))) if leaves else "YOUR_IMAGES"
+    is_classifier = isinstance(model, ImageClassifier)
+    steps = {"Measure it on the test set": f"mmcanon test {run}"}
+    if is_classifier or type(model).__name__ == "P2PNet":
+        steps["Run it on a folder of images"] = f"mmcanon predict {run} {images}"
+    if type(model).__name__ == "ClipReIdent":
+        queries, gallery = (_side(leaves, name) for name in ("query", "gallery"))
+        steps["Find people in a gallery"] = f"mmcanon predict {run} {queries} --gallery {gallery}"
+    if is_classifier and isinstance(getattr(model, "head", None), ClsHead):
+        steps["See how it copes with turned images"] = f"mmcanon robustness {run}"
+    if is_classifier:
+        steps["Export it as an ONNX file"] = f"mmcanon export model {run}"
+    return steps
+
+
+def _side(leaves: list[Any], name: str) -> str:
+    folder = Path(leaves[0].data_root or ".", name) if leaves else None
+    return shlex.quote(shortest(folder)) if folder and folder.is_dir() else f"YOUR_{name.upper()}_FOLDER"
