@@ -85,7 +85,7 @@ def seconds_of(method: str) -> float:
     if method == TEST_TIME:
         return len(TEST_TIME_TURNS) * seconds_of("rotation augmentation")
     evaluator = evaluator_of(method, arguments.seeds[0])
-    images, _ = next(evaluator.turned(Pose()))
+    images, _ = next(iter(evaluator.turned(Pose())))
     return min(timeit.repeat(lambda: evaluator.predict(images), timer=clock, repeat=3, number=1))
 
 

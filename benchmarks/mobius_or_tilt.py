@@ -15,11 +15,11 @@ from mmengine.config import Config
 from mmcanon.evaluation import SUBSETS, PerspectiveRecipe, TiltRecipe
 from mmcanon.mm.config import load_config
 from mmcanon.mm.engine import build_runner
-from mmcanon.mm.inference import ClassifierEvaluator, Distort
+from mmcanon.mm.inference import ClassifierEvaluator
 
 CONFIGS = {"Nothing": "", "Möbius": "_mpd", "Tilt": "_tilt", "Both": "_mpd_tilt"}
 VIEWS, TILTS = PerspectiveRecipe(), TiltRecipe()
-STEPS = {name: Distort(VIEWS, name) for name in SUBSETS} | {name: Distort(TILTS, name) for name in TILTS.conditions}
+RECIPES = dict.fromkeys(SUBSETS, VIEWS) | dict.fromkeys(TILTS.conditions, TILTS)
 FILLS = {"black": "constant", "edge": "edge"}
 test_sets: dict[str, list] = {}
 
@@ -44,7 +44,8 @@ def trained(config: Config) -> ClassifierEvaluator:
 
 def right_under(condition: str, evaluator: ClassifierEvaluator) -> np.ndarray:
     if condition not in test_sets:  # all models share one test pipeline
-        test_sets[condition] = list(evaluator.batches(STEPS[condition].insert if condition in STEPS else list))
+        batches = evaluator.distorted(RECIPES[condition], condition) if condition in RECIPES else evaluator.batches()
+        test_sets[condition] = list(batches)
     hits = [evaluator.predict(images).scores.argmax(dim=1) == labels for images, labels in test_sets[condition]]
     return torch.cat(hits).numpy()
 
@@ -60,7 +61,7 @@ def hits_of(method: str, seed: int) -> dict[str, np.ndarray]:
         config.train_cfg.max_epochs = arguments.epochs
         config.train_cfg.val_begin = config.train_cfg.val_interval = arguments.epochs + 1
         evaluator = trained(config)
-        np.savez(stored, **{condition: right_under(condition, evaluator) for condition in ("clean", *STEPS)})
+        np.savez(stored, **{condition: right_under(condition, evaluator) for condition in ("clean", *RECIPES)})
     return dict(np.load(stored))
 
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import numpy as np
 
-    from mmcanon.evaluation import RotationResult, RotoScaleResult, SuiteResult
+    from mmcanon.evaluation import SuiteResult
 
 _FILES = ("results.json", "polar.png", "aligned.png")
 
 
-def save_results(out: Path, result: RotationResult | RotoScaleResult | SuiteResult) -> None:
+def save_results(out: Path, result: SuiteResult) -> None:
     """Write `results.json`. An earlier one is moved aside with its pictures."""
     from mmcanon.files import EarlierRun, write_json
 
@@ -25,20 +25,15 @@ def save_results(out: Path, result: RotationResult | RotoScaleResult | SuiteResu
 
 
 def save_rotation_pictures(
-    out: Path,
-    name: str,
-    result: RotationResult | RotoScaleResult,
-    examples: tuple[list[np.ndarray], list[np.ndarray], list[str]] | None,
+    out: Path, name: str, result: SuiteResult, examples: tuple[list[np.ndarray], list[np.ndarray], list[str]] | None
 ) -> None:
     """Write `polar.png`, with a curve for the model `name` or for each zoom, and `aligned.png` of any examples."""
-    from mmcanon.evaluation import RotationResult
     from mmcanon.reports import save_before_after, save_polar_plot
 
-    if isinstance(result, RotationResult):
-        curves = {name: result}
-    else:
-        curves = {f"zoomed out by {zoom:.4g}": turns for zoom, turns in result.by_zoom.items()}
-    degrees = next(iter(curves.values())).degrees
-    save_polar_plot(out / "polar.png", degrees, {label: curve.top1 for label, curve in curves.items()})
+    by_zoom: dict[float | None, list[float]] = {}
+    for row in result.conditions.values():
+        by_zoom.setdefault(row.get("zoom_out"), []).append(row["top1"])
+    curves = {f"zoomed out by {zoom:.4g}" if zoom else name: top1 for zoom, top1 in by_zoom.items()}
+    save_polar_plot(out / "polar.png", sorted({row["degrees"] for row in result.conditions.values()}), curves)
     if examples:
         save_before_after(out / "aligned.png", *examples)

@@ -1,78 +1,76 @@
 """Printing what a robustness suite found."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from rich.table import Table
 
 from mmcanon.console import print_tables, table
 from mmcanon.evaluation import SUBSETS, RotationResult, RotoScaleResult, SuiteResult, TiltRecipe
 
-_HEADINGS = {"top1": "Top-1 (%)", "top5": "Top-5 (%)", "drop": "Drop", "error_ratio": "Error ratio"}
+_HEADINGS = {
+    "top1": "Top-1 (%)",
+    "top5": "Top-5 (%)",
+    "drop": "Drop",
+    "error_ratio": "Error ratio",
+    "clean": "Unturned (%)",
+    "mean": "Mean over rotations (%)",
+    "stable": "Stable (%)",
+}
 _BACKGROUNDS = {"constant": "Black background", "edge": "Edge background"}
+_REMARKS = {
+    "follows": "{:.1f}% of predicted poses follow the rotation to within 10°.",
+    "scale_error": "The predicted scale follows a zoom to within {:.1f}% (median).",
+}
+
+Rows = list[tuple[str, dict[str, Any]]]
 
 
-def print_result(result: RotationResult | RotoScaleResult | SuiteResult) -> None:
-    if isinstance(result, RotationResult):
-        _print_rotation(result)
-    elif isinstance(result, RotoScaleResult):
-        _print_rotoscale(result)
-    else:
-        _print_conditions(result)
-
-
-def _print_rotation(result: RotationResult) -> None:
-    turns = table("Rotation", "Top-1 (%)")
-    for degrees, top1 in zip(result.degrees, result.top1, strict=True):
-        turns.add_row(f"{degrees:5.1f}°", f"{top1:.1f}")
-    turns.add_section()
-    turns.add_row("mean", f"{result.mean:.1f}")
-    print_tables(turns)
-    print(f"The answer never changes for {result.stable:.1f}% of {result.samples} images.")
-    if result.follows is not None:
-        print(f"{result.follows:.1f}% of predicted poses follow the rotation to within 10°.")
-
-
-def _print_rotoscale(result: RotoScaleResult) -> None:
-    zooms = table("Zoomed out by", "Unturned (%)", "Mean over rotations (%)", "Stable (%)")
-    for zoom, turns in result.by_zoom.items():
-        zooms.add_row(f"{zoom:.4g}", *(f"{figure:.1f}" for figure in (turns.clean, turns.mean, turns.stable)))
-    zooms.add_section()
-    zooms.add_row("all", "", f"{result.mean:.1f}", f"{result.stable:.1f}")
-    print_tables(zooms)
-    if result.scale_error is not None:
-        print(f"The predicted scale follows a zoom to within {result.scale_error:.1f}% (median).")
-
-
-def _print_conditions(result: SuiteResult) -> None:
-    if result.suite in ("perspective", "tilt"):
-        known = SUBSETS if result.suite == "perspective" else TiltRecipe(**result.settings).conditions
-        for padding_mode, title in _BACKGROUNDS.items():
-            if names := [name for name in result.conditions if known[name].padding_mode == padding_mode]:
-                print_tables(_across(title, result, names))
-    else:
-        print_tables(_down(result))
+def print_result(result: SuiteResult) -> None:
+    print_tables(*_tables(result))
     if result.stable is None:
         print(f"{result.samples} images were counted.")
     else:
         print(f"The answer never changes for {result.stable:.1f}% of {result.samples} images.")
+    for figure, remark in _REMARKS.items():
+        if (value := result.as_dict().get(figure)) is not None:
+            print(remark.format(value))
 
 
-def _rows(result: SuiteResult, names: list[str]) -> list[tuple[str, dict[str, float]]]:
+def _tables(result: SuiteResult) -> Iterator[Table]:
+    if isinstance(result, RotationResult):
+        turns = [(f"{row['degrees']:5.1f}°", row) for row in result.conditions.values()]
+        yield _down("Rotation", [*turns, ("mean", {"top1": result.mean})], decimals=1)
+    elif isinstance(result, RotoScaleResult):
+        zooms = [(f"{zoom:.4g}", turns.as_dict()) for zoom, turns in result.by_zoom.items()]
+        yield _down("Zoomed out by", [*zooms, ("all", {"mean": result.mean, "stable": result.stable})], decimals=1)
+    elif result.suite in ("perspective", "tilt"):
+        known = SUBSETS if result.suite == "perspective" else TiltRecipe(**result.settings).conditions
+        for padding_mode, title in _BACKGROUNDS.items():
+            if names := [name for name in result.conditions if known[name].padding_mode == padding_mode]:
+                yield _across(title, _rows(result, names))
+    else:
+        yield _down("", _rows(result, list(result.conditions)), decimals=2)
+
+
+def _rows(result: SuiteResult, names: list[str]) -> Rows:
     conditions = [(name, result.conditions[name]) for name in names]
     return [("Original", result.original), *conditions, ("Average", result.average(names))]
 
 
-def _across(title: str, result: SuiteResult, names: list[str]) -> Table:
-    """As the paper's Tables 6 and 7 are laid out."""
-    columns = _rows(result, names)
+def _across(title: str, columns: Rows) -> Table:
+    """As the Möbius paper's Tables 6 and 7 are laid out."""
     across = table(title, *(name for name, _ in columns))
-    for figure in result.original:
+    for figure in ("top1", "top5"):
         across.add_row(_HEADINGS[figure], *(f"{figures[figure]:.2f}" for _, figures in columns))
     return across
 
 
-def _down(result: SuiteResult) -> Table:
-    rows = _rows(result, list(result.conditions))
-    shown = [figure for figure in _HEADINGS if figure in rows[-1][1]]
-    down = table("", *(_HEADINGS[figure] for figure in shown))
+def _down(title: str, rows: Rows, decimals: int) -> Table:
+    """The last row sums up the others."""
+    shown = [figure for figure in _HEADINGS if any(figure in figures for _, figures in rows)]
+    down = table(title, *(_HEADINGS[figure] for figure in shown))
     for name, figures in rows:
-        down.add_row(name, *(f"{figures[figure]:.2f}" if figure in figures else "" for figure in shown))
+        down.add_row(name, *(f"{figures[figure]:.{decimals}f}" if figure in figures else "" for figure in shown))
+    down.rows[-2].end_section = True
     return down

@@ -8,19 +8,14 @@ Representation Learning".
 from ._activation_maps import ActivationMaps
 from ._counterparts import counterparts
 from ._counting import THRESHOLDS, best_threshold, counting_metrics
-from ._distances import squared_distances
-from ._imagenet_e import imagenet_e_suite
-from ._imagenet_x import imagenet_x_suite, read_imagenet_x
-from ._loop import Batches, Prediction, evaluate, percent
+from ._imagenet import imagenet_e_suite, imagenet_x_suite, read_imagenet_x
 from ._pd_set import MANIFEST, build_pd_set, read_manifest, subset_folders
-from ._perspective import SUBSETS, PerspectiveRecipe, perspective_suite
-from ._ranking import JUNK, RankingResult, score_ranking
+from ._perspective import SUBSETS, PerspectiveRecipe, TiltRecipe, perspective_suite, tilt_suite
+from ._pose_suites import PAPER_ZOOMS, RotationResult, RotoScaleResult, evenly_spaced, rotation_suite, rotoscale_suite
+from ._ranking import JUNK, RankingResult, score_ranking, squared_distances
 from ._reranking import Reranker
-from ._rotation import RotationResult, evenly_spaced, rotation_suite
-from ._rotoscale import PAPER_ZOOMS, RotoScaleResult, rotoscale_suite
 from ._specimens import write_specimens
-from ._suite import SuiteResult
-from ._tilt import TiltRecipe, tilt_suite
+from ._suite import Batches, Prediction, SuiteResult, evaluate, percent
 
 __all__ = [
     "ActivationMaps",

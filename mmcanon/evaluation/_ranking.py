@@ -1,11 +1,13 @@
-"""Scoring how well each query ranks a gallery: mean average precision and cumulative matching."""
+"""Distances between embeddings, and how well they rank a gallery: mean average precision and cumulative matching."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from mmcanon.errors import InputError
+from mmcanon.geometry import as_array
 
 JUNK = -1
 
@@ -32,6 +34,31 @@ class RankingResult:
     def cmc(self, rank: int) -> float:
         """The percentage of queries with a match among their nearest `rank` images."""
         return 100 * float((self.first_ranks <= rank).mean())
+
+
+def squared_distances(queries: ArrayLike, gallery: ArrayLike) -> np.ndarray:
+    """Squared Euclidean distances between embeddings. For unit vectors, each is 2 - 2 cos.
+
+    Args:
+        queries: (m, d) embeddings.
+        gallery: (n, d) embeddings.
+
+    Returns:
+        The (m, n) distances.
+    """
+    first, second = (torch.from_numpy(side.copy()) for side in as_embeddings(queries, gallery))
+    return torch.cdist(first, second).square_().numpy()
+
+
+def as_embeddings(queries: ArrayLike, gallery: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Both as floats of at least single precision."""
+    first, second = as_array(queries), as_array(gallery)
+    if first.ndim != 2 or first.shape[1:] != second.shape[1:] or not (first.size and second.size):
+        raise InputError(f"Embeddings must have shapes (m, d) and (n, d), not {first.shape} and {second.shape}")
+    if not (np.isfinite(first).all() and np.isfinite(second).all()):
+        raise InputError("The embeddings hold NaN or infinity")
+    precision = np.result_type(first, second, np.float32)
+    return first.astype(precision, copy=False), second.astype(precision, copy=False)
 
 
 def score_ranking(

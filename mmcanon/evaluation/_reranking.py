@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, diags
 
 from mmcanon.errors import InputError
 
-from ._distances import as_embeddings, squared_distances, squared_lengths
+from ._ranking import as_embeddings, squared_distances
 
 _BLOCK = 1024  # rows at a time: the distances between all images are never held at once
 
@@ -87,7 +87,8 @@ def _weigh(sets: csr_array, images: np.ndarray, farthest: np.ndarray) -> csr_arr
     """Nearer members weigh more, and each set weighs 1."""
     owners, members = sets.nonzero()
     blocks = (slice(start, start + _BLOCK) for start in range(0, len(owners), _BLOCK))
-    distances = np.concatenate([squared_lengths(images[owners[block]] - images[members[block]]) for block in blocks])
+    differences = (images[owners[block]] - images[members[block]] for block in blocks)
+    distances = np.concatenate([np.square(rows).sum(axis=1) for rows in differences])
     return _normalised(csr_array((np.exp(-distances / farthest[owners]), (owners, members)), shape=sets.shape))
 
 

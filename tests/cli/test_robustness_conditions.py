@@ -11,7 +11,7 @@ from mmpretrain.registry import MODELS
 from PIL import Image
 
 from mmcanon.cli import main
-from mmcanon.evaluation._imagenet_x import _FACTORS
+from mmcanon.evaluation._imagenet import _FACTORS
 from mmcanon.mm.config import timm_config
 
 CONFIG = """

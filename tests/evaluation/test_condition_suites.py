@@ -14,7 +14,7 @@ from mmcanon.evaluation import (
     perspective_suite,
     read_imagenet_x,
 )
-from mmcanon.evaluation._imagenet_x import _FACTORS
+from mmcanon.evaluation._imagenet import _FACTORS
 
 
 def ranked(*ranks):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,7 +23,7 @@ from mmcanon.errors import InputError
 if TYPE_CHECKING:
     from mmengine.config import Config
 
-    from mmcanon.evaluation import RotationResult, RotoScaleResult, SuiteResult
+    from mmcanon.evaluation import SuiteResult
     from mmcanon.mm.inference import ClassifierEvaluator
 
 _SUITES_OF_OPTION = {
@@ -70,54 +70,71 @@ def run(arguments: argparse.Namespace) -> None:
     _check(arguments)
 
     from mmcanon.cli._result_tables import print_result
-    from mmcanon.evaluation import SuiteResult
+    from mmcanon.evaluation import read_imagenet_x
     from mmcanon.files import locked_folder
 
-    measure, config = _suite(arguments), _config(arguments)
+    factors = read_imagenet_x(arguments.annotations) if arguments.suite == "imagenet-x" else {}
+    config = _config(arguments)
     name = Path(arguments.model).name if arguments.model else Path(config.filename).stem
     name += "" if arguments.canonicalizer is None else "_canonicalized"
     out = arguments.out or Path("work_dirs", name, arguments.suite)
+    has_pictures = arguments.suite in ("rotation", "quarter", "rotoscale")
     with locked_folder(out):
         evaluator = _evaluator(arguments, config)
-        result = measure(evaluator)
+        result = _measure(arguments, evaluator, factors)
         save_results(out, result)
-        if not isinstance(result, SuiteResult):
+        if has_pictures:
             save_rotation_pictures(out, name, result, evaluator.alignment_examples())
     print_result(result)
-    print(f"Results {'' if isinstance(result, SuiteResult) else 'and pictures '}are in {out}")
+    print(f"Results {'and pictures ' if has_pictures else ''}are in {out}")
 
 
-def _suite(arguments: argparse.Namespace) -> Callable[..., RotationResult | RotoScaleResult | SuiteResult]:
-    """From an evaluator to the result. A wrong option shows here, before the model is loaded."""
-    from mmcanon.evaluation import PAPER_ZOOMS, read_imagenet_x
-    from mmcanon.mm import inference
+def _measure(
+    arguments: argparse.Namespace, evaluator: ClassifierEvaluator, factors: dict[str, set[str]]
+) -> SuiteResult:
+    from mmcanon import evaluation
+    from mmcanon.files import class_folders
+    from mmcanon.mm.datasets import IMAGENET_E_ORIGINALS
 
+    predict = evaluator.predict
     match arguments.suite:
         case "rotation":
-            return partial(inference.measure_rotation, angles=arguments.angles)
+            return evaluation.rotation_suite(predict, evaluator.turned, arguments.angles)
         case "quarter":
-            return inference.measure_quarter_turns
+            return replace(evaluation.rotation_suite(predict, evaluator.quarter_turned, 4), suite="quarter")
         case "rotoscale":
-            zoom_out = arguments.scales or PAPER_ZOOMS
-            return partial(inference.measure_rotoscale, angles=arguments.angles, zoom_out=zoom_out)
+            zoom_out = arguments.scales or evaluation.PAPER_ZOOMS
+            return evaluation.rotoscale_suite(predict, evaluator.turned, arguments.angles, zoom_out)
         case "tilt":
-            return partial(inference.measure_tilt, recipe=tilt_recipe_from(arguments))
+            tilts = tilt_recipe_from(arguments)
+            return evaluation.tilt_suite(predict, partial(evaluator.distorted, tilts), tilts)
         case "imagenet-e":
-            return inference.measure_imagenet_e
+            root = Path(evaluator.dataset.data_root)
+            folders = {name: root / name for name in class_folders(root) if name != IMAGENET_E_ORIGINALS}
+            return evaluation.imagenet_e_suite(predict, evaluator.read_from(folders), list(folders))
         case "imagenet-x":
-            return partial(inference.measure_imagenet_x, factors=read_imagenet_x(arguments.annotations))
+            return evaluation.imagenet_x_suite(predict, evaluator.batches(), evaluator.paths(), factors)
     if arguments.pd_set:
-        return partial(inference.measure_pd_set, folder=arguments.pd_set)
-    return partial(inference.measure_perspective, recipe=recipe_from(arguments))
+        folders, manifest = (
+            evaluation.subset_folders(arguments.pd_set),
+            evaluation.read_manifest(arguments.pd_set) or {},
+        )
+        result = evaluation.perspective_suite(predict, evaluator.read_from(folders), list(folders))
+        return replace(result, settings={"pd_set": str(arguments.pd_set), **manifest.get("settings", {})})
+    views = recipe_from(arguments)
+    return replace(evaluation.perspective_suite(predict, partial(evaluator.distorted, views)), settings=views.as_dict())
 
 
 def _evaluator(arguments: argparse.Namespace, config: Config) -> ClassifierEvaluator:
     from mmcanon.canon import Canonicalizer
-    from mmcanon.mm.inference import ClassifierEvaluator, use_imagenet_e
+    from mmcanon.mm.config import leaf_configs
+    from mmcanon.mm.inference import ClassifierEvaluator
 
-    if arguments.suite == "imagenet-e":
-        use_imagenet_e(config, arguments.data_root)
-    canonicalizer = arguments.canonicalizer and Canonicalizer.load(arguments.canonicalizer, None, arguments.backbone)
+    if arguments.suite == "imagenet-e" and config.get("test_dataloader"):  # its originals, through the same pipeline
+        pipeline = next(leaf_configs(config.test_dataloader.dataset))["pipeline"]
+        originals = {"type": "mmcanon.ImageNetE", "data_root": arguments.data_root, "pipeline": pipeline}
+        config.test_dataloader.dataset = originals
+    canonicalizer = arguments.canonicalizer and Canonicalizer.load(arguments.canonicalizer, backbone=arguments.backbone)
     evaluator = ClassifierEvaluator(config, arguments.checkpoint, arguments.device)
     if canonicalizer:
         # Each suite is met with the turns that it makes. One that makes none gets the wrapper's default.
@@ -150,6 +167,11 @@ def _check(arguments: argparse.Namespace) -> None:
             raise InputError(f"--{option.replace('_', '-')} belongs to --suite {' or '.join(suites)}")
     if arguments.pd_set and (recipe := list(recipe_options(arguments))):
         raise InputError(f"--{recipe[0]} cannot change a set that is already built")
+    if arguments.suite == "imagenet-e" and arguments.data_root is None:
+        raise InputError("--suite imagenet-e needs --data-root: the folder with labels.txt and ori/")
+    # A wrong value shows now, before the model is loaded.
+    recipe_from(arguments)
+    tilt_recipe_from(arguments)
 
 
 def _config(arguments: argparse.Namespace) -> Config:

@@ -1,7 +1,9 @@
-"""A config and its checkpoint, in the form that the robustness suites take."""
+"""A trained classifier and its test set, in the form that the robustness suites take."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,25 @@ from torch.utils.data import DataLoader
 
 from mmcanon.canon import Canonicalizer
 from mmcanon.errors import InputError
-from mmcanon.evaluation import Prediction
+from mmcanon.evaluation import (
+    SUBSETS,
+    PerspectiveRecipe,
+    Prediction,
+    RotationResult,
+    TiltRecipe,
+    counterparts,
+    rotation_suite,
+)
+from mmcanon.files import image_fault
 from mmcanon.geometry import Pose
 from mmcanon.mm.datasets import leaf_datasets, require_readable_images
-from mmcanon.mm.transforms import Step, loading_steps, with_pose_step
+from mmcanon.mm.transforms import MobiusView, Step, TiltView, loading_steps, with_pose_step
 
 from ._loading import load_model
 from ._packed import PackedClassifier, with_canonicalizer
 from ._pictures import as_picture, caption
-from ._suite_steps import QuarterTurn
+
+Sample = dict[str, Any]
 
 
 class ClassifierEvaluator:
@@ -34,14 +46,12 @@ class ClassifierEvaluator:
         self.model, config, *_ = load_model(config, checkpoint, device)
         self._loader_config = config.test_dataloader
         self.dataset = DATASETS.build(self._loader_config.dataset)
-        self._leaves = leaf_datasets(self.dataset)
-        self._clean_steps = [leaf.pipeline.transforms for leaf in self._leaves]
-        require_readable_images(self._leaves)
+        require_readable_images(leaf_datasets(self.dataset))
         self._classifier: Callable[[Tensor], Prediction] = PackedClassifier(self.model)
 
     def add_canonicalizer(self, canonicalizer: Canonicalizer, turns: int | None) -> None:
         """From now on, this canonicalizer sees each image first."""
-        holds_bgr = loading_steps(self._clean_steps[0]) > 0
+        holds_bgr = loading_steps(leaf_datasets(self.dataset)[0].pipeline.transforms) > 0
         self._classifier = with_canonicalizer(canonicalizer, self.model, turns, holds_bgr)
 
     @torch.no_grad()
@@ -49,26 +59,51 @@ class ClassifierEvaluator:
         scores, pose = self._classifier(images)
         return Prediction(scores.cpu(), None if pose is None else pose.to("cpu"))
 
-    def batches(self, change: Callable[[list[Step]], list[Step]]) -> Iterator[tuple[Tensor, Tensor]]:
+    def batches(self, change: Callable[[list[Step]], list[Step]] = list) -> DataLoader:
         """The images and labels of the test set, in order, through its pipeline as `change` rewrites it."""
-        for leaf, steps in zip(self._leaves, self._clean_steps, strict=True):
-            leaf.pipeline.transforms = change(steps)
+        dataset = copy.deepcopy(self.dataset)
+        for leaf in leaf_datasets(dataset):
+            leaf.pipeline.transforms = change(leaf.pipeline.transforms)
         size, workers = self._loader_config.get("batch_size", 32), self._loader_config.get("num_workers", 0)
-        try:
-            for batch in DataLoader(self.dataset, size, num_workers=workers, collate_fn=default_collate):
-                labels = [sample.get("gt_label") for sample in batch["data_samples"]]
-                if any(label is None or len(label) != 1 for label in labels):
-                    raise InputError("Measuring robustness needs exactly one label for each test image")
-                yield batch["inputs"], torch.cat(labels)
-        finally:
-            for leaf, steps in zip(self._leaves, self._clean_steps, strict=True):
-                leaf.pipeline.transforms = steps
+        return DataLoader(dataset, size, num_workers=workers, collate_fn=_images_and_labels)
 
-    def turned(self, pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
-        return self.batches(lambda steps: with_pose_step(steps, _Always(pose)))
+    def turned(self, pose: Pose) -> DataLoader:
+        return self.batches(lambda steps: with_pose_step(steps, partial(_always, pose)))
 
-    def quarter_turned(self, pose: Pose) -> Iterator[tuple[Tensor, Tensor]]:
-        return self.batches(QuarterTurn(round(pose.degrees.item() / 90)).insert)
+    def quarter_turned(self, pose: Pose) -> DataLoader:
+        """Turns the whole frame and keeps every pixel, as a lost orientation tag does."""
+        return self._after_loading(partial(_quarter_turn, round(pose.degrees.item() / 90)))
+
+    def distorted(self, recipe: PerspectiveRecipe | TiltRecipe, condition: str | None) -> DataLoader:
+        """Under one of the recipe's conditions, or as it is."""
+        if condition is None:
+            return self.batches()
+        if isinstance(recipe, TiltRecipe):
+            degrees, padding_mode = recipe.conditions[condition]
+            return self._after_loading(TiltView(degrees, recipe.focal_length, recipe.seed, padding_mode=padding_mode))
+        view, padding_mode = SUBSETS[condition]
+        return self._after_loading(MobiusView(view, recipe.magnitude, recipe.d, padding_mode, seed=recipe.seed))
+
+    def read_from(self, folders: Mapping[str, Path]) -> Callable[[str | None], DataLoader]:
+        """From a folder's name to the test set with that folder's version of each image. All are checked now."""
+        originals = self.paths()
+        versions = {name: counterparts(originals, folder) for name, folder in folders.items()}
+        for path in (path for paths in versions.values() for path in paths.values()):
+            if fault := image_fault(path):
+                raise InputError(f"{path} {fault}")
+
+        def batches(name: str | None) -> DataLoader:
+            if name is None:
+                return self.batches()
+            return self.batches(lambda steps: [partial(_redirect, versions[name]), *steps])
+
+        return batches
+
+    def paths(self) -> list[str]:
+        samples = [self.dataset.get_data_info(index) for index in range(len(self.dataset))]
+        if not all("img_path" in sample for sample in samples):
+            raise InputError("This suite matches images by file name, but the test set holds pixels and no files")
+        return [str(sample["img_path"]) for sample in samples]
 
     def alignment_examples(self, count: int = 100) -> tuple[list[np.ndarray], list[np.ndarray], list[str]] | None:
         """Seeded random test images, the same once aligned, and their poses in words. None without a canonicalizer."""
@@ -83,10 +118,30 @@ class ClassifierEvaluator:
             captions.append(caption(pose[0]))
         return before, after, captions
 
+    def _after_loading(self, step: Step) -> DataLoader:
+        return self.batches(lambda steps: [*steps[: loading_steps(steps)], step, *steps[loading_steps(steps) :]])
 
-@dataclass
-class _Always:
-    pose: Pose
 
-    def __call__(self, results: dict[str, Any]) -> Pose:
-        return self.pose
+def measure_rotation(evaluator: ClassifierEvaluator) -> RotationResult:
+    return rotation_suite(evaluator.predict, evaluator.turned)
+
+
+def _images_and_labels(samples: list[Sample]) -> tuple[Tensor, Tensor]:
+    labels = [sample["data_samples"].get("gt_label") for sample in samples]
+    if any(label is None or len(label) != 1 for label in labels):
+        raise InputError("Measuring robustness needs exactly one label for each test image")
+    return default_collate([sample["inputs"] for sample in samples]), torch.cat(labels)
+
+
+# These steps are no lambdas, since they are pickled for the workers on macOS and Windows.
+def _always(pose: Pose, _: Sample) -> Pose:
+    return pose
+
+
+def _quarter_turn(count: int, sample: Sample) -> Sample:
+    image = np.rot90(sample["img"], count).copy()
+    return {**sample, "img": image, "img_shape": image.shape[:2]}
+
+
+def _redirect(paths: Mapping[str, str], sample: Sample) -> Sample:
+    return {**sample, "img_path": paths[str(sample["img_path"])]}

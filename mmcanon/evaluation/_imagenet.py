@@ -1,8 +1,9 @@
-"""ImageNet-X (Idrissi et al., 2023): how each validation image differs from typical ones of its class."""
+"""Accuracy on ImageNet-E, which edits the objects, and on ImageNet-X, which annotates how they differ."""
 
 import importlib.util
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -10,13 +11,31 @@ import torch
 from mmcanon.errors import InputError
 from mmcanon.files import read_lines
 
-from ._loop import Batches, Predict, evaluate, percent
-from ._suite import SuiteResult
+from ._perspective import perspective_suite
+from ._suite import Batches, Predict, SuiteResult, percent, run_suite
 
 _FACTORS = (
     *("pose", "pattern", "partial_view", "background", "brighter", "color", "larger", "smaller", "darker", "shape"),
     *("object_blocking", "style", "multiple_objects", "subcategory", "person_blocking", "texture"),
 )
+
+
+def imagenet_e_suite(predict: Predict, batches: Callable[[str | None], Batches], subsets: Sequence[str]) -> SuiteResult:
+    """Test on ImageNet-E (Li et al., 2023), which edits the background, size, place and angle of each object.
+
+    Args:
+        predict: From a batch of images to their (n, classes) scores, or to a `Prediction`.
+        batches: From a subset's name, or None for the original, to (images, labels), always in the same order.
+        subsets: The names of those to test on.
+
+    Returns:
+        For each subset, `top1` and its `drop` from the original in points.
+    """
+    if not subsets:
+        raise InputError("ImageNet-E needs at least one subset beside the original")
+    result = perspective_suite(predict, batches, subsets)
+    drops = {name: {"top1": row["top1"], "drop": result.clean - row["top1"]} for name, row in result.conditions.items()}
+    return replace(result, suite="imagenet-e", original={"top1": result.clean}, conditions=drops)
 
 
 def read_imagenet_x(path: Path | None = None) -> dict[str, set[str]]:
@@ -63,7 +82,8 @@ def imagenet_x_suite(
     names = [Path(path).name for path in paths]
     if not any(factors.get(name) for name in names):
         raise InputError("No test image has an ImageNet-X factor: the test set must be ImageNet's validation set")
-    right = evaluate(predict, batches).correct[torch.tensor([name in factors for name in names])]
+    (outputs,) = run_suite(predict, lambda _: batches, [None])
+    right = outputs.correct[torch.tensor([name in factors for name in names])]
     clean, conditions = percent(right), {}
     for factor in _FACTORS:
         hits = right[torch.tensor([factor in factors[name] for name in names if name in factors])]
