@@ -1,14 +1,10 @@
 """Internal: plots and contact sheets."""
 
 from ._alignment_page import Example, Findings, save_alignment_page
-from ._heads import draw_heads
-from ._heat import with_heat
-from ._panels import Panel, save_panels
+from ._panels import Panel, draw_heads, save_before_after, save_panels, with_heat
 from ._polar_plot import save_polar_plot
 from ._predictions import make_room, report_for, require_no_foreign_files, write_matches
-from ._sheet import save_before_after
 from ._training_page import Exhibit, Gallery, TrainingRun, save_training_page
-from ._views import view_panels
 
 __all__ = [
     "Example",
@@ -26,7 +22,6 @@ __all__ = [
     "save_panels",
     "save_polar_plot",
     "save_training_page",
-    "view_panels",
     "with_heat",
     "write_matches",
 ]

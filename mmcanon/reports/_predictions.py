@@ -11,9 +11,8 @@ from mmcanon.errors import InputError
 from mmcanon.files import PREDICTIONS_MARK, EarlierRun, read_image, write_csv, write_image
 from mmcanon.geometry import Pose
 
-from ._heads import draw_heads
 from ._matches_page import save_matches_page
-from ._panels import Panel, save_panels
+from ._panels import Panel, draw_heads, save_panels
 
 _PICTURE_SIDE = 480
 _HEADERS = {

@@ -90,6 +90,7 @@ def test_bad_options_are_named(options):
         ({"type": "RandomFlip", "prob": 0.5, "direction": ["horizontal", "diagonal"]}, "RandomFlip", "flips"),
         ({"type": "torchvision/RandomVerticalFlip"}, "RandomVerticalFlip", "flips"),
         ({"type": "RandomApply", "transforms": [TURNING_RESIZE]}, "RandomApply", "turns"),
+        ({"type": "RandomApply", "transforms": [{"type": "torchvision/RandAugment"}]}, "RandomApply", "turns"),
         ({"type": "torchvision/RandomPerspective"}, "RandomPerspective", "turns"),
         ({"type": "RandomResize", "scale": [(8, 8), (9, 9)]}, "RandomResize", "squashes"),
         ({"type": "RandomChoiceResize", "scales": [(8, 8)]}, "RandomChoiceResize", "squashes"),

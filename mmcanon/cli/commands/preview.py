@@ -49,15 +49,20 @@ def _draw_views(path: Path, arguments: argparse.Namespace) -> None:
 
     from mmcanon.files import read_heads, read_image
     from mmcanon.geometry import Mobius
-    from mmcanon.reports import save_panels, view_panels
+    from mmcanon.reports import Panel, save_panels
 
     image, points = read_image(path), np.empty((0, 2))
     if arguments.points:
         heads = read_heads(arguments.points)
         heads.require_fit(path, (image.shape[0], image.shape[1]))
         points = heads.points
-    views = arguments.views or Mobius.VIEWS + Mobius.DIAGONAL_VIEWS
-    panels = view_panels(image, points, views, arguments.magnitudes, arguments.d, arguments.padding_mode)
+    original, panels, padding_mode = Panel(image, "original", points).fitted(), [], arguments.padding_mode
+    for view in arguments.views or Mobius.VIEWS + Mobius.DIAGONAL_VIEWS:
+        panels.append(original)
+        for magnitude in arguments.magnitudes:
+            mobius = Mobius.view(view, magnitude, arguments.d)
+            moved = mobius.warp_labels(image.shape[:2], points=points, padding_mode=padding_mode).points
+            panels.append(Panel(mobius.warp_image(image, padding_mode), f"{view}, |c| = {magnitude:g}", moved).fitted())
     save_panels(arguments.out, panels, len(arguments.magnitudes) + 1)
 
 

@@ -2,7 +2,6 @@
 
 from ._advice import advice_on
 from ._apply_warp import apply_warp, checked_size
-from ._circular_mask import CircularMask
 from ._distortions import (
     MobiusView,
     RandomHomography,
@@ -11,10 +10,9 @@ from ._distortions import (
     RandomMobiusResizedCrop,
     TiltView,
 )
-from ._letterbox import Letterbox
+from ._framing import CircularMask, Letterbox, RandomShift
 from ._load_image import LoadImage
 from ._pose_step import Step, loading_steps, with_pose_step
-from ._random_shift import RandomShift
 from ._square_resize import RandomSquareResize, SquareResize
 
 __all__ = [

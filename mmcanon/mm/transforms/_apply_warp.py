@@ -7,9 +7,7 @@ import numpy as np
 from mmcanon.errors import InputError
 from mmcanon.geometry import Size, Warp, WarpParams, chained
 
-from ._instance_keys import check_instances, moved_instances, moved_proposals
-from ._keypoint_keys import check_people, moved_people
-from ._label_types import like
+from ._label_keys import check_instances, check_people, like, moved_instances, moved_people, moved_proposals
 
 SEG_FILL = 255
 

@@ -41,6 +41,14 @@ class _RandomDistortion(BaseTransform):
         return f"{type(self).__name__}({self._distortion})"
 
 
+class _SeededByFile(_RandomDistortion):
+    _keys: tuple[int, str]  # with the file's name, they seed its draw
+
+    def _draw(self, results: dict[str, Any]) -> WarpParams | None:
+        generator = file_generator(results.get("img_path") or str(results.get("sample_idx")), *self._keys)
+        return self._distortion.draw(results["img"].shape[:2], generator.random)
+
+
 class _ResizedCrop(_RandomDistortion):
     def __init__(
         self,
@@ -90,7 +98,7 @@ class RandomMobiusResizedCrop(_ResizedCrop, RandomMobius):
 
 
 @TRANSFORMS.register_module()
-class MobiusView(RandomMobius):
+class MobiusView(_SeededByFile, RandomMobius):
     """One fixed view of every sample, for evaluation.
 
     Given a range, each file has its own magnitude, which depends only on its name, its folder's name and `seed`.
@@ -108,9 +116,6 @@ class MobiusView(RandomMobius):
     ) -> None:
         super().__init__(1, magnitude, d, padding_mode, fill, [view], seg_fill)
         self._keys = seed, view
-
-    def _draw(self, results: dict[str, Any]) -> WarpParams | None:
-        return _draw_for_file(self._distortion, results, self._keys)
 
 
 @TRANSFORMS.register_module()
@@ -146,7 +151,7 @@ class RandomHomographyResizedCrop(_ResizedCrop, RandomHomography):
 
 
 @TRANSFORMS.register_module()
-class TiltView(RandomHomography):
+class TiltView(_SeededByFile, RandomHomography):
     """One fixed tilt of every sample, for evaluation.
 
     Each file has its own axis, which depends only on its name, its folder's name and `seed`.
@@ -155,11 +160,3 @@ class TiltView(RandomHomography):
     def __init__(self, degrees: float, focal_length: float = 2, seed: int = 0, **options: Any) -> None:
         super().__init__(1, degrees, focal_length, **options)
         self._keys = seed, "tilt"
-
-    def _draw(self, results: dict[str, Any]) -> WarpParams | None:
-        return _draw_for_file(self._distortion, results, self._keys)
-
-
-def _draw_for_file(distortion: Distortion, results: dict[str, Any], keys: tuple[int, str]) -> WarpParams | None:
-    generator = file_generator(results.get("img_path") or str(results.get("sample_idx")), *keys)
-    return distortion.draw(results["img"].shape[:2], generator.random)

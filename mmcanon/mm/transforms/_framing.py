@@ -1,4 +1,4 @@
-"""Fitting a whole image into a frame of another shape."""
+"""Steps that place a picture in a black frame: a disc, a letterbox or a shifted one."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,10 +7,28 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 
 from mmcanon.errors import InputError
-from mmcanon.geometry import Warp, WarpParams
+from mmcanon.geometry import Warp, WarpParams, disc
 from mmcanon.registry import TRANSFORMS
 
 from ._apply_warp import apply_warp, checked_size
+
+
+@TRANSFORMS.register_module()
+class CircularMask(BaseTransform):
+    """Blacks out `img` beyond its largest centred circle, so that its corners do not show how it was turned.
+
+    Put it last, just before packing: a later crop would move the circle off centre.
+    """
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        image = results["img"]
+        weights = disc(image.shape[:2])
+        masked = image * (weights if image.ndim == 2 else weights[..., None])
+        results["img"] = (masked if image.dtype.kind == "f" else np.rint(masked)).astype(image.dtype)
+        return results
+
+    def __repr__(self) -> str:
+        return "CircularMask()"
 
 
 @TRANSFORMS.register_module()
@@ -41,3 +59,22 @@ class Letterbox(BaseTransform):
 
     def __repr__(self) -> str:
         return f"Letterbox(size={self.size})"
+
+
+@TRANSFORMS.register_module()
+class RandomShift(BaseTransform):
+    """Moves `img` and its labels by whole pixels along each axis, up to `fraction` of the longer side, over black."""
+
+    def __init__(self, fraction: float = 0.04) -> None:
+        if not 0 <= fraction < 1:
+            raise InputError(f"RandomShift: fraction must lie in [0, 1), not {fraction}")
+        self.fraction = fraction
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        size = checked_size(results, self)
+        reach = round(self.fraction * max(size))
+        top, left = np.random.randint(-reach, reach + 1, 2).tolist()
+        return apply_warp(results, WarpParams(Warp.crop(size, top, left, size)))
+
+    def __repr__(self) -> str:
+        return f"RandomShift(fraction={self.fraction})"
