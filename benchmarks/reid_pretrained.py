@@ -13,6 +13,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("config")
 add_config_options(parser)
 config = config_from(parser.parse_args())
+config.model.head = None  # untrained, it has nothing to add
 
 with tempfile.TemporaryDirectory() as config.work_dir:
     runner = build_runner(config)

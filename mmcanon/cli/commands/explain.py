@@ -7,20 +7,20 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmcanon.cli.options.config import add_config_options, config_from, overrides
+from mmcanon.cli.options.config import add_config_options, add_run_arguments, images_from, overrides, run_from
 from mmcanon.cli.options.picture_paths import picture_paths
 from mmcanon.errors import InputError
 
 if TYPE_CHECKING:
-    from mmcanon.mm.inference import Predictor
+    from mmcanon.mm.inference import TrainedModel
 
 _COLUMNS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s (CONFIG CHECKPOINT | --model timm/NAME) IMAGES... [options]"
-    parser.add_argument("inputs", nargs="+", metavar="IMAGES", help="image files, or folders to search")
-    parser.add_argument("--model", metavar="timm/NAME", help="a pretrained timm model, in place of those two")
+    parser.usage = "%(prog)s (RUN | CONFIG CHECKPOINT | --model timm/NAME) IMAGES... [options]"
+    add_run_arguments(parser, images="image files, or folders to search")
+    parser.add_argument("--model", metavar="timm/NAME", help="a pretrained timm model, in place of a run")
     parser.add_argument("--out", type=Path, default=Path("explanations"), metavar="DIR", help="default: explanations")
     parser.add_argument(
         "--degrees", type=float, nargs="+", default=[45, 90, 180, 270], help="the turns (default: 45 90 180 270)"
@@ -32,9 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    images = arguments.inputs if arguments.model else arguments.inputs[2:]
-    if not images:
-        raise InputError("Give a config, a checkpoint and images, or --model timm/NAME and images")
+    if arguments.model:  # so all that was named is an image
+        images = [Path(name) for name in (arguments.config, arguments.checkpoint, *arguments.images) if name]
+    else:
+        images = images_from(arguments)
     if not all(map(math.isfinite, [*arguments.degrees, arguments.magnitude])):
         raise InputError("--degrees and --magnitude take finite numbers")
 
@@ -43,28 +44,33 @@ def run(arguments: argparse.Namespace) -> None:
     from mmcanon.reports import save_panels
 
     out = arguments.out.expanduser()
-    sheets, predictor = picture_paths(list(map(Path, images)), out), _predictor(arguments)
-    explainer, earlier = Explainer(predictor, arguments.degrees, arguments.magnitude, arguments.layer), EarlierRun(out)
+    sheets, earlier, faults = picture_paths(images, out), EarlierRun(out), []
+    trained = _trained(arguments)
+    explainer = Explainer(trained, arguments.degrees, arguments.magnitude, arguments.layer)
     with locked_folder(out):
         for image, sheet in sheets.items():
-            if panels := explainer.panels(image):
-                earlier.move(sheet)
-                save_panels(sheet, panels, _COLUMNS)
-                print(f"{sheet} shows the maps of {explainer.maps.layer}")
+            try:
+                loaded = trained.loaded(image)
+            except InputError as error:
+                faults.append(str(error))
+                continue
+            panels = explainer.panels(loaded, image.name)
+            earlier.move(sheet)
+            save_panels(sheet, panels, _COLUMNS)
+            print(f"{sheet} shows the maps of {explainer.maps.layer}")
     if earlier.note:
         print(earlier.note)
-    refuse_faults(predictor.faults)
+    refuse_faults(faults)
 
 
-def _predictor(arguments: argparse.Namespace) -> Predictor:
+def _trained(arguments: argparse.Namespace) -> TrainedModel:
     from mmcanon.mm.config import timm_class_names, timm_config
-    from mmcanon.mm.inference import Predictor
+    from mmcanon.mm.inference import TrainedModel
 
     if not arguments.model:
-        arguments.config, arguments.checkpoint = arguments.inputs[:2]
-        return Predictor(config_from(arguments), arguments.checkpoint, arguments.device)
+        return TrainedModel(*run_from(arguments), arguments.device)
     config = timm_config(arguments.model, data_root=".")  # only its pipeline is used
     config.merge_from_dict(overrides(arguments))
-    predictor = Predictor(config, None, arguments.device)
-    predictor.classes = timm_class_names(predictor.model.model)
-    return predictor
+    trained = TrainedModel(config, None, arguments.device)
+    trained.classes = timm_class_names(trained.model.model)
+    return trained

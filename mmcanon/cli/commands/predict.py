@@ -6,21 +6,19 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmcanon.cli.options.config import CONFIG_HELP, add_config_options, config_from
+from mmcanon.cli.options.config import add_config_options, add_run_arguments, images_from, run_from
 from mmcanon.cli.options.picture_paths import picture_paths
 from mmcanon.errors import InputError
 
 if TYPE_CHECKING:
-    from mmcanon.mm.inference import Predictor
+    from mmcanon.mm.inference import TrainedModel
 
 _TOP = 10
 _FEATURES = "features.safetensors"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", help=CONFIG_HELP)
-    parser.add_argument("checkpoint")
-    parser.add_argument("images", nargs="+", type=Path, help="image files or folders; in a search, the queries")
+    add_run_arguments(parser, images="image files or folders; in a search, the queries")
     parser.add_argument("--out", type=Path, default=Path("predictions"), metavar="DIR", help="default: predictions")
     parser.add_argument("--no-pictures", action="store_true", help="write the CSV files only")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
@@ -48,57 +46,69 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.top is not None and arguments.top < 1:
         raise InputError(f"--top must be 1 or more, not {arguments.top}")
     out = arguments.out.expanduser()
-    pictures = picture_paths(arguments.images, out / "pictures")
+    pictures = picture_paths(images_from(arguments), out / "pictures")
     gallery = list(picture_paths(arguments.gallery, out / "pictures")) if arguments.gallery else []
+    faults: list[str] = []
     with locked_folder(out):
         require_no_foreign_files(out)
-        predictor = _predictor(arguments)
+        trained = _trained(arguments)
         if gallery:
-            _search(arguments, predictor, list(pictures), gallery, out)
+            _search(arguments, trained, list(pictures), gallery, faults)
         else:
-            _predict(arguments, predictor, pictures, out)
-    refuse_faults(list(dict.fromkeys(predictor.faults)))
+            _predict(arguments, trained, pictures, faults)
+    refuse_faults(list(dict.fromkeys(faults)))
 
 
-def _predictor(arguments: argparse.Namespace) -> Predictor:
-    from mmcanon.mm.inference import Predictor
+def _trained(arguments: argparse.Namespace) -> TrainedModel:
+    from mmcanon.mm.inference import TrainedModel
+    from mmcanon.mm.tasks import task_of
 
-    config = config_from(arguments)
+    config, checkpoint = run_from(arguments)
+    task = task_of(config.get("model"))
     for option in ("threshold", "tile_size"):
         if (value := getattr(arguments, option)) is not None:
-            if config.model.get("type") != "mmcanon.P2PNet":
+            if option not in task.predict_options:
                 raise InputError(f"--{option.replace('_', '-')} is for crowd counting only")
             config.model[option] = value
-    return Predictor(config, arguments.checkpoint, arguments.device)
+    if arguments.gallery and not task.searches:
+        raise InputError("--gallery is for re-identification only, with a config such as reid/resnet18_folder")
+    if task.searches and not arguments.gallery:
+        raise InputError("A re-identification model needs images to search: name them with --gallery")
+    return TrainedModel(config, checkpoint, arguments.device)
 
 
-def _predict(arguments: argparse.Namespace, predictor: Predictor, pictures: dict[Path, Path], out: Path) -> None:
+def _predict(
+    arguments: argparse.Namespace, trained: TrainedModel, pictures: dict[Path, Path], faults: list[str]
+) -> None:
     from mmcanon.console import track
-    from mmcanon.reports import make_room, report_for
+    from mmcanon.reports import make_room
 
-    report = None
-    for path, sample in track(predictor(list(pictures)), "Predicting", len(pictures)):
-        if report is None:
-            report = report_for(sample, predictor.classes)
+    out = arguments.out.expanduser()
+    predictions: dict[Path, object] = {}
+    for path, prediction in track(trained.predict_files(pictures, faults), "Predicting", len(pictures)):
+        if not predictions:
             make_room(out)
-        report.add(path, sample)
+        predictions[path] = prediction
         if not arguments.no_pictures:
             try:
-                report.draw(path, sample, pictures[path])
+                trained.task.draw(path, prediction, pictures[path])
             except InputError as error:
-                predictor.faults.append(str(error))
-    if report is not None:
-        print(report.write(out))
+                faults.append(str(error))
+    if predictions:
+        print(trained.task.write_tables(out, predictions))
 
 
 def _search(
-    arguments: argparse.Namespace, predictor: Predictor, queries: list[Path], gallery: list[Path], out: Path
+    arguments: argparse.Namespace, trained: TrainedModel, queries: list[Path], gallery: list[Path], faults: list[str]
 ) -> None:
+    from mmcanon.mm.reid import Search
     from mmcanon.reports import make_room, write_matches
 
-    from ._search import search
-
-    features = (arguments.features or out / _FEATURES).expanduser()
-    matches, gallery_size = search(predictor, queries, gallery, features, arguments.top or _TOP)
+    out = arguments.out.expanduser()
+    search = Search(trained, (arguments.features or out / _FEATURES).expanduser())
+    queries, _ = search.embed(queries, "queries", faults)
+    gallery, computed = search.embed(gallery, "gallery", faults)
+    print(f"Computed the features of {computed} gallery images, and reused {len(gallery) - computed}")
+    matches = search.best_matches(queries, gallery, arguments.top or _TOP)
     make_room(out)
-    print(write_matches(out, matches, gallery_size, with_page=not arguments.no_pictures))
+    print(write_matches(out, matches, len(gallery), with_page=not arguments.no_pictures))

@@ -1,16 +1,15 @@
-"""Test a checkpoint on its config's test set. The flags are MMPretrain's, plus --data-root and --device."""
+"""Test a trained model on its test set. The flags are MMPretrain's, plus --data-root and --device."""
 
 import argparse
 import os
 from contextlib import nullcontext
 
-from mmcanon.cli.options.config import CONFIG_HELP, add_config_options, add_launch_options, config_from
+from mmcanon.cli.options.config import add_config_options, add_launch_options, add_run_arguments, run_from
 from mmcanon.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", help=CONFIG_HELP)
-    parser.add_argument("checkpoint")
+    add_run_arguments(parser)
     parser.add_argument("--out", metavar="FILE", help="save predictions (.pkl) or metrics (.json, .yaml or .pkl)")
     parser.add_argument("--out-item", choices=["metrics", "pred"], help="what --out saves (default: pred)")
     parser.add_argument("--tta", action="store_true", help="use test-time augmentation; by default, mirroring")
@@ -37,20 +36,17 @@ def run(arguments: argparse.Namespace) -> None:
     from mmengine.evaluator import DumpResults
 
     from mmcanon.files import atomic_path
-    from mmcanon.mm.config import use_trained_classes, use_trained_scale
+    from mmcanon.mm.config import use_trained_classes
     from mmcanon.mm.engine import build_runner, on_device, use_test_time_augmentation
     from mmcanon.mm.inference import read_checkpoint
 
     if arguments.launcher != "none":  # or Lightning, later in this process, would wait for other processes
         os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
-    config = config_from(arguments)
-    config.launcher, config.load_from, config.resume = arguments.launcher, arguments.checkpoint, False
+    config, checkpoint = run_from(arguments, with_test_set=True)
+    config.launcher, config.load_from, config.resume = arguments.launcher, checkpoint, False
     config.brief_console = not arguments.verbose
     config.work_dir = arguments.work_dir or config.get("work_dir")
-    checkpoint = read_checkpoint(arguments.checkpoint)
-    use_trained_classes(config, checkpoint)
-    use_trained_scale(config, checkpoint)
-    del checkpoint  # the runner reads it again
+    use_trained_classes(config, read_checkpoint(checkpoint))
     if arguments.amp:
         config.test_cfg.fp16 = True
     if arguments.show or arguments.show_dir:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmcanon.errors import InputError
@@ -13,7 +13,10 @@ from mmcanon.errors import InputError
 if TYPE_CHECKING:
     from mmengine.config import Config
 
+    from mmcanon.mm.inference import Run
+
 CONFIG_HELP = "a config file, or the name of a shipped one, such as canon/resnet18_eumoths_fast"
+_RUN_HELP = "a work folder or a checkpoint; or a config, followed by its checkpoint"
 _DICT_IN_VALUE = re.compile(r"""=[\[( ]*(dict\(|\{['"]\w+['"]:)""")
 
 
@@ -59,6 +62,10 @@ def overrides(arguments: argparse.Namespace) -> dict[str, object]:
         )
         if _DICT_IN_VALUE.search(option):  # MMEngine would take it for text
             raise unreadable
+        value = option.partition("=")[2].strip("'\" ")
+        is_paired = value.count("(") == value.count(")") and value.count("[") == value.count("]")
+        if not is_paired and (value.startswith(("(", "[")) or value.endswith((")", "]"))):  # so would this
+            raise InputError(f"--cfg-options cannot read {option!r}: a bracket has no partner")
         try:
             DictAction([], "options")(parser, parsed, [option])
         except (AssertionError, RecursionError) as error:  # its answers to brackets that it cannot pair
@@ -68,20 +75,64 @@ def overrides(arguments: argparse.Namespace) -> dict[str, object]:
 
 
 def config_from(arguments: argparse.Namespace) -> Config:
-    """The config that `arguments.config` names, with `--cfg-options` and `--data-root` applied.
+    """The config that `arguments.config` names, with `--cfg-options` and `--data-root` applied."""
+    from mmcanon.mm.config import load_config
 
-    If there is an `arguments.checkpoint`, the `--size` and `--backbone` that it was trained with apply too.
-    """
-    from mmcanon.mm.config import TrainFlags, load_config
-    from mmcanon.mm.inference import read_checkpoint
+    if getattr(arguments, "checkpoint", None):
+        return run_from(arguments, with_test_set=True).config
+    return load_config(arguments.config, arguments.data_root, overrides(arguments))
 
-    source = arguments.config, arguments.data_root, overrides(arguments)
-    config = load_config(*source)
-    if not getattr(arguments, "checkpoint", None):
-        return config
-    meta = read_checkpoint(os.path.expanduser(arguments.checkpoint)).get("meta") or {}  # noqa: PTH111, it may be a URL
-    flags = TrainFlags.stored_in(meta).of_the_model()
-    if flags in (TrainFlags(), TrainFlags.stored_in(config).of_the_model()):
-        return config
-    print(f"Using {flags}, as in training.", file=sys.stderr)
-    return load_config(*source, flags)
+
+def add_run_arguments(parser: argparse.ArgumentParser, *, images: str | None = None, required: bool = True) -> None:
+    """RUN, or CONFIG CHECKPOINT. `images` is the help for images that follow, which `images_from` then gives."""
+    # Not nargs="?", with which argparse refuses an option between two of these.
+    parser.add_argument("config", metavar="RUN", help=_RUN_HELP).required = required
+    parser.add_argument("checkpoint", metavar="[CHECKPOINT]", help="only after a config").required = False
+    if images:
+        parser.add_argument("images", nargs="+", metavar="IMAGES", default=[], help=images).required = False
+
+
+def images_from(arguments: argparse.Namespace) -> list[Path]:
+    images = arguments.images
+    if arguments.checkpoint and _is_run(arguments.config):
+        images = [arguments.checkpoint, *images]
+    if not images:
+        raise InputError("Give a work folder or a checkpoint, or a config and a checkpoint, and then images")
+    return list(map(Path, images))
+
+
+def checkpoint_from(arguments: argparse.Namespace) -> str:
+    """The file itself, also where a work folder was named."""
+    from mmcanon.mm.inference import find_checkpoint
+
+    if _is_run(arguments.config):
+        if arguments.checkpoint and "images" not in arguments:
+            raise InputError(
+                f"{arguments.config} is a run and not a config, so leave out {arguments.checkpoint}"
+            )
+        return find_checkpoint(arguments.config)
+    if not arguments.checkpoint:
+        raise InputError(f"{arguments.config} is no work folder or checkpoint. If it is a config, add its checkpoint")
+    return find_checkpoint(arguments.checkpoint)
+
+
+def run_from(arguments: argparse.Namespace, *, with_test_set: bool = False) -> Run:
+    """The config and the checkpoint that `add_run_arguments` took, with `--cfg-options` and `--data-root` applied."""
+    from mmcanon.mm.inference import open_run
+
+    config, options = None if _is_run(arguments.config) else arguments.config, overrides(arguments)
+    checkpoint = checkpoint_from(arguments)
+    if Path(arguments.checkpoint if config else arguments.config).expanduser().is_dir():
+        print(f"Using {checkpoint}", file=sys.stderr)
+    return open_run(
+        checkpoint, config=config, overrides=options, data_root=arguments.data_root, with_test_set=with_test_set
+    )
+
+
+def _is_run(name: str) -> bool:
+    """A config is a file of its kind, or the short name of a shipped one."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return True
+    is_short_name = not path.exists() and path.suffix not in (".pth", ".pt", ".ckpt", ".safetensors")
+    return path.suffix not in (".py", ".json", ".yaml", ".yml") and not is_short_name

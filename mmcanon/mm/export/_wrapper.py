@@ -1,14 +1,10 @@
 """A trained classifier as a function from one tensor to others, which is what an exporter can trace."""
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 from mmcv.transforms import CenterCrop
-from mmengine.config import Config
-from mmengine.dataset import Compose
 from mmpretrain.datasets.transforms import ResizeEdge
 from mmpretrain.models import ClsHead, ImageClassifier, MultiLabelClsHead
 from PIL import Image
@@ -19,11 +15,9 @@ from mmcanon.canon import EscnnScorer
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from mmcanon.mm.compat import make_batch_size_dynamic
-from mmcanon.mm.config import leaf_configs
+from mmcanon.mm.inference import TrainedModel, logits_in_pose
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.transforms import CircularMask, SquareResize, Step, loading_steps
-
-from ._classifier import exportable_classifier
 
 _FORMAT_VERSION = 1
 _OUTPUTS = {
@@ -39,34 +33,38 @@ _PLACE_OUTPUTS = {
 
 
 class ExportWrapper(nn.Module):
-    """Takes RGB images from 0 to 255, as the test pipeline's `steps` leave them, each of this `shape`."""
+    """Takes RGB images from 0 to 255, as the test pipeline leaves them. `size` is for one that sets no size."""
 
-    def __init__(
-        self, model: ImageClassifier, shape: Sequence[int], steps: Sequence[Step], classes: Sequence[str]
-    ) -> None:
+    def __init__(self, trained: TrainedModel, size: Sequence[int] | None = None) -> None:
         super().__init__()
-        self.model = model
-        self.shape = tuple(shape)
+        self.model, self._trained = trained.model, trained
+        head = getattr(self.model, "head", None)
+        if not isinstance(self.model, ImageClassifier) or not isinstance(head, ClsHead | MultiLabelClsHead):
+            raise InputError(f"Only a classifier with one head can be exported, not this {type(self.model).__name__}")
+        self.shape = _input_shape(trained, size)
         self.outputs = ["scores"]
-        if isinstance(model, CanonClassifier):
-            self.outputs = [*_OUTPUTS, *(_PLACE_OUTPUTS if model.canonicalizer.scorer.locates else ())]
-        self._preprocessing = [_in_words(step) for step in steps[loading_steps(steps) : -1]]
-        self._carries_bgr = loading_steps(steps) > 0  # files load as BGR, but datasets that hold pixels hold RGB
-        self._classes = list(classes) or None
+        make_batch_size_dynamic(self.model)
+        self.requires_grad_(False).eval()
+        if isinstance(self.model, CanonClassifier):
+            scorer = self.model.canonicalizer.scorer
+            self.outputs = [*_OUTPUTS, *(_PLACE_OUTPUTS if scorer.locates else ())]
+            self.model.channels_last = False  # the runtime chooses its own layout
+            if isinstance(scorer, EscnnScorer):
+                scorer._freeze_for_export()
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         model = self.model
-        inputs = model.data_preprocessor(self._as_packed(images))["inputs"]
+        inputs = model.data_preprocessor({"inputs": self._trained.swap_colours(images)})["inputs"]
         if not isinstance(model, CanonClassifier):
-            return (self._scores(model.extract_feat(inputs)),)
+            return (self._scores(model(inputs)),)
         scores, pose, confidence = model.canonicalizer.mean_over_poses(
-            inputs, model.top_poses, lambda pose: self._scores(model._features(inputs, pose))
+            inputs, model.top_poses, lambda pose: self._scores(logits_in_pose(model, inputs, pose))
         )
         return scores, *self._pose_outputs(pose, confidence)
 
     def reference(self, images: Tensor) -> list[Tensor]:
         """The same outputs, by MMPretrain's own route."""
-        samples = self.model.test_step(self._as_packed(images))
+        samples = self.model.test_step({"inputs": self._trained.swap_colours(images)})
         rows = [
             (sample.pred_score, *self._pose_outputs(sample.pred_pose, torch.tensor(sample.pose_confidence)))
             if "pred_pose" in sample
@@ -78,55 +76,28 @@ class ExportWrapper(nn.Module):
     def description(self) -> dict[str, Any]:
         """All that a program needs to know to use the file."""
         colours = "RGB" if self.shape[0] == 3 else "grey"
+        steps = self._trained.steps[loading_steps(self._trained.steps) : -1]
         return {
             "version": _FORMAT_VERSION,
             "made_by": f"mmcanon {__version__}",
             "input": f"images, float32 (batch, {', '.join(map(str, self.shape))}), {colours} from 0 to 255",
             "size": list(self.shape[1:]),
-            "preprocessing": ["Turn the image upright by its EXIF orientation", *self._preprocessing],
+            "preprocessing": ["Turn the image upright by its EXIF orientation", *map(_in_words, steps)],
             "outputs": {name: (_OUTPUTS | _PLACE_OUTPUTS)[name] for name in self.outputs},
-            "classes": self._classes,
+            "classes": list(self._trained.classes) or None,
         }
 
     def _pose_outputs(self, pose: Pose, confidence: Tensor) -> tuple[Tensor, ...]:
         place = (pose.shift, pose.mirror.float()) if "shift" in self.outputs else ()
         return pose.degrees, pose.scale, confidence, *place
 
-    def _as_packed(self, images: Tensor) -> dict[str, Tensor]:
-        return {"inputs": images.flip(1) if self._carries_bgr else images}
-
-    def _scores(self, features: Any) -> Tensor:
-        logits = self.model.head(features)
+    def _scores(self, logits: Tensor) -> Tensor:
         return logits.sigmoid() if isinstance(self.model.head, MultiLabelClsHead) else logits.softmax(dim=1)
 
 
-def load_export_wrapper(config: Config, checkpoint: str, size: Sequence[int] | None = None) -> ExportWrapper:
-    """On the CPU. The data need not be there, since the checkpoint names the classes."""
-    if not config.get("test_dataloader"):
-        raise InputError(f"{config.filename} has no test_dataloader, whose pipeline says what the model takes")
-    model, _, classes, _ = exportable_classifier(config, checkpoint)
-    if not isinstance(model.head, ClsHead | MultiLabelClsHead):
-        raise InputError(f"Only a classifier with one head can be exported, and this has a {type(model.head).__name__}")
-    if isinstance(model, CanonClassifier):
-        model.channels_last = False  # the runtime chooses its own layout
-    make_batch_size_dynamic(model)
-    pipeline = Compose(next(leaf_configs(config.test_dataloader.dataset))["pipeline"])
-    wrapper = (
-        ExportWrapper(model, _input_shape(pipeline, size), pipeline.transforms, classes).requires_grad_(False).eval()
-    )
-    if isinstance(model, CanonClassifier) and isinstance(model.canonicalizer.scorer, EscnnScorer):
-        model.canonicalizer.scorer._freeze_for_export()
-    return wrapper
-
-
-def _input_shape(pipeline: Compose, size: Sequence[int] | None) -> tuple[int, ...]:
-    if not loading_steps(pipeline.transforms):  # the dataset holds its pixels
-        pipeline = Compose([{"type": "LoadImageFromFile"}, *pipeline.transforms])
-    shapes = []
-    with tempfile.TemporaryDirectory() as folder:
-        for photo_size in ((640, 480), (300, 500)):
-            Image.new("RGB", photo_size).save(path := Path(folder, "photo.png"))
-            shapes.append(tuple(pipeline({"img_path": str(path)})["inputs"].shape))
+def _input_shape(trained: TrainedModel, size: Sequence[int] | None) -> tuple[int, ...]:
+    photos = Image.new("RGB", (640, 480)), Image.new("RGB", (300, 500))
+    shapes = [tuple(trained.packed(trained.loaded(photo))["inputs"].shape) for photo in photos]
     if shapes[0] != shapes[1]:
         if size is None:
             raise InputError("The test pipeline leaves images in different sizes: choose one with --size H W")

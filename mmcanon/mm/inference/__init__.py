@@ -2,23 +2,25 @@
 
 from ._evaluator import ClassifierEvaluator, measure_rotation
 from ._explainer import Explainer
-from ._loading import LoadedModel, build_model, load_model
 from ._pictures import as_picture, caption
 from ._pipeline_samples import pipeline_samples
-from ._predictor import Predictor
+from ._runs import Run, find_checkpoint, open_run
+from ._trained import TrainedModel, build_model, logits_in_pose
 from ._weights import load_weights, pretrained_weights, read_checkpoint, require_some_match
 
 __all__ = [
     "ClassifierEvaluator",
     "Explainer",
-    "LoadedModel",
-    "Predictor",
+    "Run",
+    "TrainedModel",
     "as_picture",
     "build_model",
     "caption",
-    "load_model",
+    "find_checkpoint",
     "load_weights",
+    "logits_in_pose",
     "measure_rotation",
+    "open_run",
     "pipeline_samples",
     "pretrained_weights",
     "read_checkpoint",

@@ -1,12 +1,11 @@
 """Reading a checkpoint, and making sure that it belongs to the model."""
 
 import pickle
+import re
 import struct
 from collections.abc import Mapping
-from logging import WARNING
 from typing import Any, NamedTuple
 
-from mmengine.logging import print_log
 from mmengine.model import BaseTTAModel
 from mmengine.runner.checkpoint import CheckpointLoader
 from safetensors import SafetensorError
@@ -17,6 +16,8 @@ from mmcanon.errors import InputError, first_misfit
 from mmcanon.mm.compat import extend_checkpoint_loading
 
 _MOST_UNFILLED = 0.25
+# Older checkpoints store these, though they are not learnt.
+_DERIVED = re.compile(r"^data_preprocessor\.|(attn_mask|num_batches_tracked|relative_(position_index|coords_table))$")
 
 
 class Pretrained(NamedTuple):
@@ -38,28 +39,31 @@ def read_checkpoint(filename: str) -> dict[str, Any]:
     return checkpoint
 
 
-def load_weights(model: nn.Module, checkpoint: dict[str, Any], filename: str) -> list[str]:
-    """Refuse a checkpoint that would leave weights random, which MMEngine only mentions in its log.
+def load_weights(model: nn.Module, checkpoint: dict[str, Any], filename: str) -> None:
+    """Refuse a checkpoint that would leave weights random or unused, which MMEngine only mentions in its log.
 
-    A stock checkpoint may lack a whole canonicalizer. The names of those weights are returned.
+    A stock checkpoint may stand behind a canonicalizer that has brought its own weights.
     """
     if isinstance(model, BaseTTAModel):
         model = model.module
     state = checkpoint.get("state_dict", checkpoint)
     consume_prefix_in_state_dict_if_present(state, "module.")
+    refusal = f"{filename} does not fit this config's model"
     try:
-        missing = set(model.load_state_dict(state, strict=False).missing_keys)
+        missing, surplus = model.load_state_dict(state, strict=False)
     except RuntimeError as error:
-        raise InputError(f"{filename} does not fit this config's model: {first_misfit(error)}") from error
-    untrained = [name for name, _ in model.named_parameters() if name in missing]
-    is_stock = not any(name.startswith("canonicalizer.") for name in state)
-    if is_stock and getattr(getattr(model, "canonicalizer", None), "pretrained", None):
-        untrained = [name for name in untrained if not name.startswith("canonicalizer.")]
-    if untrained and is_stock and all(name.startswith("canonicalizer.") for name in untrained):
-        print_log(f"{filename} has no canonicalizer: poses are random until one is trained", "current", WARNING)
-    elif untrained:
-        raise InputError(f"{filename} does not fit this config's model: it has no {untrained[0]}")
-    return untrained
+        raise InputError(f"{refusal}: {first_misfit(error)}") from error
+    learnt = {name for name, _ in model.named_parameters()}
+    missing = [name for name in missing if name in learnt or name.endswith(("running_mean", "running_var"))]
+    surplus = [name for name in surplus if not _DERIVED.search(name)]
+    if not any(name.startswith("canonicalizer.") for name in state) and hasattr(model, "canonicalizer"):
+        if not getattr(model.canonicalizer, "pretrained", None):
+            raise InputError(f"{filename} has no canonicalizer, but this config has one: train it, or leave it out")
+        missing = [name for name in missing if not name.startswith("canonicalizer.")]
+    if missing:
+        raise InputError(f"{refusal}: it has no {missing[0]}")
+    if surplus:
+        raise InputError(f"{refusal}, which has no place for {len(surplus)} of its weights, such as {surplus[0]}")
 
 
 def pretrained_weights(backbone: nn.Module) -> Pretrained | None:

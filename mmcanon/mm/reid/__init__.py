@@ -3,12 +3,11 @@
 from ._clip_reident import AverageEmbeddingTTA, ClipReIdent
 from ._datasets import DeepSportradar, Market1501
 from ._identity_folders import IdentityFolders
-from ._kept_features import KeptFeatures, model_digest
-from ._matches import best_matches
 from ._open_clip_tower import OpenClipTower
 from ._pair_preprocessor import PairPreprocessor
 from ._pair_sampler import PairBatchSampler
 from ._ranking_metric import RankingMetric
+from ._search import KeptFeatures, Search
 
 __all__ = [
     "AverageEmbeddingTTA",
@@ -21,6 +20,5 @@ __all__ = [
     "PairBatchSampler",
     "PairPreprocessor",
     "RankingMetric",
-    "best_matches",
-    "model_digest",
+    "Search",
 ]

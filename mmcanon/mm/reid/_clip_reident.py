@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from mmcanon.errors import InputError
 from mmcanon.memory import allows_channels_last
 from mmcanon.mm.compat import extend_checkpoint_loading
+from mmcanon.mm.tasks import Reidentify
 from mmcanon.registry import MODELS
 
 from ._identity_head import IdentityHead
@@ -35,21 +36,22 @@ class ClipReIdent(BaseModel):
         head: `num_classes` and `stripes` of an `IdentityHead`, which adds an identity loss behind a batch-norm neck.
         last_stride: With a head, 1 doubles the resolution of the last stage of a plain ResNet.
         channels_last: Hand the backbone channels-last images, which speeds up most convolutional ones.
-
-    A checkpoint that was trained without a head embeds as it did then, whatever `head` and `last_stride` say.
     """
+
+    task = Reidentify()
 
     def __init__(
         self,
         backbone: nn.Module | dict[str, Any],
         neck: nn.Module | dict[str, Any] | None = None,
+        *,
         label_smoothing: float = 0.1,
         temperature: float = 0.07,
         data_preprocessor: nn.Module | dict[str, Any] | None = None,
-        init_cfg: dict[str, Any] | None = None,
         head: dict[str, Any] | None = None,
         last_stride: int = 2,
         channels_last: bool = False,
+        init_cfg: dict[str, Any] | None = None,
     ) -> None:
         if last_stride not in (1, 2):
             raise InputError(f"ClipReIdent: last_stride must be 1 or 2, not {last_stride!r}")
@@ -65,10 +67,11 @@ class ClipReIdent(BaseModel):
         self.neck = ANY_MODELS.build(neck) if isinstance(neck, dict) else neck
         self.label_smoothing = label_smoothing
         self.logit_scale = nn.Parameter(torch.tensor(-math.log(temperature)))
-        self.last_stride = last_stride
         self.channels_last = channels_last and allows_channels_last(self.backbone)
-        self._last_strided = _last_strided_layers(self.backbone)
         self.head = None if head is None else IdentityHead(self._example_features(), **head)
+        if head is not None:
+            for layer in _last_strided_layers(self.backbone):
+                layer.stride = (last_stride, last_stride)
 
     def forward(self, inputs: Tensor, data_samples: list[DataSample] | None = None, mode: str = "tensor") -> Any:
         if mode == "tensor":
@@ -88,11 +91,8 @@ class ClipReIdent(BaseModel):
 
     def _stripes(self, inputs: Tensor) -> Tensor:
         """(n, stripes, channels)."""
-        head = self.head if self.head is not None and (self.training or self.head.is_trained) else None
-        for layer in self._last_strided:
-            layer.stride = (2, 2) if head is None else (self.last_stride, self.last_stride)
         features = self._features(inputs)
-        return features.mean((2, 3))[:, None] if head is None else head(features)
+        return features.mean((2, 3))[:, None] if self.head is None else self.head(features)
 
     def _features(self, inputs: Tensor) -> Tensor:
         """(n, channels, height, width). Tokens lie in one row."""
@@ -117,14 +117,10 @@ class ClipReIdent(BaseModel):
         return features
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        """The classifier serves only in training, so a checkpoint need not have one for these identities."""
-        if self.head is not None:
-            classifier = f"{prefix}head.classifier"
-            if classifier not in state_dict:
-                state_dict |= self.head.state_dict(prefix=f"{prefix}head.")
-                state_dict[f"{prefix}head.norm.num_batches_tracked"] = torch.tensor(0)
-            elif state_dict[classifier].shape != self.head.classifier.shape:
-                state_dict[classifier] = self.head.classifier.detach()
+        """The classifier serves only in training, so a checkpoint may have one for other identities."""
+        name = f"{prefix}head.classifier"
+        if self.head is not None and name in state_dict and state_dict[name].shape != self.head.classifier.shape:
+            state_dict[name] = self.head.classifier.detach()
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def _losses(self, stripes: Tensor, samples: list[DataSample]) -> dict[str, Tensor]:

@@ -28,10 +28,6 @@ class IdentityHead(nn.Module):
         self.scale = nn.Parameter(torch.ones(self.stripes, channels))
         self.classifier = nn.Parameter(torch.zeros(self.stripes, num_classes, channels))
 
-    @property
-    def is_trained(self) -> bool:
-        return bool(self.norm.num_batches_tracked)
-
     def forward(self, features: Tensor) -> Tensor:
         """(n, stripes, channels)."""
         pooled = F.adaptive_avg_pool2d(features, (self.stripes, 1))[..., 0].transpose(1, 2)

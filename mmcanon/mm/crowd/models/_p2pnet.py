@@ -15,6 +15,7 @@ from mmcanon.errors import InputError
 from mmcanon.evaluation import THRESHOLDS
 from mmcanon.memory import allows_channels_last
 from mmcanon.mm.crowd._frames import unscaled
+from mmcanon.mm.tasks import CountHeads
 from mmcanon.registry import MODELS
 
 from ._head import ANCHOR_SPACING, ANCHORS_PER_CELL, COARSE_STRIDE, STRIDE, PointHead, Proposals
@@ -42,6 +43,7 @@ class P2PNet(BaseModel):
         heatmap_spread: The standard deviation of each head's spot in that heatmap, in the network's pixels.
     """
 
+    task = CountHeads()
     stored_threshold: Tensor
 
     def __init__(

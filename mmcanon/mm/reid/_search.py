@@ -1,7 +1,8 @@
-"""The embeddings of image files, kept from one search to the next."""
+"""Finding each query in a gallery, with embeddings that are kept from one search to the next."""
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -9,14 +10,49 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
-from torch import nn
 
 from mmcanon import __version__
+from mmcanon.console import track
 from mmcanon.errors import InputError
-from mmcanon.files import file_digest, write_bytes
+from mmcanon.files import file_digest, refuse_faults, write_bytes
+from mmcanon.mm.config import evaluation_pipeline
+from mmcanon.mm.inference import TrainedModel
 
 _FORMAT_VERSION = 1
 _HEADER_KEY = "mmcanon.features"
+_BLOCK = 256  # queries at a time: the similarities of all pairs are never held at once
+
+
+class Search:
+    def __init__(self, trained: TrainedModel, features_file: Path) -> None:
+        self._trained = trained
+        self._features = KeptFeatures(features_file, _model_digest(trained))
+
+    def embed(self, images: Sequence[Path], role: str, faults: list[str]) -> tuple[list[Path], int]:
+        """The usable images, and how many of them were new. What is wrong with the others is added to `faults`."""
+        new = [image for image in track(images, f"Reading the {role}") if image not in self._features]
+        results = track(self._trained.predict_files(new, faults), "Computing features", len(new))
+        self._features.add((image, result.embedding) for image, result in results)
+        usable = [image for image in images if image in self._features]
+        if not usable:
+            refuse_faults(faults)
+        return usable, sum(image in self._features for image in new)
+
+    def best_matches(
+        self, queries: Sequence[Path], gallery: Sequence[Path], count: int
+    ) -> dict[Path, list[tuple[Path, float]]]:
+        """Each query's nearest `count` images with their cosine similarities. A query is no match for itself."""
+        places = defaultdict(list)
+        for place, image in enumerate(gallery):
+            places[image.resolve()].append(place)
+        embeddings, found = self._features.of(gallery), {}
+        for start in range(0, len(queries), _BLOCK):
+            block = queries[start : start + _BLOCK]
+            for query, similarities in zip(block, self._features.of(block) @ embeddings.T, strict=True):
+                others = np.delete(np.arange(len(gallery)), places[query.resolve()])
+                nearest = others[np.argsort(-similarities[others], kind="stable")[:count]]
+                found[query] = [(gallery[place], float(similarities[place])) for place in nearest]
+        return found
 
 
 class KeptFeatures:
@@ -74,9 +110,9 @@ class KeptFeatures:
         write_bytes(self._file, save(arrays, {_HEADER_KEY: json.dumps(self._header)}))
 
 
-def model_digest(model: nn.Module, settings: object) -> str:
+def _model_digest(trained: TrainedModel) -> str:
     """Of the weights, of the settings that build the model and prepare its images, and of mmcanon's version."""
-    digest = hashlib.sha256(ascii((__version__, settings)).encode())
-    for weight in model.state_dict().values():
+    digest = hashlib.sha256(ascii((__version__, trained.config.model, evaluation_pipeline(trained.config))).encode())
+    for weight in trained.model.state_dict().values():
         digest.update(weight.cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes())
     return digest.hexdigest()

@@ -1,1 +1,0 @@
-"""Internal: one module for each kind of `mmcanon export`."""
