@@ -10,8 +10,8 @@ from mmengine.registry import init_default_scope
 from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.mm.config import load_config
-from mmcanon.mm.export import export_model, format_of, load_export_wrapper
-from mmcanon.mm.inference import ClassifierEvaluator, build_model
+from mmcanon.mm.export import ExportWrapper, export_model, format_of
+from mmcanon.mm.inference import ClassifierEvaluator, TrainedModel, build_model
 from tests.support import ROOT, python, tiny_config
 
 WITHOUT_MM = """
@@ -24,8 +24,7 @@ torch.save([model(torch.load("images.pt")), json.loads(about["mmcanon.json"])], 
 
 
 def export(trained, out, *options):
-    config, checkpoint = trained / "tiny_specimens_boot.py", trained / "epoch_2.pth"
-    return main(["export", "model", str(config), str(checkpoint), "--out", str(out), *options])
+    return main(["export", "model", str(trained), "--out", str(out), *options])
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +77,7 @@ def untrained(specimens, folder, name="canon/tiny_specimens_boot", backbone=None
     model = build_model(config)
     torch.nn.init.normal_(model.head.fc.weight)
     torch.save(model.state_dict(), folder / "weights.pth")
-    return load_export_wrapper(config, str(folder / "weights.pth"))
+    return ExportWrapper(TrainedModel(config, str(folder / "weights.pth"), "cpu"))
 
 
 def test_scales_and_inference_options_are_exported(specimens, tmp_path):
@@ -138,7 +137,7 @@ def test_red_reaches_the_model_where_its_pipeline_puts_it(specimens, tmp_path, l
     del config.test_dataloader.dataset.pipeline[: 0 if loads_files else 1]
     init_default_scope("mmpretrain")
     torch.save({"state_dict": build_model(config).state_dict()}, tmp_path / "weights.pth")
-    wrapper, seen = load_export_wrapper(config, str(tmp_path / "weights.pth"), (64, 64)), []
+    wrapper, seen = ExportWrapper(TrainedModel(config, str(tmp_path / "weights.pth"), "cpu"), (64, 64)), []
     wrapper.model.backbone.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0, :, 0, 0].tolist()))
     wrapper(torch.tensor([255.0, 0, 0]).view(1, 3, 1, 1).expand(1, 3, 64, 64))
     assert seen == [[255, 0, 0]]

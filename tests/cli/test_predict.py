@@ -123,6 +123,8 @@ def test_a_classifier_says_what_it_says_in_testing_without_its_data(trained, spe
         assert row["label"] == evaluator.dataset.metainfo["classes"][scores.argmax()]
         expected = scores.max().item(), pose.degrees.item(), pose.scale.item()
         assert [float(row[name]) for name in ("score", "angle", "scale")] == pytest.approx(expected, abs=0.02)
-        assert 0 < float(row["confidence"]) <= 1
+        inputs = evaluator.model.data_preprocessor({"inputs": evaluator.dataset[index]["inputs"][None]})["inputs"]
+        confidence = evaluator.model.canonicalizer.estimate(inputs).confidence.item()
+        assert float(row["confidence"]) == pytest.approx(confidence, abs=1e-3)
     assert main([*command, "--threshold", "0.3"]) == 2
     assert "crowd counting only" in capsys.readouterr().err

@@ -10,7 +10,7 @@ from mmcanon.cli import main
 from mmcanon.evaluation import PerspectiveRecipe
 from mmcanon.files import image_size, read_image
 from mmcanon.mm.config import load_config
-from mmcanon.mm.inference import Predictor
+from mmcanon.mm.inference import TrainedModel
 from mmcanon.ssl.training._loading import TrainingImages
 
 ROWS, COLUMNS = np.mgrid[:32, :48]
@@ -28,7 +28,8 @@ def loaders(trained):
     """Of `train` on a config that names MMCV's step, and of `predict`."""
     stock = {"train_dataloader.dataset.pipeline": [{"type": "LoadImageFromFile"}]}
     config = load_config(trained / "tiny_specimens_boot.py", overrides=stock)
-    return Predictor(config, str(trained / "epoch_2.pth"))._load, Compose(config.train_dataloader.dataset.pipeline)
+    model = TrainedModel(config, str(trained / "epoch_2.pth"))
+    return model.steps[0], Compose(config.train_dataloader.dataset.pipeline)
 
 
 @pytest.mark.parametrize("kind", ["jpg", "xmp.jpg", "png", "tif", "lzw.tif", "webp", "avif", "heic"])

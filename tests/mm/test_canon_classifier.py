@@ -9,7 +9,6 @@ from mmcanon.errors import InputError
 from mmcanon.evaluation import write_specimens
 from mmcanon.geometry import Pose
 from mmcanon.mm.engine import build_runner
-from mmcanon.mm.inference import load_weights
 from tests.support import arc, log_of, specimen_batch, tiny_config, train
 
 NECK = {"type": "mmcanon.CanonicalizerNeck", "scorer": {"type": "mmcanon.PolarScorer", "width": 4}}
@@ -82,7 +81,7 @@ def test_the_fill_is_the_pipelines_black():
 
 def test_a_stock_checkpoint_loads_and_predicts_the_same_when_bypassed():
     stock, model, images = MODELS.build(STOCK).eval(), canon().eval(), specimen_batch([20, 140])
-    load_weights(model, {"state_dict": stock.state_dict()}, "stock.pth")
+    assert not model.load_state_dict(stock.state_dict(), strict=False).unexpected_keys
     with model.bypassed():
         assert torch.equal(model(images), stock(images))
     assert not torch.equal(model(images), stock(images))
@@ -94,7 +93,8 @@ def test_the_inferencer_gives_pose_and_confidence(trained, specimens):
     image = np.random.default_rng(0).integers(0, 256, (80, 100, 3), dtype=np.uint8)
     upright, turned = inferencer([image, np.rot90(image).copy()], return_datasamples=True)
     assert arc(turned.pred_pose, Pose.from_degrees(90) @ upright.pred_pose) < 0.1
-    assert 0 < upright.pose_confidence <= 1
+    assert turned.pose_confidence == pytest.approx(upright.pose_confidence, abs=1e-3)
+    assert upright.pose_confidence < 0.99  # after two epochs
 
 
 @pytest.mark.parametrize(
@@ -128,11 +128,12 @@ def test_validation_warns_when_the_canonicalizer_hurts(tmp_path):
     write_specimens(tmp_path / "data", per_class=20, turned_share=0, seed=0, classes=4)
     options = {"train_cfg__max_epochs": 6, "train_dataloader__batch_size": 8}
     train(tiny_config(tmp_path / "data", tmp_path / "plain", "canon/tiny_specimens_vanilla", **options))
-    config = tiny_config(tmp_path / "data", tmp_path / "canon", load_from=str(tmp_path / "plain/epoch_6.pth"))
+    config = tiny_config(tmp_path / "data", tmp_path / "canon", load_from=str(tmp_path / "both.pth"))
+    plain = torch.load(tmp_path / "plain/epoch_6.pth")["state_dict"]
+    torch.save(build_runner(config).model.state_dict() | plain, config.load_from)
     metrics = build_runner(config).val()
     assert metrics["bypassed/accuracy/top1"] > metrics["accuracy/top1"] + 1
     assert "The canonicalizer hurts" in log_of(tmp_path / "canon")
-    assert "has no canonicalizer" in log_of(tmp_path / "canon")
     config.update(work_dir=str(tmp_path / "ranked"))
     config.val_evaluator = {"type": "AveragePrecision"}
     build_runner(config).val()

@@ -107,9 +107,7 @@ def checkpoint_from(arguments: argparse.Namespace) -> str:
 
     if _is_run(arguments.config):
         if arguments.checkpoint and "images" not in arguments:
-            raise InputError(
-                f"{arguments.config} is a run and not a config, so leave out {arguments.checkpoint}"
-            )
+            raise InputError(f"{arguments.config} is a run and not a config, so leave out {arguments.checkpoint}")
         return find_checkpoint(arguments.config)
     if not arguments.checkpoint:
         raise InputError(f"{arguments.config} is no work folder or checkpoint. If it is a config, add its checkpoint")
@@ -118,15 +116,19 @@ def checkpoint_from(arguments: argparse.Namespace) -> str:
 
 def run_from(arguments: argparse.Namespace, *, with_test_set: bool = False) -> Run:
     """The config and the checkpoint that `add_run_arguments` took, with `--cfg-options` and `--data-root` applied."""
+    from mmcanon.mm.config import TrainFlags
     from mmcanon.mm.inference import open_run
 
     config, options = None if _is_run(arguments.config) else arguments.config, overrides(arguments)
     checkpoint = checkpoint_from(arguments)
     if Path(arguments.checkpoint if config else arguments.config).expanduser().is_dir():
         print(f"Using {checkpoint}", file=sys.stderr)
-    return open_run(
+    run = open_run(
         checkpoint, config=config, overrides=options, data_root=arguments.data_root, with_test_set=with_test_set
     )
+    if config and (flags := TrainFlags.stored_in(run.config).of_the_model()).given():
+        print(f"Using {flags}, as in training.", file=sys.stderr)
+    return run
 
 
 def _is_run(name: str) -> bool:

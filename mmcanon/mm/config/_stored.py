@@ -135,7 +135,7 @@ def _is_registered(kind: Any) -> bool:
     if name in ("default_collate", "pseudo_collate"):
         return True
     registries = our_registry if scope == "mmcanon" else mmpretrain_registry
-    for registry in filter(None, (vars(registries).get(title) for title in _REGISTRIES)):
+    for registry in (getattr(registries, title) for title in _REGISTRIES if hasattr(registries, title)):
         registry.import_from_location()
         if found := registry.module_dict.get(name) or registry.parent.module_dict.get(name):
             return not _UNSAFE_MODULES.match(found.__module__)

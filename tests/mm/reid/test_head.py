@@ -7,9 +7,9 @@ from mmengine.registry import MODELS, DefaultScope
 from mmpretrain.structures import DataSample
 from torch import nn
 
+import mmcanon
 from mmcanon.errors import InputError
 from mmcanon.mm.config import load_config
-from mmcanon.mm.inference import Predictor
 from mmcanon.mm.reid import ClipReIdent
 from tests.mm.reid.released import CHECKPOINT, CONFIG, EMBEDDINGS, NARROW
 
@@ -25,9 +25,14 @@ def narrow(num_classes=2):
 
 
 def test_a_checkpoint_of_the_first_fast_recipe_embeds_as_it_did():
-    model = Predictor(load_config(CONFIG, "nowhere", NARROW), str(CHECKPOINT)).model
+    model = mmcanon.load(CHECKPOINT).model
     ramp = torch.linspace(-2, 2, 2 * 3 * 128 * 64).reshape(2, 3, 128, 64)
     torch.testing.assert_close(model((ramp * 50).sin() + ramp), torch.tensor(json.loads(EMBEDDINGS.read_text())))
+
+
+def test_the_recipe_of_today_refuses_it():
+    with pytest.raises(InputError, match="Leave out the config"):
+        mmcanon.load(CHECKPOINT, config=CONFIG, options=NARROW)
 
 
 def test_training_moves_all_but_the_stem_and_keeps_the_last_stages_resolution():

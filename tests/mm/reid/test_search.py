@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 import torch
 
+import mmcanon
 from mmcanon.cli import main
-from mmcanon.mm.config import load_config
-from mmcanon.mm.inference import Predictor
 from mmcanon.mm.reid import ClipReIdent, KeptFeatures
 from mmcanon.reports import write_matches
-from tests.mm.reid.released import CHECKPOINT, CONFIG, NARROW
+from tests.mm.reid.released import CHECKPOINT
 
 
 @pytest.fixture
@@ -26,8 +25,7 @@ def search(market, tmp_path, monkeypatch):
 
     def run(*flags, queries="query", gallery=("--gallery", "gallery"), checkpoint=CHECKPOINT):
         counts.clear()
-        narrow = [f"{key}={value}" for key, value in NARROW.items()]
-        status = main(["predict", CONFIG, str(checkpoint), queries, *gallery, *flags, "--cfg-options", *narrow])
+        status = main(["predict", str(checkpoint), queries, *gallery, *flags])
         return status, sum(counts)
 
     return run
@@ -41,9 +39,9 @@ def matches(folder="predictions"):
 def test_the_table_ranks_the_gallery_by_the_models_similarities(search):
     assert search("--top", "4") == (0, 14)
     queries, gallery = (sorted(Path(folder).glob("[!.]*.jpg")) for folder in ("query", "gallery"))
-    predictor = Predictor(load_config(CONFIG, overrides=NARROW), str(CHECKPOINT))
-    first, second = (torch.stack([sample.embedding for _, sample in predictor(side)]) for side in (queries, gallery))
-    similarities, places = (first @ second.T).topk(4)
+    model = mmcanon.load(CHECKPOINT)
+    first, second = (np.stack([one.embedding for one in model.predict(side)]) for side in (queries, gallery))
+    similarities, places = torch.from_numpy(first @ second.T).topk(4)
     assert [(row["query"], int(row["rank"]), row["match"]) for row in matches()] == [
         (str(query), rank, str(gallery[place]))
         for query, nearest in zip(queries, places, strict=True)
