@@ -13,6 +13,5 @@ del _loader
 _base_.train_pipeline[1].update(factor=1)
 _base_.test_pipeline[1].update(factor=1)
 model = dict(point_weight=3e-4, heatmap_spread=6)
-follow_trained_scale = True  # a model that is trained at another scale is also tested at that scale
 
 train_cfg = dict(max_epochs=60, val_interval=15)

@@ -23,11 +23,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _compare(arguments: argparse.Namespace) -> None:
-
     from mmcanon.console import print_tables, table
-    from mmcanon.evaluation import write_specimens
+    from mmcanon.evaluation import rotation_suite, write_specimens
     from mmcanon.mm.engine import train_on_specimens
-    from mmcanon.mm.inference import measure_rotation
     from mmcanon.reports import save_polar_plot
 
     out, data = arguments.out, arguments.out / "specimens"
@@ -45,7 +43,7 @@ def _compare(arguments: argparse.Namespace) -> None:
         print(f"Training the {name} model...", flush=True)
         config = f"canon/tiny_specimens_{recipe}"
         evaluator, variances = train_on_specimens(config, data, true_degrees, out / name, arguments.epochs)
-        result = measure_rotation(evaluator)
+        result = rotation_suite(evaluator.predict, evaluator.turned)
         save_results(out / name, result)
         save_rotation_pictures(out / name, name, result, evaluator.alignment_examples())
         accuracy.add_row(name, *(f"{figure:.1f}" for figure in (result.clean, result.mean, result.stable)))

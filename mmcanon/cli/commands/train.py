@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _config(arguments: argparse.Namespace, flags: TrainFlags) -> Config:
-    from mmcanon.mm.config import load_config
+    from mmcanon.mm.config import load_config, require_overrides_kept
 
     config = load_config(arguments.config, arguments.data_root, overrides(arguments), flags)
     config.launcher, config.brief_console = arguments.launcher, not arguments.verbose
@@ -74,4 +74,5 @@ def _config(arguments: argparse.Namespace, flags: TrainFlags) -> Config:
         if "auto_scale_lr" not in config:
             raise InputError("--auto-scale-lr needs auto_scale_lr = dict(base_batch_size=...) in the config")
         config.auto_scale_lr.enable = True
+    require_overrides_kept(config, overrides(arguments), "the command")
     return config

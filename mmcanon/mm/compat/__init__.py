@@ -1,14 +1,13 @@
 """Internal: workarounds for faults and gaps in the MM stack. Each module names the versions that need it."""
 
-from ._checkpoint_loading import extend_checkpoint_loading
-from ._cpu_distributed import start_cpu_process_group
-from ._device_choice import mmengine_on
-from ._find_loader import restore_find_loader
-from ._multimodal import guard_multimodal_import
-from ._plain_state import drop_executable_config, make_plain
+from ._checkpoints import drop_executable_config, extend_checkpoint_loading, make_plain
+from ._devices import mmengine_on, start_cpu_process_group
+from ._imports import guard_multimodal_import, restore_find_loader
 from ._traceable_swin import make_batch_size_dynamic
+from ._warnings import demote_harmless_warning
 
 __all__ = [
+    "demote_harmless_warning",
     "drop_executable_config",
     "extend_checkpoint_loading",
     "guard_multimodal_import",

@@ -3,6 +3,7 @@
 from ._classes import count_classes, use_trained_classes
 from ._flags import TrainFlags
 from ._loading import LOADERS, leaf_configs, load_config, use_our_loader
+from ._overrides import MMENGINE_HOOKS, apply_overrides, require_overrides_kept
 from ._parts import type_name
 from ._schedule import in_whole_steps
 from ._size import training_size
@@ -11,13 +12,16 @@ from ._timm import timm_class_names, timm_config
 
 __all__ = [
     "LOADERS",
+    "MMENGINE_HOOKS",
     "TrainFlags",
+    "apply_overrides",
     "count_classes",
     "evaluation_loader",
     "evaluation_pipeline",
     "in_whole_steps",
     "leaf_configs",
     "load_config",
+    "require_overrides_kept",
     "stored_config",
     "stored_settings",
     "timm_class_names",

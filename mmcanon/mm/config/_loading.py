@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from mmengine.config import Config
 from mmcanon.errors import InputError
 
 from ._flags import TrainFlags
-from ._trained_scale import use_training_scale
+from ._overrides import apply_overrides, require_overrides_kept
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
@@ -36,18 +35,21 @@ def load_config(
     path = _find(str(name))
     if path.suffix not in (".py", ".json", ".yaml", ".yml"):
         raise InputError(f"{path} is not a config, whose name would end in .py, .json or .yaml")
-    with _reading(path):
+    try:
         config = Config.fromfile(path)
+    except (SyntaxError, NameError, KeyError, TypeError) as error:
+        raise InputError(f"Cannot read the config {path}: {error}") from error
     if flags is not None:
         flags.apply(config)
-    with _reading(path):
-        config.merge_from_dict(dict(overrides or {}))
+    apply_overrides(config, overrides or {})
     if data_root is not None:
         for loader in filter(None, map(config.get, LOADERS)):
             for dataset in leaf_configs(loader["dataset"]):
                 dataset["data_root"] = data_root
+        require_overrides_kept(config, overrides or {}, "--data-root")
     use_our_loader(config)
-    use_training_scale(config)
+    sides = {key: value for key, value in (overrides or {}).items() if key.endswith(".least_side")}
+    require_overrides_kept(config, sides, "the size of the squares")
     return config
 
 
@@ -75,14 +77,6 @@ def leaf_configs(dataset: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield from leaf_configs(part)
     else:
         yield dataset
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (SyntaxError, NameError, KeyError, TypeError) as error:
-        raise InputError(f"Cannot read the config {path}: {error}") from error
 
 
 def _find(name: str) -> Path:

@@ -1,7 +1,6 @@
 """What `mmcanon train` and `test` show: a summary, progress, results and warnings. The log keeps everything."""
 
 import logging
-import re
 import time
 from collections import defaultdict
 from datetime import timedelta
@@ -24,12 +23,6 @@ from ._speed import precision_of
 
 _SECONDS_BETWEEN_LINES = 30
 _PACKAGE = Path(mmcanon.__file__).parent
-# Warnings of the MM stack that ask nothing of a user. Unused weights are those of a pretrained network's old head.
-_NOISE = re.compile(
-    r'"FileClient" will be deprecated.*|"HardDiskBackend" is the alias.*|The prefix is not set in metric.*'
-    r"|\S+ is skipped since its requires_grad=False"
-    r"|The model and loaded state dict do not match exactly\s+unexpected key in source state_dict: [^\n]*\s*"
-)
 
 
 class ConsoleHook(Hook):
@@ -112,7 +105,6 @@ class ConsoleHook(Hook):
             self._last_line = time.monotonic()
 
     def after_test_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
-        """Each metric is worded as in MMEngine's log, for the scripts that search for it."""
         self.close()
         for name, value in (metrics or {}).items():
             self.say(f"{name}: {value:.4f}" if isinstance(value, float) else f"{name}: {value}")
@@ -145,7 +137,7 @@ class _Brief(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if record.levelno >= logging.WARNING and not _NOISE.fullmatch(message):
+        if record.levelno >= logging.WARNING:
             self._console.say(f"{record.levelname.capitalize()}: {message.strip()}")
         elif record.levelno == logging.INFO and Path(record.pathname).is_relative_to(_PACKAGE):
             self._console.say(message)

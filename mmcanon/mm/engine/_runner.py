@@ -1,8 +1,6 @@
 """MMEngine's runner, with what our configs and commands rely on."""
 
 import copy
-import logging
-import re
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -14,8 +12,8 @@ from torch import nn
 
 from mmcanon.errors import InputError
 from mmcanon.files import locked_folder
-from mmcanon.mm.compat import start_cpu_process_group
-from mmcanon.mm.config import TrainFlags, count_classes, in_whole_steps, use_our_loader
+from mmcanon.mm.compat import demote_harmless_warning, start_cpu_process_group
+from mmcanon.mm.config import MMENGINE_HOOKS, TrainFlags, count_classes, in_whole_steps, use_our_loader
 from mmcanon.mm.inference import load_weights, read_checkpoint, require_some_match
 from mmcanon.registry import RUNNERS
 
@@ -52,9 +50,6 @@ class Runner(runner.Runner):
         saving = hooks.setdefault("checkpoint", {"type": "CheckpointHook", "interval": 1})
         if saving is not None and saving["type"] == "CheckpointHook":
             saving["type"] = "mmcanon.AtomicCheckpointHook"
-        for name, kind in STANDARD_HOOKS.items():
-            if hooks.get(name) is not None:
-                hooks[name].setdefault("type", f"mmcanon.{kind.__name__}")
         config.default_hooks = hooks
         built = super().from_cfg(config)
         add_standard_hooks(built)
@@ -89,9 +84,18 @@ class Runner(runner.Runner):
         while MMLogger.check_instance_created(self._experiment_name):
             self._experiment_name += "_"
         logger = super().build_logger(*args, **kwargs)
+        logger.addFilter(demote_harmless_warning)
         if self.cfg.pop("brief_console", False):  # the command's choice, which the saved config should not keep
             self._console = ConsoleHook(logger)
         return logger
+
+    def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
+        # MMEngine lets None turn off only its own hooks.
+        kept = {name: hook for name, hook in (hooks or {}).items() if hook is not None or name in MMENGINE_HOOKS}
+        for name, kind in STANDARD_HOOKS.items():
+            if isinstance(kept.get(name), dict):
+                kept[name] = {"type": kind, **kept[name]}
+        super().register_default_hooks(kept)
 
     def build_train_loop(self, loop: Any) -> runner.BaseLoop:
         built = super().build_train_loop(loop)
@@ -120,11 +124,6 @@ class Runner(runner.Runner):
             save_config(self)
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
-        # MMEngine warns of each frozen weight, and a scorer's backbone has hundreds.
-        def is_news(record: logging.LogRecord) -> bool:
-            return re.fullmatch(r"canonicalizer\.\S+ is skipped since its requires_grad=False", str(record.msg)) is None
-
-        self.logger.addFilter(is_news)
         return super().build_optim_wrapper(wrapper_for_this_device(self, optim_wrapper))
 
     def load_or_resume(self) -> None:

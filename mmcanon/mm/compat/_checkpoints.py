@@ -1,14 +1,18 @@
-"""MMEngine 0.10.7 on torch 2.6 or later cannot read its own checkpoints or safetensors files, and trusts downloads."""
+"""MMEngine 0.10.7 on torch 2.6 or later cannot read its own checkpoints, nor safetensors files.
+
+It also trusts downloads, and runs code from a checkpoint that it resumes.
+"""
 
 import functools
 import hashlib
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import urlparse
 
 import numpy as np
 import torch
+from mmengine.config import ConfigDict
 from mmengine.logging import HistoryBuffer
 from mmengine.runner import checkpoint
 from mmengine.runner.checkpoint import CheckpointLoader
@@ -66,3 +70,33 @@ def _load_safetensors(filename: str, map_location: Any = None) -> dict[str, torc
     from safetensors.torch import load_file
 
     return load_file(Path(filename).expanduser())
+
+
+def make_plain(checkpoint: dict[str, Any]) -> None:
+    """Drop the log history and turn numpy values into Python's, so that any program can load it safely."""
+    hub = checkpoint.get("message_hub")
+    if hub is not None:
+        kept = {key: resumed for key, resumed in hub["resumed_keys"].items() if key in hub["runtime_info"]}
+        checkpoint["message_hub"] = {**hub, "log_scalars": {}, "resumed_keys": kept}
+    for key in ("meta", "message_hub", "optimizer", "param_schedulers"):
+        if key in checkpoint:
+            checkpoint[key] = _plain(checkpoint[key])
+
+
+def drop_executable_config(checkpoint: dict[str, Any]) -> None:
+    """`Runner.resume` would execute this entry, only to look for a setting of MMCV 1."""
+    checkpoint.get("meta", {}).pop("config", None)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, PurePath):
+        return str(value)
+    if isinstance(value, dict):
+        # Other dictionaries keep their kind: a scheduler's milestones are a Counter.
+        kind = dict if isinstance(value, ConfigDict) else type(value)
+        return kind({_plain(key): _plain(item) for key, item in value.items()})
+    if type(value) in (list, tuple):
+        return type(value)(_plain(item) for item in value)
+    return value
