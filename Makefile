@@ -1,5 +1,6 @@
 PYTHON ?= python3
 DEVICE ?= cuda
+PIP_INSTALL := pip install -c constraints.txt $(PIP_OPTIONS)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 ESCNN_PYTHON := .venv-escnn/bin/python
@@ -16,6 +17,8 @@ layer = $(BIN)/python -m venv --clear --without-pip $(1) && \
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" > "$$($(1)/bin/python $(SITE_PACKAGES))/first.pth"
 
 export NO_ALBUMENTATIONS_UPDATE := 1
+# The checks start many interpreters, and each would compile all that it imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo docs test test-escnn test-gpu test-mm-family test-onedl lint wheel-check install
 
@@ -45,7 +48,7 @@ test-gpu: install
 
 test-mm-family: .venv-mm-family/.installed
 	$(FAMILY_PYTHON) -c 'import albumentations, mmdet, mmpose, mmseg, pycocotools, transformers'
-	$(FAMILY_PYTHON) -m pytest -n 2 -rP tests/with_mm_family tests/mm/test_train_resume_test.py
+	$(FAMILY_PYTHON) -m pytest tests/with_mm_family tests/mm/test_train_resume_test.py
 
 test-onedl: .venv-onedl/.installed
 	$(ONEDL_PYTHON) -c 'import sys, mmengine, mmpretrain; assert all(m.__file__.startswith(sys.prefix) for m in (mmengine, mmpretrain))'
@@ -66,24 +69,24 @@ $(INSTALLED): pyproject.toml setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "mmcanon needs Python 3.10 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --upgrade pip
-	$(BIN)/pip install -c constraints.txt -e '.[docs,lint,test]'
+	$(BIN)/$(PIP_INSTALL) -e '.[docs,lint,test]'
 	@$(call mend_opencv,$(BIN)/python)
 	@touch $@
 
 # escnn needs NumPy 1, so it gets an environment of its own.
 .venv-escnn/.installed: $(INSTALLED)
 	$(call layer,.venv-escnn)
-	$(ESCNN_PYTHON) -m pip install -c constraints.txt -e '.[escnn]'
+	$(ESCNN_PYTHON) -m $(PIP_INSTALL) -e '.[escnn]'
 	@$(call mend_opencv,$(ESCNN_PYTHON))
 	@touch $@
 
 .venv-mm-family/.installed: $(INSTALLED) tests/with_mm_family/requirements.txt
 	$(call layer,.venv-mm-family)
-	$(FAMILY_PYTHON) -m pip install -c constraints.txt -r tests/with_mm_family/requirements.txt mmcv-lite
-	$(FAMILY_PYTHON) -m pip install -c constraints.txt --no-deps mmpose
+	$(FAMILY_PYTHON) -m $(PIP_INSTALL) -r tests/with_mm_family/requirements.txt mmcv-lite
+	$(FAMILY_PYTHON) -m $(PIP_INSTALL) --no-deps mmpose
 	@touch $@
 
 .venv-onedl/.installed: $(INSTALLED)
 	$(call layer,.venv-onedl)
-	$(ONEDL_PYTHON) -m pip install -c constraints.txt onedl-mmengine onedl-mmpretrain
+	$(ONEDL_PYTHON) -m $(PIP_INSTALL) onedl-mmengine onedl-mmpretrain
 	@touch $@

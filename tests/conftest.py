@@ -1,9 +1,11 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+from yapf.yapflib import yapf_api
 
 settings.register_profile("mmcanon", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("mmcanon")
@@ -11,6 +13,27 @@ settings.load_profile("mmcanon")
 # Tests run side by side, and bit-for-bit comparisons need the same thread count in every process.
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+
+def _remembering(format_code):
+    """MMEngine has yapf format the same config for the log, for two files and for every checkpoint."""
+    formatted = {}
+
+    def format_once(text, **options):
+        if text not in formatted:
+            formatted[text] = format_code(text, **options)
+        return formatted[text]
+
+    return format_once
+
+
+yapf_api.FormatCode = _remembering(yapf_api.FormatCode)  # before MMEngine imports it
+
+
+def pytest_collection_finish():
+    """MMEngine collects garbage for each dataset. Walking all the imported frameworks took half of a small run."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
