@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mmcanon.align import VIEW_SIZE, Training
-from mmcanon.canon import Canonicalizer
+from mmcanon.align import Settings, batches, new_scorer
+from mmcanon.canon import Canonicalizer, fit_scorer
 from mmcanon.files import read_image, read_lines
 from mmcanon.geometry import Pose
+
+VIEW_SIZE = 96
 
 
 def moths(root: Path, folds: set[int]) -> list[np.ndarray]:
@@ -26,14 +28,18 @@ def views_of(images: list[np.ndarray], degrees: np.ndarray | float = 0, zoom: fl
     return np.stack(views)
 
 
-def trained(path: Path, views: np.ndarray, **options: object) -> Canonicalizer:
+def trained(
+    path: Path, views: np.ndarray, seed: int = 0, epochs: int | None = None, **settings: object
+) -> Canonicalizer:
     """The canonicalizer that `mmcanon align` would train on these views, kept at `path` for the next run."""
     if not path.exists():
-        training = Training(views, **options)
-        while training.epoch < training.epochs:
-            training.run_epoch()
-        training.canonicalizer.save(path)
+        scorer = new_scorer(Settings(path, seed=seed, **settings))
+        fit_scorer(scorer, views, seed=seed, epochs=epochs).canonicalizer.save(path)
     return Canonicalizer.load(path)
+
+
+def poses_in(canonicalizer: Canonicalizer, views: np.ndarray) -> Pose:
+    return canonicalizer.estimate_all(batches(views)).pose
 
 
 def share_within(degrees: float, gaps: Pose, common_angle: bool = False) -> float:

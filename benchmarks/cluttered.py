@@ -8,9 +8,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from _views import moths, share_within, trained, views_of
+from _views import moths, poses_in, share_within, trained, views_of
 
-from mmcanon.align import estimate_all
 from mmcanon.canon import Canonicalizer
 from mmcanon.files import image_files, read_image
 from mmcanon.geometry import Pose, Warp
@@ -38,7 +37,7 @@ def cut_out(moth: np.ndarray) -> np.ndarray:
 
 def pasted(images: list, scenes: list, count: int, upright: Canonicalizer, random: np.random.Generator) -> list:
     """Upright moths, 40% to 60% as wide as the picture. Each scene is turned at random, so it gives no hint."""
-    poses, pictures = estimate_all(upright, views_of(images)).pose, []
+    poses, pictures = poses_in(upright, views_of(images)), []
     for row in np.resize(random.permutation(len(images)), count):
         size, width = images[row].shape[:2], random.uniform(0.4, 0.6) * SIDE
         offset = random.uniform(0.15 * SIDE, (SIDE - 0.9 * width) / 2) * np.exp(1j * random.uniform(0, 2 * np.pi))
@@ -56,8 +55,8 @@ def report(name: str, training: list, test: list, scorer: str, arguments: argpar
     canonicalizer = trained(path, views_of(training), scorer=scorer, epochs=arguments.epochs)
     canonicalizer.mirror = not arguments.no_mirror
     degrees = np.random.default_rng(0).integers(1, 17, len(test)) * 360 / 17
-    plain = estimate_all(canonicalizer, views_of(test)).pose
-    found = Pose.from_degrees(-degrees) @ estimate_all(canonicalizer, views_of(test, degrees)).pose
+    plain = poses_in(canonicalizer, views_of(test))
+    found = Pose.from_degrees(-degrees) @ poses_in(canonicalizer, views_of(test, degrees))
     print(f"{name} | {scorer} | {share_within(10, found @ plain.inverse()):.1f}% | {share_within(20, found):.1f}%")
 
 

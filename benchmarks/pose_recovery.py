@@ -4,9 +4,8 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from _views import moths, share_within, trained, views_of
+from _views import moths, poses_in, share_within, trained, views_of
 
-from mmcanon.align import estimate_all
 from mmcanon.canon import Canonicalizer
 from mmcanon.geometry import Pose
 
@@ -17,14 +16,14 @@ def original_poses(images: list[np.ndarray], turned_share: float, seed: int, out
     degrees = random.uniform(-180, 180, len(images)) * (random.random(len(images)) < turned_share)
     views = views_of(images, degrees)
     canonicalizer = trained(out / f"turned_{turned_share:g}_seed{seed}.safetensors", views, seed=seed)
-    return Pose.from_degrees(-degrees) @ estimate_all(canonicalizer, views).pose
+    return Pose.from_degrees(-degrees) @ poses_in(canonicalizer, views)
 
 
 def report_turns(images: list[np.ndarray], out: Path, unmatched: Path | None) -> None:
     """Runs that start from the same matches could agree on anything, so they are also held against outside views."""
     references = {"the run on unturned images": original_poses(images, 0, 0, out), "the photographers' upright": Pose()}
     if unmatched is not None:
-        references[unmatched.name] = estimate_all(Canonicalizer.load(unmatched), views_of(images)).pose
+        references[unmatched.name] = poses_in(Canonicalizer.load(unmatched), views_of(images))
     print("Within 20 degrees of each reference; in brackets, up to one common angle")
     print("Turned at random", *references, sep=" | ")
     for seed, share in enumerate((0, 0.6, 1), start=1):
@@ -36,7 +35,7 @@ def report_turns(images: list[np.ndarray], out: Path, unmatched: Path | None) ->
 
 def report_zoom(training: list[np.ndarray], test: list[np.ndarray], out: Path) -> None:
     canonicalizer = trained(out / "scale.safetensors", views_of(training), scale=True)
-    near, plain, far = (estimate_all(canonicalizer, views_of(test, zoom=zoom)).pose for zoom in (1.25, 1, 0.8))
+    near, plain, far = (poses_in(canonicalizer, views_of(test, zoom=zoom)) for zoom in (1.25, 1, 0.8))
     print("Zooming out by 1.25 | Median factor | Median error")
     for name, before, after in (("from a crop, with no edge in view", near, plain), ("onto black", plain, far)):
         factors = before.scale / after.scale

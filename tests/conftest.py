@@ -77,8 +77,8 @@ def backbone(tmp_path_factory):
 @pytest.fixture
 def short_fit(monkeypatch):
     """For tests of what surrounds the fitting of a `FeatureScorer`."""
-    monkeypatch.setattr("mmcanon.canon.fitting._fit._STEPS_A_ROUND", 4)
-    monkeypatch.setattr("mmcanon.canon.fitting._fit._LAST_STEPS", 20)
+    monkeypatch.setattr("mmcanon.canon.fitting._from_features._STEPS_A_ROUND", 4)
+    monkeypatch.setattr("mmcanon.canon.fitting._from_features._LAST_STEPS", 20)
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,8 @@
 """Internal: `mmcanon align`, which straightens a folder of photos without labels or a config."""
 
-from ._folder import Outcome, align_folder
+from ._canonicalizer import new_scorer
 from ._results import Settings
-from ._training import Training
-from ._views import VIEW_SIZE, estimate_all
+from ._run import Outcome, align_folder
+from ._thumbnails import batches
 
-__all__ = ["VIEW_SIZE", "Outcome", "Settings", "Training", "align_folder", "estimate_all"]
+__all__ = ["Outcome", "Settings", "align_folder", "batches", "new_scorer"]

@@ -5,32 +5,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 from rich.progress import Progress
 from torch import Tensor
 
-from mmcanon.canon import (
-    LEAST_PHOTOS,
-    Canonicalizer,
-    FeatureScorer,
-    Fit,
-    PoseRow,
-    SceneScorer,
-    extend_poses,
-    poses_of,
-    read_poses,
-    suitable_leave_alone,
-    with_anchors,
-    write_poses,
-)
+from mmcanon.canon import Canonicalizer, Fit, PoseRow, extend_poses, poses_of, read_poses, with_anchors, write_poses
 from mmcanon.errors import InputError, InputWarning
 from mmcanon.files import identity, name_some
 from mmcanon.geometry import Pose
 
-from ._cache import CacheTable
-from ._features import read_all
 from ._results import Results
-from ._thumbnails import Thumbnails
-from ._views import estimate_all
+from ._thumbnails import CacheTable, Thumbnails, batches
 
 
 def complete_poses(
@@ -41,14 +26,18 @@ def complete_poses(
     results: Results,
     posed: CacheTable,
     progress: Progress,
-) -> int:
-    """Find the poses of the photos that are new or show something else now. Returns how many those are."""
+) -> int | None:
+    """Find the poses of the photos that are new or show something else now.
+
+    Returns how many those are, or None if there was no file yet.
+    """
     file, is_new = results.poses, not results.poses.exists()
     due = list(range(len(photos.names))) if is_new else _changed(photos, results, posed)
     if due:
-        views = photos.views if len(due) == len(photos.names) else photos.views[due]
-        anchors = {place: known[row] for place, row in enumerate(due) if row in known}
-        pose, confidence = _find_poses(canonicalizer, views, fit, anchors, progress)
+        pose, confidence = _find_poses(canonicalizer, photos.views, due, fit if is_new else None, progress)
+        if anchored := [place for place, row in enumerate(due) if row in known]:
+            pose = with_anchors(pose, anchored, poses_of([known[due[place]] for place in anchored]))
+            confidence[anchored] = 1
         if not is_new:
             results.earlier.copy(file)
         (write_poses if is_new else extend_poses)(file, [photos.names[row] for row in due], pose, confidence.tolist())
@@ -57,7 +46,7 @@ def complete_poses(
             posed.put(name, digest)
     posed.commit()
     results.note(images=photos.digest)
-    return len(due)
+    return None if is_new else len(due)
 
 
 def rows_by_name(file: Path, names: Sequence[str]) -> tuple[dict[str, PoseRow], list[PoseRow]]:
@@ -95,25 +84,25 @@ def _changed(photos: Thumbnails, results: Results, posed: CacheTable) -> list[in
     if results.record["images"] == photos.digest:
         return []
     # Without the cache, a photo with a row is taken to be the one that the row was written for.
-    seen, listed = set(posed.names()), rows_by_name(results.poses, photos.names)[0]
+    listed = rows_by_name(results.poses, photos.names)[0]
     return [
         row
         for row, (name, digest) in enumerate(zip(photos.names, photos.digests, strict=True))
-        if (posed.get(name, digest) is None if name in seen else name not in listed)
+        if posed.get(name, digest) is None and (posed.get(name) is not None or name not in listed)
     ]
 
 
 def _find_poses(
-    canonicalizer: Canonicalizer, views: np.ndarray, fit: Fit | None, known: Mapping[int, PoseRow], progress: Progress
+    canonicalizer: Canonicalizer, views: np.ndarray, rows: Sequence[int], fit: Fit | None, progress: Progress
 ) -> tuple[Pose, Tensor]:
-    is_costly = isinstance(canonicalizer.scorer, FeatureScorer | SceneScorer)
-    if is_costly and canonicalizer.passes == 1 and not canonicalizer.mirror:
-        reading = read_all(canonicalizer, views, fit, progress)
-        if fit is None and canonicalizer.leave_alone > 1 and len(views) >= LEAST_PHOTOS:
-            canonicalizer.leave_alone = suitable_leave_alone(reading.logits)  # more of these may be turned
-        pose, confidence, _ = canonicalizer.decide(reading)
-    else:
-        pose, confidence, _ = estimate_all(canonicalizer, views)
-    if known:
-        pose, confidence[list(known)] = with_anchors(pose, list(known), poses_of(list(known.values()))), 1
-    return pose, confidence
+    """The photos that `fit` has read are not read again."""
+    done, estimates = np.arange(0), []
+    if fit is not None and fit.reading is not None:
+        done, estimates = fit.rows.numpy(), [canonicalizer.decide(fit.reading)]
+    due, task = np.setdiff1d(rows, done), progress.add_task("Finding poses", total=len(rows), completed=len(done))
+    for batch in batches(views, due):
+        estimates.append(canonicalizer.estimate_all([batch]))
+        progress.advance(task, len(batch))
+    order = torch.from_numpy(np.concatenate([done, due]).argsort())
+    poses, confidences, _ = zip(*estimates, strict=True)
+    return Pose.cat(poses)[order], torch.cat(confidences)[order]

@@ -1,14 +1,16 @@
 """The output folder, and the rules for what in it may be replaced."""
 
+import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mmcanon.errors import InputError
 from mmcanon.files import EarlierRun, file_digest, read_json, write_json
 
-from ._cache import CacheTable
+from ._copies import set_copies_aside
+from ._thumbnails import CacheTable
 
 _CANONICALIZER = "canonicalizer.safetensors"
 _POSES = "poses.csv"
@@ -16,6 +18,7 @@ _COPIES = "aligned"
 _CACHE = ".align-cache"
 _RECORD = "align.json"
 _FORMAT_VERSION = 2
+_NEED_FEATURES = ("upright", "anchors", "centre", "backbone")
 _WAY_OUT = "choose another --out, or add --overwrite to start again"
 
 
@@ -36,6 +39,20 @@ class Settings:
     min_confidence: float | None = None
     backbone: str | None = None
 
+    def resolved(self, recorded_scorer: str | None) -> "Settings":
+        """With a choice for the scorer `'auto'`, which is the recorded one if a run carries on."""
+        needing = [name for name in _NEED_FEATURES if getattr(self, name) != getattr(Settings, name)]
+        scorer = self.scorer
+        if scorer == "auto" and self.scale and not needing:
+            scorer = "polar"
+        elif scorer == "auto":
+            scorer = "features" if needing else recorded_scorer or "features"
+        if needing and scorer != "features" and self.canonicalizer is None:
+            raise InputError(f"--{needing[0]} needs --scorer features, not {scorer}")
+        if self.scale and scorer != "polar":
+            raise InputError("--scale is for the polar scorer. With features, --centre finds both place and size")
+        return replace(self, scorer=scorer)
+
     def as_dict(self) -> dict[str, Any]:
         files = {"canonicalizer": self.canonicalizer, "anchors": self.anchors}
         digests = {name: file and file_digest(file)[:12] for name, file in files.items()}
@@ -55,20 +72,15 @@ class Results:
         self.canonicalizer = folder / _CANONICALIZER
         self.copies = folder / _COPIES
         self.cache = folder / _CACHE
-        self.training = self.cache / "training.pt"
+        self.fitting = self.cache / "fitting"
         self.earlier = EarlierRun(folder)
         self._file = folder / _RECORD
         if settings.anchors is not None and self.poses.exists() and self.poses.samefile(settings.anchors):
             raise InputError(f"This run would replace its own anchors, {self.poses}: copy them to another file first")
-        self._given_canonicalizer = settings.canonicalizer
-        self._settings = settings.as_dict()
         self._overwrite = overwrite
         self.record = read_record(folder, overwrite)
-
-    @staticmethod
-    def holds_poses(folder: Path) -> bool:
-        """Whether it has poses, and the canonicalizer that found them."""
-        return (folder / _POSES).exists() and (folder / _CANONICALIZER).exists()
+        self.settings = settings.resolved(None if overwrite else self.record.get("settings", {}).get("scorer"))
+        self._settings = self.settings.as_dict()
 
     def require_ours(self, writes_copies: bool) -> None:
         """Refuse to replace what other settings or another program made."""
@@ -79,32 +91,29 @@ class Results:
             foreign.append(self.copies)
         if taken := [path for path in foreign if path.exists()]:
             raise InputError(f"{taken[0]} exists and is not from this run: {_WAY_OUT}")
-        if self.record and (self._has_results() or self.training.exists()):
+        if self.record and (self._has_results() or any(self.fitting.glob("*"))):
             for name, value in self._settings.items():
                 if (was := self.record["settings"].get(name)) != value:
                     was, value = ("not given" if setting is None else setting for setting in (was, value))
                     raise InputError(f"{self.folder} is from a run whose {name} was {was} (now: {value}): {_WAY_OUT}")
 
-    def begin(self, digest: str, posed: CacheTable, written: CacheTable) -> None:
+    def begin(self, digest: str, posed: CacheTable) -> None:
         """Carry on with the recorded run, or clear the way for a new one on the photos of this digest."""
-        has_same_settings, has_same_photos = (
-            self.record.get("settings") == self._settings,
-            self.record.get("images") == digest,
-        )
+        has_same_photos = self.record.get("images") == digest
         # An unfinished run carries on even under --overwrite, so that the same command can simply be repeated.
         if self._overwrite:
             carries_on = has_same_photos and not self.record["complete"]
         else:
             carries_on = has_same_photos or self._has_results()
-        if has_same_settings and carries_on:
+        if self.record.get("settings") == self._settings and carries_on:
             return
         if self._has_results() or self.report.exists() or (self._file.exists() and not self.record):
-            self.earlier.move(*(self.copies / name for name in written.names()), self.report, self.poses)
+            if self.record.get("copies"):
+                set_copies_aside(self.folder, self.earlier)
+            self.earlier.move(self.report, self.poses)
             (self.earlier.copy if self._was_given_own_canonicalizer() else self.earlier.move)(self.canonicalizer)
             self.earlier.move(self._file)
-        self.training.unlink(missing_ok=True)
         posed.clear()
-        written.clear()
         self.record = {
             "version": _FORMAT_VERSION,
             "settings": self._settings,
@@ -116,11 +125,15 @@ class Results:
         self.record |= facts
         write_json(self._file, self.record)
 
+    def finish(self, unreadable: dict[str, str]) -> None:
+        self.note(complete=True, unreadable=unreadable)
+        shutil.rmtree(self.fitting, ignore_errors=True)
+
     def _has_results(self) -> bool:
         return self.poses.exists() or self.canonicalizer.exists()
 
     def _was_given_own_canonicalizer(self) -> bool:
-        given = self._given_canonicalizer
+        given = self.settings.canonicalizer
         return given is not None and self.canonicalizer.exists() and given.samefile(self.canonicalizer)
 
 

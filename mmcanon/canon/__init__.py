@@ -5,17 +5,15 @@
 
 from ._bootstrap import BootstrapRound, RoundReport
 from ._canonicalizer import Canonicalizer, Estimate
-from ._copies import subtract_border_color
 from ._device import usable_device
 from ._file import canonicalizer_file
-from ._leaving_alone import suitable_leave_alone
 from ._matching import match_poses
 from ._photo import upright, upright_warp, warp_photo
 from ._pose_file import PoseRow, extend_poses, pose_cells, poses_of, read_poses, with_anchors, write_poses
 from ._posterior import Posterior, Prior
 from ._table import PoseTable
-from ._verdict import LEAST_PHOTOS, Verdict, judge
-from .fitting import Fit, fit_scene_scorer, fit_scorer
+from ._verdict import Verdict, Wording, advise, judge
+from .fitting import UPRIGHTS, Fit, fit_scorer
 from .scorers import (
     EscnnScorer,
     FeatureScorer,
@@ -52,7 +50,6 @@ __all__ = [
     "SteerableResNet",
     "Verdict",
     "canonicalizer_file",
-    "fit_scene_scorer",
     "fit_scorer",
     "judge",
     "match_poses",

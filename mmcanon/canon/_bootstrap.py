@@ -31,9 +31,9 @@ class RoundReport:
     spread: Spread
     rows: Tensor
     corrections: Pose
-    scale_spread: Spread = Spread(1.0, 0.0)  # noqa: RUF009
-    shift_spread: Spread = Spread(0.0, 0.0)  # noqa: RUF009
-    mirrored: float = 0.0
+    scale_spread: Spread
+    shift_spread: Spread
+    mirrored: float
 
     @property
     def moved(self) -> int:

@@ -1,7 +1,8 @@
 """Turning a batch of images upright."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -82,7 +83,7 @@ class Canonicalizer(nn.Module):
         if not isinstance(min_confidence, int | float) or not 0 <= min_confidence <= 1:
             raise InputError(f"min_confidence must lie in [0, 1], not {min_confidence!r}")
         require_leave_alone(leave_alone)
-        require_positive(passes=passes, turns=1 if turns is None else turns)
+        require_positive(passes=passes, turns=turns)
         self.scorer = scorer
         self.prior = prior or Prior()
         self.turned_copies = turned_copies
@@ -96,37 +97,73 @@ class Canonicalizer(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Pose]:
         """The aligned (n, channels, h, w) images, and the poses that they were found in."""
-        pose = self.estimate(images).pose if self.training else self.candidates(images, 1)[0][0]
+        pose = self.estimate(images).pose
         return self.undo(images, pose), pose
 
+    def estimate(self, images: Tensor) -> Estimate:
+        """The pose, confidence and prior loss of each of (n, channels, h, w) normalised images.
+
+        This is the one way from images to poses. In evaluation it is `read` and then `decide`, with any further passes
+        between them.
+        """
+        if self.training:
+            return self._training_estimate(images)
+        first = self.posterior(images)
+        return Estimate(*self._peaks(self._refined(images, first), 1)[0], self.prior.loss(first))
+
     @torch.no_grad()
-    def align(self, image: _Photo) -> tuple[_Photo, Warp]:
+    def estimate_all(self, batches: Iterable[Tensor]) -> Estimate:
+        """`estimate` in evaluation mode for many batches, which may be on any device. The result is on the CPU."""
+        with self.evaluating():
+            found = [self.estimate(batch.to(self.scorer.device)) for batch in batches]
+        poses, confidences, losses = zip(*found, strict=True)
+        return Estimate(Pose.cat(poses).to("cpu"), torch.cat(confidences).cpu(), torch.cat(losses).cpu())
+
+    def align(self, image: _Photo, *, centre: bool = False, crop: bool = False) -> tuple[_Photo, Warp]:
         """One photo of any size, upright and of the same type, and the warp that took it there.
 
         It is a PIL image, an (h, w, channels) array or a (channels, h, w) tensor: RGB or grey, in bytes or in floats
         from 0 to 1. `warp.inverse()` takes what is found in the upright photo back onto this one.
+
+        The result holds the whole picture. With `crop`, it is cut to the largest frame without black wedges. With
+        `centre`, a scorer that finds the subject cuts it to that.
         """
-        view, was_training = scorer_input(image, 2 * self.scorer.input_size).to(self.fill.device), self.training
-        try:
-            pose = self.eval().candidates(view, 1)[0][0]
-        finally:
-            self.train(was_training)
-        return upright(image, pose[0].to("cpu"))
+        pose = self.estimate_all([scorer_input(image, self.scorer.view_size)]).pose[0]
+        if self.scorer.locates and not centre:
+            pose = Pose(pose.angle, mirror=pose.mirror)
+        return upright(image, pose, crop=crop)
+
+    def read(self, images: Tensor) -> Reading:
+        """What the scorer sees in one pass. For quarter turns it may look beyond the disc."""
+        if not isinstance(images, Tensor):
+            raise InputError(f"A canonicalizer takes a batch of tensors, not {type(images).__name__}: use its align")
+        read = self.scorer.read_quarter_turns if self._keeps_frame else self.scorer.read
+        logits, place = read(images)
+        if self.mirror and not self.training:
+            logits = (logits + read(images.flip(-1)).logits.flip(-1).roll(1, dims=-1)) / 2
+        return Reading(logits, place)
 
     def posterior(self, images: Tensor) -> Posterior:
         """The belief after one pass."""
-        return self._posterior(images)
+        return self._posterior(self.read(images))
 
-    def estimate(self, images: Tensor) -> Estimate:
-        """The pose, confidence and prior loss of each of (n, channels, h, w) normalised images."""
-        if self.training:
-            return self._training_estimate(images)
-        posterior = self.posterior(images)
-        return Estimate(*self._candidates(images, posterior, 1)[0], self.prior.loss(posterior))
+    def decide(self, reading: Reading) -> Estimate:
+        """The estimate for images that the scorer has already read."""
+        posterior = self._posterior(reading)
+        return Estimate(*self._peaks(posterior, 1)[0], self.prior.loss(posterior))
 
     def candidates(self, images: Tensor, count: int) -> list[tuple[Pose, Tensor]]:
         """The `count` likeliest poses that are at least 45 degrees apart, each with its confidence."""
-        return self._candidates(images, self.posterior(images), count)
+        return self._peaks(self._refined(images, self.posterior(images)), count)
+
+    def choices(self, images: Tensor, count: int) -> list[tuple[Pose, Tensor]]:
+        """No turn, and then the `count` likeliest poses, each with log odds that further evidence can be added to."""
+        posterior = self._in_turns(self._refined(images, self.posterior(images)))
+        poses, masses = zip(*posterior.peaks(count), strict=True)
+        as_it_is = poses[0].replace(angle=torch.zeros_like(poses[0].angle))
+        odds = [posterior.log_probability(pose) for pose in (as_it_is, *poses)]
+        odds[0] = odds[0] + math.log(self.leave_alone)
+        return [(self._if_sure(pose, masses[0]), odd) for pose, odd in zip((as_it_is, *poses), odds, strict=True)]
 
     def mean_over_poses(
         self, images: Tensor, count: int, scores_in: Callable[[Pose], Tensor]
@@ -138,15 +175,6 @@ class Canonicalizer(nn.Module):
         poses, confidences = zip(*self.candidates(images, count), strict=True)
         scores, weights = torch.stack([scores_in(pose) for pose in poses]), torch.stack(confidences)[..., None]
         return (weights * scores).sum(dim=0) / weights.sum(dim=0), poses[0], confidences[0]
-
-    def read(self, images: Tensor) -> Reading:
-        """What the scorer sees in one pass. For quarter turns it may look beyond the disc."""
-        return self.scorer.read_quarter_turns(images) if self._keeps_frame else self.scorer.read(images)
-
-    def decide(self, reading: Reading) -> Estimate:
-        """The estimate for images that the scorer has already read."""
-        posterior = self._belief(reading)
-        return Estimate(*self._chosen(posterior, 1)[0], self.prior.loss(posterior))
 
     def undo(self, images: Tensor, pose: Pose) -> Tensor:
         """After a zoom or a shift, which moves the edge of any earlier mask, the result is masked to its disc."""
@@ -176,31 +204,40 @@ class Canonicalizer(nn.Module):
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"{file} is damaged, or has settings that this mmcanon does not know: {error}") from error
 
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Evaluation mode, for this block alone."""
+        was_training = self.training
+        try:
+            self.eval()
+            yield
+        finally:
+            self.train(was_training)
+
     @property
-    def _resamples(self) -> bool:
+    def resamples(self) -> bool:
         """Whether a pose can be other than a quarter turn."""
         return self.turns not in (1, 2, 4) or self.scorer.locates or len(self.scorer.scales) > 1
+
+    @property
+    def reads_quarter_turns(self) -> bool:
+        """Whether the scorer looks at the whole square, and scores only its four quarter turns."""
+        return self.scorer.reads_corners and self._keeps_frame
 
     @property
     def _keeps_frame(self) -> bool:
         return self.turns in (2, 4) and self.passes == 1 and not self.training
 
-    def _posterior(self, images: Tensor, origin: Pose | None = None) -> Posterior:
-        if not isinstance(images, Tensor):
-            raise InputError(f"A canonicalizer takes a batch of tensors, not {type(images).__name__}: use its align")
-        logits, place = self.read(images)
-        if self.mirror and not self.training:
-            logits = (logits + self.read(images.flip(-1)).logits.flip(-1).roll(1, dims=-1)) / 2
-        return self._belief(Reading(logits, place), origin)
-
-    def _belief(self, reading: Reading, origin: Pose | None = None) -> Posterior:
-        place = reading.place if origin is None or reading.place is None else Pose(origin.angle) @ reading.place
-        return Posterior(reading.logits, self.scorer.continuous, origin, self.scorer.scales, place)
+    def _posterior(self, reading: Reading, origin: Pose | None = None) -> Posterior:
+        logits, place = reading
+        if origin is not None and place is not None:
+            place = Pose(origin.angle) @ place
+        return Posterior(logits, self.scorer.continuous, origin, self.scorer.scales, place)
 
     def _training_estimate(self, images: Tensor) -> Estimate:
         if self.turned_copies:
             copies, turn = random_copies(images.repeat(self.turned_copies, 1, 1, 1), self.scorer, self.fill)
-            posterior = self._posterior(copies, origin=turn.inverse())
+            posterior = self._posterior(self.read(copies), origin=turn.inverse())
         elif self.scorer.needs_copies:
             raise InputError(f"This {type(self.scorer).__name__} learns from posed copies: set turned_copies=1")
         else:
@@ -208,32 +245,20 @@ class Canonicalizer(nn.Module):
         (pose, confidence), count = posterior.peak(), len(images)
         return Estimate(pose[:count], confidence[:count], self.prior.loss(posterior).view(-1, count).mean(dim=0))
 
-    def _candidates(self, images: Tensor, posterior: Posterior, count: int) -> list[tuple[Pose, Tensor]]:
-        return self._chosen(self._refined(images, posterior), count)
-
     def _refined(self, images: Tensor, posterior: Posterior) -> Posterior:
         for _ in range(self.passes - 1):
             pose = posterior.peak()[0]
             shift = Pose(pose.angle)  # the scale is read afresh: a zoom would draw the mask's edge into view
-            posterior = self._posterior(shift.inverse().warp_batch(images, self.fill), origin=shift)
+            posterior = self._posterior(self.read(shift.inverse().warp_batch(images, self.fill)), origin=shift)
         return posterior
 
-    def _chosen(self, posterior: Posterior, count: int) -> list[tuple[Pose, Tensor]]:
+    def _peaks(self, posterior: Posterior, count: int) -> list[tuple[Pose, Tensor]]:
         posterior = self._in_turns(posterior)
         peaks = posterior.peaks(count)
         if self.leave_alone > 1:
             is_turned = posterior.odds_of_a_turn() > math.log(self.leave_alone)
             peaks = [(pose.replace(angle=pose.angle.where(is_turned, 0)), mass) for pose, mass in peaks]
         return [(self._if_sure(pose, peaks[0][1]), mass) for pose, mass in peaks]
-
-    def _choices(self, images: Tensor, count: int) -> list[tuple[Pose, Tensor]]:
-        """No turn, and then the likeliest poses, each with the log odds that further evidence can be added to."""
-        posterior = self._in_turns(self._refined(images, self.posterior(images)))
-        poses, masses = zip(*posterior.peaks(count), strict=True)
-        as_it_is = poses[0].replace(angle=torch.zeros_like(poses[0].angle))
-        odds = [posterior.log_probability(pose) for pose in (as_it_is, *poses)]
-        odds[0] = odds[0] + math.log(self.leave_alone)
-        return [(self._if_sure(pose, masses[0]), odd) for pose, odd in zip((as_it_is, *poses), odds, strict=True)]
 
     def _in_turns(self, posterior: Posterior) -> Posterior:
         return posterior if self.turns is None else posterior.in_turns(self.turns)

@@ -7,12 +7,10 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from mmcanon.canon.scorers import BackboneScorer
 from mmcanon.errors import InputError, first_misfit
 from mmcanon.files import atomic_path
 
-from . import scorers
-from .scorers import Scorer
+from .scorers import SHIPPED, Scorer
 
 _FORMAT_VERSION = 2  # version 1 lacks some options, whose defaults keep its meaning
 _HEADER_KEY = "mmcanon.canonicalizer"
@@ -36,7 +34,7 @@ def canonicalizer_file(source: str | Path) -> Path:
 def write_canonicalizer(path: Path, scorer: Scorer, options: dict[str, Any]) -> None:
     name = type(scorer).__name__
     try:
-        arguments = json.loads(json.dumps(scorer.arguments())) if _shipped(name) is type(scorer) else None
+        arguments = json.loads(json.dumps(scorer.arguments())) if SHIPPED.get(name) is type(scorer) else None
     except TypeError:  # it was handed a network
         arguments = None
     header = {"version": _FORMAT_VERSION, "scorer": name, "arguments": arguments, "options": options}
@@ -59,12 +57,12 @@ def read_canonicalizer(path: Path, scorer: Scorer | None, backbone: str | Path |
             "upgrade mmcanon"
         )
     if scorer is None:
-        kind = _shipped(header["scorer"])
+        kind = SHIPPED.get(header["scorer"])
         if kind is None or header["arguments"] is None:
             raise InputError(
                 f"{path} holds only the weights of its {header['scorer']}: build one, and pass it as scorer"
             )
-        if backbone is not None and not issubclass(kind, BackboneScorer):
+        if backbone is not None and kind.fitted_on == "prior":
             raise InputError(f"{path} holds all the weights of its {header['scorer']}, and takes no backbone")
         scorer = kind(**header["arguments"] | ({} if backbone is None else {"backbone": backbone}))
     try:
@@ -72,8 +70,3 @@ def read_canonicalizer(path: Path, scorer: Scorer | None, backbone: str | Path |
     except RuntimeError as error:
         raise InputError(f"{path} does not fit this scorer: {first_misfit(error)}") from error
     return scorer, header["options"]
-
-
-def _shipped(name: str) -> type[Scorer] | None:
-    kind: Any = getattr(scorers, name) if name in scorers.__all__ else object
-    return kind if issubclass(kind, Scorer) else None

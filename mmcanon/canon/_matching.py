@@ -89,7 +89,7 @@ def _spectra(images: Tensor) -> Tensor:
     smooth = F.avg_pool2d(F.avg_pool2d(torch.stack([edges.real, edges.imag], dim=1), 3, 1, 1), 3, 1, 1)
     grid = polar_grid(_RADII, _SAMPLES, reach=0.85).to(smooth).expand(len(smooth), -1, -1, -1)
     rings = torch.complex(*F.grid_sample(smooth, grid, align_corners=False).unbind(dim=1))
-    rings = rings * _waves(torch.tensor([-2]), _SAMPLES).to(rings.device)
+    rings = rings * _phasors(torch.tensor([-2]), _SAMPLES).to(rings.device)
     rings = rings * torch.arange(1, _RADII + 1, device=rings.device).sqrt()[:, None]  # by the area each stands for
     spectra = torch.fft.rfft(torch.stack([rings.real, rings.imag], dim=1))[..., :_FREQUENCIES]
     spectra[..., 0] = 0
@@ -101,12 +101,12 @@ def _turns_between_neighbours(spectra: Tensor) -> sparse.csr_matrix:
     count = len(spectra)
     anchors = torch.randperm(count, generator=torch.Generator().manual_seed(0))[:_MAX_ANCHORS]
     references = spectra[anchors].permute(2, 1, 0).conj().contiguous()
-    waves = torch.view_as_real(_waves(-torch.arange(_FREQUENCIES), _TURNS)).permute(0, 2, 1).flatten(0, 1)
+    phasors = torch.view_as_real(_phasors(-torch.arange(_FREQUENCIES), _TURNS)).permute(0, 2, 1).flatten(0, 1)
     neighbours = _neighbours(count)
     columns, turns = [], []
     for rows in torch.arange(count).split(64):
         products = (spectra[rows].permute(2, 0, 1) @ references).permute(1, 2, 0).contiguous()
-        likeness, turn = (torch.view_as_real(products).flatten(2) @ waves).max(dim=-1)
+        likeness, turn = (torch.view_as_real(products).flatten(2) @ phasors).max(dim=-1)
         nearest = likeness.masked_fill(rows[:, None] == anchors, -math.inf).topk(neighbours, dim=1).indices
         columns.append(anchors[nearest])
         turns.append(turn.gather(1, nearest))
@@ -160,10 +160,10 @@ def _axis_of_symmetry(spectra: Tensor, poses: Pose) -> Pose:
     frequencies = torch.arange(_FREQUENCIES)
     mean = (spectra * torch.exp(1j * frequencies * poses.angle[:, None])[:, None]).mean(dim=0)
     along, across = mean.square().split(_RADII)  # a mirror keeps the first half, and negates the second
-    symmetry = ((along - across).sum(dim=0) @ _waves(frequencies, 360)).real
+    symmetry = ((along - across).sum(dim=0) @ _phasors(frequencies, 360)).real
     return Pose.from_degrees(symmetry.argmax() / 2)
 
 
-def _waves(frequencies: Tensor, count: int) -> Tensor:
+def _phasors(frequencies: Tensor, count: int) -> Tensor:
     """exp(i * frequency * angle) at `count` evenly spaced angles."""
     return torch.exp(1j * frequencies[:, None] * torch.arange(count) * math.tau / count)

@@ -11,7 +11,7 @@ from mmcanon.errors import InputError
 from mmcanon.files import Photo, levels_as_rgb
 from mmcanon.geometry import Pose, Warp, WarpParams, framed, moves_whole_pixels, warp_any
 
-from ._normalisation import normalise_for_scorer
+from .scorers import normalise_for_scorer
 
 _BLENDABLE_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "I", "I;16", "I;16L", "I;16B", "F")
 _FLOAT_RANGE = (-0.25, 1.25)  # resizing may overshoot a little

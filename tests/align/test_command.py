@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmcanon.align import Training, _copies, _poses, _thumbnails
-from mmcanon.align._verdict import doubts
+from mmcanon.align import _copies, _poses, _thumbnails
 from mmcanon.canon import read_poses
+from mmcanon.canon.fitting._from_prior import _Run
 from mmcanon.cli import main
 from mmcanon.files import locked_folder, read_csv
-from mmcanon.geometry import Pose
 
 ODD_NAMES = ["=1+1.png", "<script>&\"'.PNG", "größe; 蛾/-a, b.png", os.fsdecode(b"latin\xfc.png")]
 
@@ -86,7 +85,7 @@ def test_a_run_that_is_stopped_at_every_step_ends_the_same_and_repeats_no_work(p
 
     monkeypatch.setattr("mmcanon.align._photos._QUEUED", 1)
     stop_once(_thumbnails, "read_view", after=5)
-    stop_once(Training, "run_epoch", after=1)
+    stop_once(_Run, "run_epoch", after=1)
     stop_once(_poses, "write_poses", after=0)
     stop_once(_copies, "aligned_copy", after=3)
     statuses = [align(photos, tmp_path, "--epochs", 2, "--write-images", "--overwrite") for _ in range(5)]
@@ -216,11 +215,3 @@ def test_pictures_without_a_direction_are_said_not_to_settle(tmp_path, capsys):
     assert align(tmp_path / "flat", tmp_path / "out", "--epochs", 1) == 0
     assert "did not settle" in capsys.readouterr().err
     assert "did not settle" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
-
-
-def test_each_sign_of_unsettled_poses_counts_alone():
-    upright, scattered = Pose.from_degrees([0, 5, -5]), Pose.from_degrees([0, 90, 180])
-    assert doubts(upright, [0.9, 0.9, 0.1], [9000, 100]) == []
-    assert "only 33%" in doubts(scattered, [0.9], [])[0]
-    assert "0.20 or less" in doubts(upright, [0.9, 0.2, 0.1], [])[0]
-    assert "90° from their mean" in doubts(upright, [], [100, 8100])[0]

@@ -32,7 +32,7 @@ def test_the_default_fits_features_and_a_second_run_repeats_nothing(specimens, b
     assert not poses.replace(angle=0).differs().any()
     assert Canonicalizer.load(tmp_path / "canonicalizer.safetensors").turns == 4
     page = (tmp_path / "report.html").read_bytes()
-    monkeypatch.setattr("mmcanon.align._learning.fit_features", None)
+    monkeypatch.setattr("mmcanon.align._run.fit_canonicalizer", None)
     assert align(specimens, tmp_path, *options) == 0
     assert (tmp_path / "report.html").read_bytes() == page
 
@@ -69,7 +69,7 @@ def test_corrected_poses_are_not_lost_by_using_them_as_anchors(specimens, backbo
 def test_photos_beyond_the_memory_limit_get_their_own_poses(specimens, backbone, tmp_path, monkeypatch):
     monkeypatch.setattr("mmcanon.canon.fitting._bank.capacity", lambda scorer: 10)
     assert align(specimens, tmp_path / "fitted", "--backbone", backbone, "--centre") == 0
-    assert align(specimens, tmp_path / "applied", "--canonicalizer", tmp_path / "fitted") == 0
+    assert align(specimens, tmp_path / "applied", "--canonicalizer", tmp_path / "fitted", "--centre") == 0
     fitted, applied = (read_poses(tmp_path / name / "poses.csv") for name in ("fitted", "applied"))
     assert sum(first.parts == second.parts for first, second in zip(fitted, applied, strict=True)) == 27 - 10
 
@@ -77,14 +77,19 @@ def test_photos_beyond_the_memory_limit_get_their_own_poses(specimens, backbone,
     assert not poses_of(read_poses(tmp_path / "wary/poses.csv")).differs().any()
 
 
-def test_without_weights_auto_says_so_and_features_names_the_remedy(specimens, tmp_path):
+def test_without_weights_it_names_the_remedy_and_falls_back_on_nothing(specimens, tmp_path):
     offline = {"env": os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}}
-    command = "-m", "mmcanon", "align", specimens / "val", "--out", tmp_path / "out", "--epochs", 1
-    (line,) = python(*command, "--centre", status=2, **offline).stderr.splitlines()
+    command = "-m", "mmcanon", "align", specimens / "val", "--out", tmp_path / "out"
+    (line,) = python(*command, status=2, **offline).stderr.splitlines()
     assert "facebook/dinov2-small" in line
-    assert "Using the polar scorer instead" in python(*command, **offline).stderr
-    assert record(tmp_path / "out")["settings"]["scorer"] == "polar"
-    assert align(*command[3:4], *command[5:]) == 0  # with the network back, the run stays a polar one
+    assert "--backbone DIR" in line
+    assert not (tmp_path / "out/poses.csv").exists()
+
+
+def test_a_run_that_carries_on_keeps_its_scorer(specimens, tmp_path):
+    assert align(specimens / "val", tmp_path, "--scorer", "polar", "--epochs", 1) == 0
+    assert align(specimens / "val", tmp_path, "--epochs", 1) == 0
+    assert record(tmp_path)["settings"]["scorer"] == "polar"
 
 
 def test_real_bees_are_brought_to_one_heading(real_data, tmp_path, monkeypatch):

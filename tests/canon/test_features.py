@@ -93,7 +93,7 @@ def test_no_pose_is_claimed_for_noise(backbone, upright):
 )
 def test_subjects_decide_the_pose_only_where_that_cannot_topple_upright_photos(degrees, shared, upright, expected):
     angles = Pose.from_degrees(degrees).angle
-    assert Layout(angles, torch.ones_like(angles), shared, upright).decides_the_pose == expected
+    assert Layout(angles, torch.ones_like(angles), shared, upright).prefers_subject_mode == expected
 
 
 def test_each_kept_image_is_read_once_within_the_memory_limit_and_anchors_are_kept(backbone, short_fit):
@@ -154,7 +154,7 @@ def test_convolutional_and_channels_last_backbones_serve_and_only_the_head_learn
 def test_mistakes_are_named(backbone):
     scorer, images = FeatureScorer(backbone), torch.zeros(2, 3, 16, 16)
     for arguments, cause in [
-        ((PolarScorer(), images), "Only a FeatureScorer"),
+        ((PolarScorer(), images, "photo"), "are for a FeatureScorer"),
         ((scorer, images, "sky"), "upright must be"),
         ((scorer, []), "no images"),
         ((scorer, images.byte()), "float tensors"),

@@ -7,10 +7,10 @@ import torch
 from torch.nn import functional as F
 
 from mmcanon.canon import GroupResNet, SteerableResNet
-from mmcanon.canon.scorers._fourier_fields import FieldNorm, FourierReLU
-from mmcanon.canon.scorers._group import _GroupConv
-from mmcanon.canon.scorers._harmonics import waves
-from mmcanon.canon.scorers._steerable import _SteerableConv
+from mmcanon.canon.scorers.paper._fourier_fields import FieldNorm, FourierReLU
+from mmcanon.canon.scorers.paper._group import _GroupConv
+from mmcanon.canon.scorers.paper._harmonics import fourier_basis
+from mmcanon.canon.scorers.paper._steerable import _SteerableConv
 from mmcanon.mm.models import InvariantResNet
 from tests.support import specimen_batch
 
@@ -37,11 +37,11 @@ def test_a_factored_convolution_equals_the_dense_one(name, size):
 
 
 def around_the_circle(features):
-    return torch.einsum("ap,npfyx->nfayx", waves(16), features.unflatten(1, (5, -1)))
+    return torch.einsum("ap,npfyx->nfayx", fourier_basis(16), features.unflatten(1, (5, -1)))
 
 
 def as_coefficients(values):
-    return torch.einsum("ap,nfayx->npfyx", waves(16) / 16, values).flatten(1, 2)
+    return torch.einsum("ap,nfayx->npfyx", fourier_basis(16) / 16, values).flatten(1, 2)
 
 
 def test_the_fourier_relu_is_a_relu_around_the_circle():

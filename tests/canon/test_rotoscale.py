@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from mmcanon.canon import Canonicalizer, RotoScaleResNet
-from mmcanon.canon.scorers._rotoscale import _GaussianConv
+from mmcanon.canon.scorers.paper._rotoscale import _GaussianConv
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from tests.support import arc, specimen_batch

@@ -7,7 +7,7 @@ import torch
 from safetensors import safe_open
 from torchvision.transforms.v2.functional import to_pil_image
 
-from mmcanon.canon import Canonicalizer, SceneScorer, canonicalizer_file, fit_scene_scorer
+from mmcanon.canon import Canonicalizer, SceneScorer, canonicalizer_file, fit_scorer
 from mmcanon.errors import InputError
 
 
@@ -23,14 +23,14 @@ def test_it_learns_the_way_up_and_a_second_fit_reads_no_photo_again(backbone, tm
         under_a_blue_sky().save(path)
     scorer, cache = SceneScorer(backbone, input_size=56).eval(), tmp_path / "cache"
     with torch.autocast("cpu", torch.bfloat16):
-        fit_scene_scorer(scorer, photos, views=3, epochs=10, cache=cache)
+        fit_scorer(scorer, photos, views=3, epochs=10, cache=cache)
     canonicalizer, photo = Canonicalizer(scorer, turns=4), under_a_blue_sky()
     for degrees in (0, 90, 180, 270):
         assert canonicalizer.align(photo.rotate(degrees, expand=True))[0].tobytes() == photo.tobytes()
     monkeypatch.setattr(scorer, "tokens", lambda views: pytest.fail("The backbone ran again"))
-    fit_scene_scorer(scorer, photos, views=3, epochs=1, cache=cache)
-    with pytest.raises(InputError, match="no photos"):
-        fit_scene_scorer(scorer, [])
+    fit_scorer(scorer, photos, views=3, epochs=1, cache=cache)
+    with pytest.raises(InputError, match="no images"):
+        fit_scorer(scorer, [])
 
 
 def test_the_ready_made_head_is_small_and_fits_its_scorer():

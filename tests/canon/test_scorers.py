@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from mmcanon.canon import Canonicalizer, GroupResNet, PolarScorer, Prior, SteerableResNet
-from mmcanon.canon.scorers._harmonics import waves as _waves
-from mmcanon.canon.scorers._steerable import _SteerableConv
+from mmcanon.canon.scorers.paper._harmonics import fourier_basis
+from mmcanon.canon.scorers.paper._steerable import _SteerableConv
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from tests.support import arc, fit_to_upright_specimens, random_turns, specimen_batch
@@ -77,7 +77,7 @@ def test_a_steerable_convolution_commutes_with_any_turn(size):
     turn, conv = Pose.from_degrees(30), _SteerableConv(1, 1, size)
     steps = torch.linspace(-1, 1, 65)
     field = torch.stack([(6 * a * steps + 6 * b * steps[:, None] + c).sin() for a, b, c in torch.randn(5, 3)])[None]
-    waves = _waves(12)
+    waves = fourier_basis(12)
     shift = waves.T @ waves.roll(1, dims=0) / 12
 
     def turned(features):

@@ -11,6 +11,7 @@ from PIL import Image
 from torchvision.transforms.functional import to_pil_image
 
 from mmcanon.canon import Canonicalizer
+from mmcanon.canon.scorers import SHIPPED
 from mmcanon.cli import main
 from tests.landmark_models import red_is_up, spotted
 
@@ -59,7 +60,8 @@ def top1(*options):
 
 
 def test_a_canonicalizer_wins_back_what_turns_lose(monkeypatch):
-    monkeypatch.setattr("mmcanon.canon._file._shipped", lambda name: type(red_is_up().scorer))
+    kind = type(red_is_up().scorer)
+    monkeypatch.setitem(SHIPPED, kind.__name__, kind)
     red_is_up().save("red.safetensors")
     assert Canonicalizer.load("red.safetensors").turns is None
     assert top1("--suite", "quarter") == [100, 0, 0, 0]

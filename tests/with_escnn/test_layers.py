@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from mmcanon.canon import EscnnScorer, GroupResNet
-from mmcanon.canon.scorers._fourier_fields import FieldNorm, FourierReLU
-from mmcanon.canon.scorers._group import _GroupConv
-from mmcanon.canon.scorers._steerable import _SteerableConv
+from mmcanon.canon.scorers.paper._fourier_fields import FieldNorm, FourierReLU
+from mmcanon.canon.scorers.paper._group import _GroupConv
+from mmcanon.canon.scorers.paper._steerable import _SteerableConv
 from tests.support import specimen_batch
 
 gspaces = pytest.importorskip("escnn.gspaces")

@@ -1,6 +1,6 @@
-"""Fitting scorers on a frozen backbone to a set of photos, without labels and on features that are computed once."""
+"""Fitting any scorer to a set of images, without labels."""
 
-from ._fit import UPRIGHTS, Fit, fit_scorer
-from ._scene_fit import fit_scene_scorer
+from ._fit import UPRIGHTS, fit_scorer
+from ._task import Fit
 
-__all__ = ["UPRIGHTS", "Fit", "fit_scene_scorer", "fit_scorer"]
+__all__ = ["UPRIGHTS", "Fit", "fit_scorer"]

@@ -5,14 +5,11 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from mmcanon.canon._verdict import Verdict
+from mmcanon.canon._verdict import CLOSE_DEGREES, LEAST_ANCHORS
 from mmcanon.geometry import Pose
 
 from ._layout import Layout
 
-_CLOSE_DEGREES = 30
-_LEAST_CLOSE = 0.7
-_LEAST_TO_JUDGE = 6
 _WEIGHT = 0.1  # a few anchors are repeated towards this share of a batch
 _CANDIDATES = 200  # for the common angle
 
@@ -27,16 +24,16 @@ class Anchors:
     def __len__(self) -> int:
         return len(self.photos)
 
-    def speak_of_subjects(self, layout: Layout) -> bool:
-        """Whether they ask for more than to mend a few photos that lie on their side."""
+    def imply_subject_mode(self, layout: Layout) -> bool:
+        """Whether they give the headings of subjects, and do not just mark a few photos that lie on their side."""
         # Cameras are held level or on their side, so slanted angles must be those of the subjects.
         is_slanted = ((self.poses.degrees + 45) % 90 - 45).abs() > 10
-        if len(self) >= _LEAST_TO_JUDGE and is_slanted.float().mean() > 0.5:
+        if len(self) >= LEAST_ANCHORS and is_slanted.float().mean() > 0.5:
             return True
         # If photos that look like the rest are called turned, the rest are turned too.
         usual = torch.exp(1j * layout.angles).mean().angle()
-        is_typical = Pose(layout.angles[self.photos] - usual).degrees.abs() <= _CLOSE_DEGREES
-        is_turned = self.poses.degrees.abs() > _CLOSE_DEGREES
+        is_typical = Pose(layout.angles[self.photos] - usual).degrees.abs() <= CLOSE_DEGREES
+        is_turned = self.poses.degrees.abs() > CLOSE_DEGREES
         return layout.is_one_kind and len(self) >= 3 and bool((is_typical & is_turned).float().mean() > 0.7)
 
     def common_angle(self, angles: Tensor) -> Tensor:
@@ -48,7 +45,8 @@ class Anchors:
         return (weights[weights.sum(dim=1).argmax()] * gaps).sum().angle()
 
     def contradict(self, angles: Tensor) -> bool:
-        return len(self) >= _LEAST_TO_JUDGE and self._close(angles + self.common_angle(angles)) < len(self) / 2
+        is_close = self.errors(angles + self.common_angle(angles)).degrees.abs() <= CLOSE_DEGREES
+        return len(self) >= LEAST_ANCHORS and int(is_close.sum()) < len(self) / 2
 
     def pinned(self, angles: Tensor) -> Tensor:
         return angles.index_put((self.photos,), self.poses.angle)
@@ -57,16 +55,6 @@ class Anchors:
         """Photos to learn from, with the anchors repeated among them."""
         return torch.cat([photos, self.photos.repeat(min(max(int(_WEIGHT * len(photos) / max(len(self), 1)), 1), 8))])
 
-    def verdict(self, unseen_angles: Tensor) -> Verdict | None:
-        if len(self) < _LEAST_TO_JUDGE:
-            return None
-        close = self._close(unseen_angles)
-        is_found = close >= _LEAST_CLOSE * len(self)
-        return Verdict(
-            is_found,
-            f"{'' if is_found else 'only '}{close} of the {len(self)} anchors were found to within {_CLOSE_DEGREES}° "
-            "by heads that had not learnt from them",
-        )
-
-    def _close(self, angles: Tensor) -> int:
-        return int((Pose(self.poses.angle - angles[self.photos]).degrees.abs() <= _CLOSE_DEGREES).sum())
+    def errors(self, angles: Tensor) -> Pose:
+        """By how much the bank's `angles` miss the anchors."""
+        return Pose(angles[self.photos] - self.poses.angle)

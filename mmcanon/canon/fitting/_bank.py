@@ -1,15 +1,17 @@
 """The backbone's features of a few turned copies of each photo, computed once."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from mmcanon.canon.scorers import FeatureScorer, middle_square, round_view
+from mmcanon.canon.scorers import FeatureScorer
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
+
+from ._task import Task
 
 COPIES = 4
 _BATCH = 8
@@ -22,7 +24,7 @@ class FeatureBank:
 
     Args:
         rows: Which of the images are in it, in order.
-        tokens: (photos, copies, places, channels).
+        tokens: (photos, copies, tokens, channels).
         turns: (photos, copies): by how much each copy was turned, in radians.
     """
 
@@ -33,9 +35,10 @@ class FeatureBank:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def batches(self, photos: Tensor | None = None) -> tuple[Tensor, ...]:
-        """These photos, or all, in groups that are small enough to work on in full precision."""
-        return (torch.arange(len(self)) if photos is None else photos).split(64)
+    def batches(self, scorer: FeatureScorer, photos: Tensor | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+        """The standardised tokens and the turns of these photos, or of all, a few at a time."""
+        for rows in (torch.arange(len(self)) if photos is None else photos).split(64):
+            yield scorer.standardised(self.tokens[rows].to(scorer.device)), self.turns[rows]
 
 
 def capacity(scorer: FeatureScorer) -> int:
@@ -47,26 +50,21 @@ def capacity(scorer: FeatureScorer) -> int:
     return count
 
 
-def collect(
-    scorer: FeatureScorer, images: Sequence[Tensor], first: Collection[int], progress: Callable[[float], None]
-) -> FeatureBank:
-    """All the images if they fit. Otherwise the rows `first`, and then random ones."""
-    order = torch.randperm(len(images))
-    is_first = torch.isin(order, torch.tensor(list(first), dtype=torch.long))
-    rows = torch.cat([order[is_first], order[~is_first]])[: capacity(scorer)].sort().values
+def collect(scorer: FeatureScorer, task: Task, progress: Callable[[float], None]) -> FeatureBank:
+    """All the images if they fit. Otherwise the anchors, and then random ones."""
+    order = torch.randperm(len(task.images))
+    is_anchor = torch.isin(order, torch.tensor(list(task.anchors), dtype=torch.long))
+    rows = torch.cat([order[is_anchor], order[~is_anchor]])[: capacity(scorer)].sort().values
     turns = (torch.rand(len(rows), 1) + torch.arange(COPIES) / COPIES) * math.tau
     tokens = torch.empty(len(rows), COPIES, len(scorer.positions), len(scorer.token_mean), dtype=torch.float16)
+
+    def view(photo: Tensor) -> Tensor:
+        square = task.square(int(rows[photo]), scorer.view_size).to(scorer.device)
+        return scorer.round_view(Pose(turns[photo, 0]).warp_batch(square))  # turning before shrinking blurs less
+
     for part in torch.arange(len(rows)).split(_BATCH):
-        views = torch.stack([_turned_view(scorer, images[int(rows[photo])], turns[photo, 0]) for photo in part])
+        views = torch.cat([view(photo) for photo in part])
         copies = torch.stack([views.rot90(copy, (2, 3)) for copy in range(COPIES)], dim=1)
         tokens[part] = scorer.tokens(copies.flatten(0, 1)).unflatten(0, (-1, COPIES)).half().cpu()
         progress((int(part[-1]) + 1) / len(rows))
     return FeatureBank(rows, tokens, turns)
-
-
-def _turned_view(scorer: FeatureScorer, image: Tensor, angle: Tensor) -> Tensor:
-    """Turned before it is shrunk, which blurs less."""
-    if not torch.is_tensor(image) or image.ndim != 3 or len(image) != 3 or not image.is_floating_point():
-        raise InputError("A FeatureScorer is fitted on normalised (3, height, width) float tensors")
-    square = middle_square(image[None].to(scorer.positions.device))
-    return round_view(Pose(angle).warp_batch(square), scorer._disc)[0]

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from mmcanon.canon._verdict import CLOSE_DEGREES, Likeness
 from mmcanon.canon.scorers import FeatureScorer, centre_and_radius
+from mmcanon.geometry import Pose
 
 from ._bank import FeatureBank
 
@@ -15,6 +17,7 @@ _FOREGROUND_COMPONENTS = 8
 _CLEAR_OF_THE_RIM = 0.85
 _ONE_KIND = 0.28  # of `Layout.shared`: mixed photos have 0.1, and one kind of object from all sides 0.2
 _MUCH_ALIKE = 0.35
+_LEAST_FOLLOWING = 0.6
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Layout:
         return self.shared >= _ONE_KIND
 
     @property
-    def decides_the_pose(self) -> bool:
+    def prefers_subject_mode(self) -> bool:
         """Whether the subjects may be turned to a common pose without fighting the way up that the photos have."""
         usual, vertical = torch.exp(1j * self.angles).mean().abs().item(), (2 * self.angles).cos().mean().item()
         # Animals seen from the side head left or right. That is no reason to stand them on their tails.
@@ -47,8 +50,16 @@ class Layout:
         is_laid_out = self.shared >= _MUCH_ALIKE and vertical >= 0.8 * usual
         return self.is_one_kind and (points_every_way or is_laid_out)
 
+    def likeness(self, poses: Pose) -> Likeness:
+        """How well these poses follow the layout, if the subjects have one in common."""
+        if not self.is_one_kind:
+            return Likeness(max(self.shared, 0), _ONE_KIND, "the layout of a subject's parts is shared by the others")
+        gaps = torch.exp(1j * (poses.angle - self.angles))
+        following = ((gaps * gaps.mean().conj()).angle().rad2deg().abs() <= CLOSE_DEGREES).float().mean().item()
+        return Likeness(following, _LEAST_FOLLOWING, "the poses follow the layout that the subjects' parts share")
 
-def fit_foreground(scorer: FeatureScorer, bank: FeatureBank) -> Tensor:
+
+def _fit_foreground(scorer: FeatureScorer, bank: FeatureBank) -> Tensor:
     """Set the scorer's standardisation and foreground, and return the (channels, components) principal axes.
 
     Photographers put their subject near the middle. So the subject is whatever, among the ways in which tokens differ
@@ -73,8 +84,10 @@ def fit_foreground(scorer: FeatureScorer, bank: FeatureBank) -> Tensor:
     return axes[:, :_COMPONENTS]
 
 
-def find_layout(scorer: FeatureScorer, bank: FeatureBank, axes: Tensor) -> Layout:
-    moments = torch.cat([_moments(scorer, bank, photos, axes) for photos in bank.batches()])
+def find_layout(scorer: FeatureScorer, bank: FeatureBank) -> Layout:
+    """It also sets the scorer's standardisation and foreground."""
+    axes = _fit_foreground(scorer, bank)
+    moments = torch.cat([_moments(scorer, tokens, turns, axes) for tokens, turns in bank.batches(scorer)])
     pattern = _leading(moments)
     # A subject that is its own mirror image varies only along its axis: upright, its pattern is imaginary.
     pattern = pattern * torch.exp(-0.5j * (-pattern.square().sum()).angle())
@@ -88,17 +101,16 @@ def find_layout(scorer: FeatureScorer, bank: FeatureBank, axes: Tensor) -> Layou
     return Layout(found.angle(), found.abs(), shared.item(), upright.item())
 
 
-def _moments(scorer: FeatureScorer, bank: FeatureBank, photos: Tensor, axes: Tensor) -> Tensor:
+def _moments(scorer: FeatureScorer, tokens: Tensor, turns: Tensor, axes: Tensor) -> Tensor:
     """(photos, components), complex and of unit length: the direction in which each component rises."""
-    tokens, positions = scorer.standardised(bank.tokens[photos].to(axes.device)), scorer.positions
-    weights = scorer.subject_weights(tokens)
+    weights, positions = scorer.subject_weights(tokens), scorer.positions
     for is_last in (False, True):
         offsets = positions - centre_and_radius(weights, positions)[0][..., None, :]
         if not is_last:  # neighbours at the edge of the picture count for less
             weights = weights * (-2 * offsets.square().sum(dim=-1)).exp()
     weighted = offsets * (weights / weights.sum(dim=-1, keepdim=True))[..., None]
     right, down = (weighted.mT @ (tokens @ axes)).cpu().unbind(dim=-2)
-    moments = (torch.complex(right, -down) * torch.exp(-1j * bank.turns[photos])[..., None]).mean(dim=1)
+    moments = (torch.complex(right, -down) * torch.exp(-1j * turns)[..., None]).mean(dim=1)
     return moments / moments.norm(dim=1, keepdim=True).clamp(min=1e-6)
 
 

@@ -9,8 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mmcanon.backbones import IMAGENET_MEAN, IMAGENET_STD
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, disc
+
+BLACK = -torch.tensor(IMAGENET_MEAN) / torch.tensor(IMAGENET_STD)  # once normalised
 
 
 class Reading(NamedTuple):
@@ -40,9 +43,14 @@ class Scorer(nn.Module):
         scales: The enlargements that are scored.
     """
 
-    needs_copies = False  # true of a scorer that is not equivariant by its build, and so learns to be
-    is_pretrained = False
-    locates = False
+    # What a scorer declares about itself.
+    fitted_on = "prior"  # or "features" or "scenes", as in `fit_scorer`: those do not learn along with a classifier
+    needs_copies = False  # it is not equivariant by its build, and learns to be from turned copies
+    is_pretrained = False  # it has a `backbone` that has learnt from other images
+    is_costly = False  # an image costs about as much as a classifier's pass, so checks take a smaller sample
+    reads_corners = False  # for quarter turns, it looks beyond the disc
+    locates = False  # it also finds the subject's place, size or mirroring
+
     _disc: Tensor
     _given: tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -63,14 +71,28 @@ class Scorer(nn.Module):
         self.register_buffer("_disc", torch.from_numpy(disc((input_size, input_size))), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.score(round_view(images, self._disc))
+        return self.score(self.round_view(images))
+
+    @property
+    def device(self) -> torch.device:
+        """Where the scorer is."""
+        return self._disc.device
+
+    @property
+    def view_size(self) -> int:
+        """The side of the square images that it needs, so that there is room to turn them."""
+        return max(self.input_size, 96)
+
+    def round_view(self, images: Tensor) -> Tensor:
+        """What `score` gets: the middle square of each image at `input_size`, and zero outside its disc."""
+        return round_view(images, self._disc)
 
     def read(self, images: Tensor) -> Reading:
         """All that the scorer finds in (n, channels, h, w) images."""
         return Reading(self(images))
 
     def read_quarter_turns(self, images: Tensor) -> Reading:
-        """For images that can only be turned by quarters. Their corners turn with them, so a scorer may look there."""
+        """For images that can only be turned by quarters. A scorer that looks at their corners sets `reads_corners`."""
         return self.read(images)
 
     def score(self, views: Tensor) -> Tensor:
@@ -116,7 +138,14 @@ def scale_steps(count: int, ratio: float) -> tuple[float, ...]:
     return tuple(ratio ** (step - count // 2) for step in range(count))
 
 
-def require_positive(**options: int) -> None:
+def normalise_for_scorer(pixels: Tensor) -> Tensor:
+    """From (n, 1 or 3, h, w) pixels between 0 and 1."""
+    mean, std = (pixels.new_tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
+    return (pixels - mean) / std
+
+
+def require_positive(**options: int | None) -> None:
+    """None stands for an option that was not given."""
     for name, value in options.items():
-        if not isinstance(value, int) or value < 1:
+        if value is not None and (not isinstance(value, int) or value < 1):
             raise InputError(f"{name} must be a positive whole number, not {value!r}")

@@ -45,17 +45,17 @@ class AngleHead(nn.Module):
         return self.sharpness * (parts + 2 * self.reads_scene * scene.unflatten(-1, (FREQUENCIES, 2)))
 
 
-def turned(waves: Tensor, angle: Tensor) -> Tensor:
+def phase_shift(coefficients: Tensor, angle: Tensor) -> Tensor:
     """The coefficients that the same views would have if they were turned further by `angle`."""
-    phases = angle[..., None] * torch.arange(1, FREQUENCIES + 1, device=waves.device)
-    (real, imaginary), cos, sin = waves.unbind(-1), phases.cos(), phases.sin()
+    phases = angle[..., None] * torch.arange(1, FREQUENCIES + 1, device=coefficients.device)
+    (real, imaginary), cos, sin = coefficients.unbind(-1), phases.cos(), phases.sin()
     return torch.stack([real * cos - imaginary * sin, real * sin + imaginary * cos], dim=-1)
 
 
-def as_logits(waves: Tensor, bins: int) -> Tensor:
-    steps = torch.arange(bins, device=waves.device) * math.tau / bins
-    phases = torch.arange(1, FREQUENCIES + 1, device=waves.device)[:, None] * steps
-    return (waves[..., :1] * phases.cos() + waves[..., 1:] * phases.sin()).sum(dim=-2)
+def as_logits(coefficients: Tensor, bins: int) -> Tensor:
+    steps = torch.arange(bins, device=coefficients.device) * math.tau / bins
+    phases = torch.arange(1, FREQUENCIES + 1, device=coefficients.device)[:, None] * steps
+    return (coefficients[..., :1] * phases.cos() + coefficients[..., 1:] * phases.sin()).sum(dim=-2)
 
 
 def centre_and_radius(weights: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:

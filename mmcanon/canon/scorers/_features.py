@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from mmcanon.backbones import DEFAULT_BACKBONE
 from mmcanon.geometry import Pose, disc
 
-from ._base import Reading, middle_square, require_positive, round_view
-from ._feature_heads import AngleHead, as_logits, centre_and_radius, turned
+from ._base import Reading, middle_square, require_positive
+from ._feature_heads import AngleHead, as_logits, centre_and_radius, phase_shift
 from ._on_backbone import BackboneScorer
 
 _MARGIN = 1.75  # a subject's disc, in units of its root mean square radius
@@ -35,6 +35,7 @@ class FeatureScorer(BackboneScorer):
         pretrained: Fetch the backbone's weights now. Otherwise they must come from a checkpoint.
     """
 
+    fitted_on = "features"
     is_fitted: Tensor
     positions: Tensor
     token_mean: Tensor
@@ -64,8 +65,12 @@ class FeatureScorer(BackboneScorer):
         self.foreground = nn.Linear(self._channels, 1).requires_grad_(False)
         nn.init.zeros_(self.foreground.weight)
 
+    @property
+    def view_size(self) -> int:
+        return self.input_size * 3 // 2  # with room to enlarge the subject
+
     def read(self, images: Tensor) -> Reading:
-        view = round_view(images, self._disc)
+        view = self.round_view(images)
         frames = [Pose(view.new_full(view.shape[:1], math.tau * turn / self.turns)) for turn in range(self.turns)]
         seen = [self._look(view, frames[0])]
         if self.training:
@@ -77,15 +82,15 @@ class FeatureScorer(BackboneScorer):
         square = (square - self._black) * square.new_tensor(disc((square.shape[-2], square.shape[-1]))) + self._black
         closer = []
         for _ in range(self.looks - 1):
-            waves, place = self._averaged(seen)
-            frame = place.replace(angle=_likeliest(as_logits(waves, self.bins)))
-            seen = [self._look(round_view(frame.inverse().warp_batch(square, self._black), self._disc), frame)]
+            coefficients, place = self._averaged(seen)
+            frame = place.replace(angle=_likeliest(as_logits(coefficients, self.bins)))
+            seen = [self._look(self.round_view(frame.inverse().warp_batch(square, self._black)), frame)]
             closer += seen
         return self._mean(closer)
 
     @torch.no_grad()
     def tokens(self, views: Tensor) -> Tensor:
-        """(n, places, channels): the backbone's features within the disc of each view."""
+        """(n, tokens, channels): the backbone's features within the disc of each view."""
         return self._all_tokens(views).index_select(1, self._inside).float()
 
     def standardised(self, tokens: Tensor) -> Tensor:
@@ -108,15 +113,15 @@ class FeatureScorer(BackboneScorer):
         """What one view says about the image in which it has the pose `frame`."""
         tokens = self.standardised(self.tokens(view))
         with torch.autocast(view.device.type, enabled=False):
-            return turned(self.head(tokens, self.positions), frame.angle), self.place_in(tokens, frame)
+            return phase_shift(self.head(tokens, self.positions), frame.angle), self.place_in(tokens, frame)
 
     def _averaged(self, looks: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Pose]:
-        waves, places = (torch.stack(parts).mean(dim=0) for parts in zip(*looks, strict=True))
-        return waves, as_place(places)
+        coefficients, places = (torch.stack(parts).mean(dim=0) for parts in zip(*looks, strict=True))
+        return coefficients, as_place(places)
 
     def _mean(self, looks: list[tuple[Tensor, Tensor]]) -> Reading:
-        waves, place = self._averaged(looks)
-        return Reading(as_logits(waves, self.bins), place if self.locates else None)
+        coefficients, place = self._averaged(looks)
+        return Reading(as_logits(coefficients, self.bins), place if self.locates else None)
 
 
 def as_place(places: Tensor) -> Pose:

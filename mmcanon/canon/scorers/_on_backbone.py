@@ -10,7 +10,7 @@ from torch import Tensor
 from mmcanon.backbones import IMAGENET_MEAN, IMAGENET_STD, BackboneSource, as_tokens, create_backbone
 from mmcanon.errors import InputError
 
-from ._base import Scorer
+from ._base import BLACK, Scorer
 
 _Self = TypeVar("_Self", bound="BackboneScorer")
 
@@ -18,11 +18,11 @@ _Self = TypeVar("_Self", bound="BackboneScorer")
 class BackboneScorer(Scorer):
     """Takes RGB images that are normalised by ImageNet's mean and deviation. `blocks` cuts a transformer short."""
 
-    needs_copies = True
+    needs_copies = is_pretrained = is_costly = True
     _black: Tensor
     _gain: Tensor
     _offset: Tensor
-    _grid: Tensor  # (places, 2): each token's x and y, from -1 to 1 across the view
+    _grid: Tensor  # (tokens, 2): each token's x and y, from -1 to 1 across the view
 
     def __init__(
         self, backbone: str | Path, input_size: int, bins: int, pretrained: bool, blocks: int | None = None
@@ -34,7 +34,7 @@ class BackboneScorer(Scorer):
         own, mean, std = self.backbone.pretrained_cfg, torch.tensor(IMAGENET_MEAN), torch.tensor(IMAGENET_STD)
         own_mean, own_std = torch.tensor(own["mean"]), torch.tensor(own["std"])
         for name, values in {
-            "_black": -mean / std,
+            "_black": BLACK.clone(),
             "_gain": std / own_std,
             "_offset": (mean - own_mean) / own_std,
         }.items():
@@ -45,7 +45,7 @@ class BackboneScorer(Scorer):
             raise InputError(f"{backbone} cannot take RGB images of {input_size} px: {error}") from error
         side = math.isqrt(count)
         if side < 3 or side * side != count:
-            raise InputError(f"At {input_size} px, {backbone} gives {count} places, not a grid of 3 x 3 or more")
+            raise InputError(f"At {input_size} px, {backbone} gives {count} tokens, not a grid of 3 x 3 or more")
         steps = (torch.arange(side) + 0.5) * 2 / side - 1
         self.register_buffer("_grid", torch.cartesian_prod(steps, steps).flip(1), persistent=False)
 
@@ -90,11 +90,8 @@ class BackboneScorer(Scorer):
 
     def _backbone_size(self) -> Tensor:
         """A fingerprint that, unlike a hash, survives another CPU's rounding of the position embedding."""
-        return (
-            torch.stack([weight.detach().double().abs().mean().cpu() for weight in self.backbone.parameters()])
-            .sum()
-            .float()
-        )
+        sizes = [weight.detach().cpu().double().abs().mean() for weight in self.backbone.parameters()]
+        return torch.stack(sizes).sum().float()
 
     def _all_tokens(self, views: Tensor) -> Tensor:
         features = self.backbone.forward_features(views * self._gain + self._offset)

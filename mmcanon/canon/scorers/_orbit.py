@@ -34,8 +34,7 @@ class OrbitScorer(Scorer):
         input_size: The side of the view that the backbone sees.
     """
 
-    needs_copies = True
-    is_pretrained = True
+    needs_copies = is_pretrained = True
     _readout: Tensor
 
     def __init__(

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from mmcanon.backbones import DEFAULT_BACKBONE
 
 from ._base import Reading, require_positive, round_view
-from ._feature_heads import FREQUENCIES, as_logits, turned
+from ._feature_heads import FREQUENCIES, as_logits, phase_shift
 from ._on_backbone import BackboneScorer
 
 _HIDDEN = 256
 
 
 class SceneHead(nn.Module):
-    """From (n, places, channels) tokens to the logits' Fourier coefficients, (n, frequencies, 2)."""
+    """From (n, tokens, channels) tokens to the logits' Fourier coefficients, (n, frequencies, 2)."""
 
     mean: Tensor
     spread: Tensor
@@ -49,6 +49,9 @@ class SceneScorer(BackboneScorer):
         pretrained: Fetch the backbone's weights now. Otherwise they must come from a checkpoint.
     """
 
+    fitted_on = "scenes"
+    is_fitted = reads_corners = True
+
     def __init__(
         self, backbone: str | Path = DEFAULT_BACKBONE, input_size: int = 154, blocks: int = 10, pretrained: bool = True
     ) -> None:
@@ -57,7 +60,7 @@ class SceneScorer(BackboneScorer):
         self.head = SceneHead(self._channels)
 
     def read(self, images: Tensor) -> Reading:
-        return Reading(as_logits(self._mean_of_turns(round_view(images, self._disc), 4), self.bins))
+        return Reading(as_logits(self._mean_of_turns(self.round_view(images), 4), self.bins))
 
     def read_quarter_turns(self, images: Tensor) -> Reading:
         return Reading(as_logits(self._mean_of_turns(round_view(images, torch.ones_like(self._disc)), 2), 4))
@@ -69,5 +72,7 @@ class SceneScorer(BackboneScorer):
     def _mean_of_turns(self, views: Tensor, count: int) -> Tensor:
         tokens = self.tokens(torch.cat([views.rot90(turn, (2, 3)) for turn in range(count)]))
         with torch.autocast(views.device.type, enabled=False):
-            waves = self.head(tokens, self._grid).unflatten(0, (count, -1))
-            return turned(waves, torch.arange(count, device=views.device)[:, None] * -math.tau / 4).mean(dim=0)
+            coefficients = self.head(tokens, self._grid).unflatten(0, (count, -1))
+            return phase_shift(coefficients, torch.arange(count, device=views.device)[:, None] * -math.tau / 4).mean(
+                dim=0
+            )

@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mmcanon.canon._canonicalizer import Canonicalizer, require_leave_alone
-from mmcanon.canon._normalisation import normalise_for_scorer
-from mmcanon.canon.scorers import middle_square, require_positive
+from mmcanon.canon.scorers import middle_square, normalise_for_scorer, require_positive
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 
@@ -172,7 +171,7 @@ class Canonicalized(nn.Module):
 
     def _voted(self, images: Tensor, call: Call) -> tuple[Any, Pose]:
         with torch.no_grad():
-            poses, beliefs = zip(*self.canonicalizer._choices(self._view(images), 2), strict=True)
+            poses, beliefs = zip(*self.canonicalizer.choices(self._view(images), 2), strict=True)
         outputs = [self._on_batch(images, pose, call) for pose in poses]
         votes = torch.stack([class_scores(output).float().log_softmax(dim=1).amax(dim=1) for output in outputs])
         rows = _picks((torch.stack(beliefs) + self.model_vote * votes).argmax(dim=0))
@@ -192,7 +191,7 @@ class Canonicalized(nn.Module):
         return normalise_for_scorer(pixels)
 
     def _turn(self, images: Tensor, pose: Pose, is_sideways: bool) -> Turn:
-        return Turn(pose, (images.shape[-2], images.shape[-1]), is_sideways, self.canonicalizer._resamples)
+        return Turn(pose, (images.shape[-2], images.shape[-1]), is_sideways, self.canonicalizer.resamples)
 
     def _fill(self) -> Tensor:
         return (_GREY - self._mean) / self._std

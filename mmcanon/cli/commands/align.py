@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scorer",
         choices=["auto", "features", "polar", "pretrained"],
-        help="auto, the default, is features, or polar if the backbone's weights cannot be fetched",
+        help="auto, the default, is features, or polar with --scale",
     )
     parser.add_argument(
         "--upright",
@@ -64,14 +64,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     settings = _settings(arguments)
     with progress_bar() as progress:
-        outcome = align_folder(
-            settings,
-            arguments.out.expanduser(),
-            arguments.write_images,
-            arguments.overwrite,
-            progress,
-            arguments.device,
-        )
+        options = {name: getattr(arguments, name) for name in ("write_images", "overwrite", "device")}
+        outcome = align_folder(settings, arguments.out.expanduser(), progress, **options)
     _tell(outcome, arguments.write_images)
 
 
@@ -107,10 +101,10 @@ def _tell(outcome: Outcome, wrote_images: bool) -> None:
     if len(outcome.unreadable) > _NAMED:
         print(f"Left out: {len(outcome.unreadable) - _NAMED} more, which the report lists", file=sys.stderr)
     print(f"{outcome.verdict} {outcome.advice}".strip(), file=sys.stdout if outcome.verdict.found else sys.stderr)
-    if outcome.upright is not None and outcome.verdict.found is not False:
-        print(_UPRIGHTS[outcome.upright])
+    if results.settings.scorer == "features" and outcome.verdict.found is not False:
+        print(_UPRIGHTS[results.record["upright"]])
     change = f" (with rows for {outcome.found} new or changed)" if outcome.found else " (kept as it was)"
-    print(f"Poses of {outcome.count} images: {results.poses}{change if outcome.kept_poses else ''}")
+    print(f"Poses of {outcome.count} images: {results.poses}{'' if outcome.found is None else change}")
     print(f"Report: {results.report}")
     print(f"Canonicalizer: {results.canonicalizer}")
     if wrote_images:

@@ -25,7 +25,7 @@ from mmcanon.reports import save_before_after
 from ._access import bare_model
 from ._standard_hooks import add_standard_hooks
 from ._training_set import TrainingSet, match_all, plain_steps, read_seeds, score_all
-from ._verdict import record_verdict
+from ._verdict import record_fit
 
 _SHEET_SAMPLES = 20
 
@@ -249,7 +249,7 @@ def _log_fit(runner: Runner, fit: Fit) -> None:
     way_up = "the way up that most photos have" if fit.upright == "photo" else "a common pose of the subjects"
     variances = ", ".join(f"{spread.variance:.0f}" for spread in fit.spreads)
     runner.logger.info(f"Fitted on {len(fit.rows):,} images, to {way_up}. Variance by round: {variances} deg^2")
-    record_verdict(runner, fit.verdict)
+    record_fit(runner, fit)
 
 
 class _Inputs(Sequence[Tensor]):

@@ -18,7 +18,7 @@ from mmengine.runner.amp import autocast
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from mmcanon.canon import FeatureScorer, Verdict, judge
+from mmcanon.canon import Fit, Verdict, Wording, advise, judge
 from mmcanon.files import write_json
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.registry import HOOKS
@@ -27,6 +27,12 @@ from ._access import bare_model
 
 _FORMAT_VERSION = 1
 _INFO = "pose_verdict"
+_UPRIGHT = "pose_upright"
+_WORDING = Wording(
+    feature_scorer="the recipe canon/folder_photos, or mmcanon.FeatureScorer in your config",
+    anchors="BootstrapHook(poses=...)",
+    upright="BootstrapHook(upright='{}')",
+)
 _SCORES = re.compile(r"accuracy|top\d|mAP|f1|precision|recall")
 
 
@@ -54,7 +60,7 @@ class VerdictHook(Hook):
         else:
             verdict = judge(model.canonicalizer, self._batches(model, runner.val_dataloader))
         self.verdict = verdict
-        record_verdict(runner, verdict, keep=False)
+        _record(runner, verdict)
 
     def _batches(self, model: CanonClassifier, like: DataLoader) -> Iterator[Tensor]:
         picks = np.random.default_rng(0).permutation(len(like.dataset))[: self.images].tolist()  # type: ignore[arg-type]
@@ -62,13 +68,15 @@ class VerdictHook(Hook):
             yield model.data_preprocessor(batch, training=False)["inputs"]
 
 
-def record_verdict(runner: Runner, verdict: Verdict, keep: bool = True) -> None:
-    """With `keep`, it stands for the rest of the run, also after resuming."""
-    if keep:
-        runner.message_hub.update_info(_INFO, asdict(verdict))
-    has_failed = verdict.found is False
-    advice = f" {_advice(runner)}" if has_failed else ""
-    runner.logger.log(logging.WARNING if has_failed else logging.INFO, f"{verdict}{advice}")
+def record_fit(runner: Runner, fit: Fit) -> None:
+    """Its verdict stands for the rest of the run, also after resuming."""
+    runner.message_hub.update_info_dict({_INFO: asdict(fit.verdict), _UPRIGHT: fit.upright})
+    _record(runner, fit.verdict)
+
+
+def _record(runner: Runner, verdict: Verdict) -> None:
+    level = logging.WARNING if verdict.found is False else logging.INFO
+    runner.logger.log(level, f"{verdict} {_advice(runner, verdict)}".strip())
     write_json(Path(runner.work_dir, "verdict.json"), {"version": _FORMAT_VERSION, **asdict(verdict)})
 
 
@@ -77,17 +85,12 @@ def last_verdict(runner: Runner) -> tuple[Verdict, str] | None:
     verdict = next((hook.verdict for hook in runner.hooks if isinstance(hook, VerdictHook)), None)
     if verdict is None:
         return None
-    return verdict, _advice(runner) if verdict.found is False else ""
+    return verdict, _advice(runner, verdict)
 
 
-def _advice(runner: Runner) -> str:
+def _advice(runner: Runner, verdict: Verdict) -> str:
     model: Any = bare_model(runner)
-    if isinstance(model.canonicalizer.scorer, FeatureScorer):
-        return (
-            "Give the angles of a few images as BootstrapHook(poses=...), set its upright to 'photo' or 'subject', "
-            "or train with rotation augmentation and no canonicalizer."
-        )
-    return "For ordinary photos, train canon/folder_photos, or put mmcanon.FeatureScorer in your config."
+    return advise(verdict, model.canonicalizer.scorer, runner.message_hub.get_info(_UPRIGHT), _WORDING)
 
 
 @HOOKS.register_module()

@@ -58,9 +58,9 @@ class CanonClassifier(ImageClassifier):
         built = ANY_MODELS.build(canonicalizer) if isinstance(canonicalizer, dict) else canonicalizer
         if not isinstance(built, CanonicalizerNeck):
             raise InputError(f"canonicalizer must be a CanonicalizerNeck, not {type(built).__name__}: {NECK_USAGE}")
-        require_positive(top_poses=top_poses, classifier_size=1 if classifier_size is None else classifier_size)
+        require_positive(top_poses=top_poses, classifier_size=classifier_size)
         if frozen_classifier and built.is_fitted_first:
-            raise InputError("With a FeatureScorer and a frozen classifier nothing is left to train: use mmcanon align")
+            raise InputError("With a fitted scorer and a frozen classifier nothing is left to train: use mmcanon align")
         if frozen_classifier and built.prior_weight == 0:
             raise InputError("With a frozen classifier only the prior is left to learn from: prior_weight cannot be 0")
         self.canonicalizer = built
@@ -84,15 +84,15 @@ class CanonClassifier(ImageClassifier):
         return self
 
     def extract_feat(self, inputs: Tensor, stage: str = "neck") -> Any:
-        return self._features(inputs, None if self._is_bypassed else self.canonicalizer.estimate(inputs).pose, stage)
+        return self.features(inputs, None if self._is_bypassed else self.canonicalizer.estimate(inputs).pose, stage)
 
     def loss(self, inputs: Tensor, data_samples: list[DataSample]) -> dict[str, Tensor]:
         if self.trains_on_aligned_images:
-            return self.head.loss(self._features(inputs, None), data_samples)
+            return self.head.loss(self.features(inputs, None), data_samples)
         if self.canonicalizer.is_fitted_first and not self.canonicalizer.scorer.is_fitted:
             raise InputError("A FeatureScorer must be fitted: add dict(type='mmcanon.BootstrapHook') to custom_hooks")
         estimate = self.canonicalizer.estimate(inputs)
-        losses = {} if self.frozen_classifier else self.head.loss(self._features(inputs, estimate.pose), data_samples)
+        losses = {} if self.frozen_classifier else self.head.loss(self.features(inputs, estimate.pose), data_samples)
         # MMEngine sums every entry with "loss" in its name, and logs the sum as "loss".
         losses = {"loss_cls" if name == "loss" else name: value for name, value in losses.items()}
         return {**losses, "loss_prior": self.canonicalizer.prior_weight * estimate.prior_loss.mean()}
@@ -101,8 +101,8 @@ class CanonClassifier(ImageClassifier):
         if self._is_bypassed:
             return super().predict(inputs, data_samples, **kwargs)
         if self.top_poses == 1:
-            pose, confidences = self.canonicalizer.candidates(inputs, 1)[0]
-            samples = self.head.predict(self._features(inputs, pose), data_samples, **kwargs)
+            pose, confidences, _ = self.canonicalizer.estimate(inputs)
+            samples = self.head.predict(self.features(inputs, pose), data_samples, **kwargs)
         else:
             samples, pose, confidences = self._predict_over_poses(inputs, data_samples, **kwargs)
         poses = pose.detach().to("cpu")
@@ -115,7 +115,7 @@ class CanonClassifier(ImageClassifier):
         estimate = self.canonicalizer.estimate(inputs)
         losses = self.canonicalizer.prior_weight * estimate.prior_loss
         if not self.frozen_classifier:
-            losses = losses + self._head_losses(self._features(inputs, estimate.pose), data_samples)
+            losses = losses + self._head_losses(self.features(inputs, estimate.pose), data_samples)
         return estimate, losses
 
     @contextmanager
@@ -127,7 +127,8 @@ class CanonClassifier(ImageClassifier):
         finally:
             self._is_bypassed = before
 
-    def _features(self, inputs: Tensor, pose: Pose | None, stage: str = "neck") -> Any:
+    def features(self, inputs: Tensor, pose: Pose | None, stage: str = "neck") -> Any:
+        """The classifier's features of the images with these poses undone."""
         images = inputs if pose is None else self.canonicalizer.undo(inputs, pose)
         if self.classifier_size is not None:
             size = [round(side * self.classifier_size / min(images.shape[-2:])) for side in images.shape[-2:]]
@@ -144,7 +145,7 @@ class CanonClassifier(ImageClassifier):
         samples = data_samples or [DataSample() for _ in inputs]
 
         def scores_in(pose: Pose) -> Tensor:
-            answers = self.head.predict(self._features(inputs, pose), samples, **kwargs)
+            answers = self.head.predict(self.features(inputs, pose), samples, **kwargs)
             return torch.stack([answer.pred_score for answer in answers])
 
         scores, pose, confidence = self.canonicalizer.mean_over_poses(inputs, self.top_poses, scores_in)

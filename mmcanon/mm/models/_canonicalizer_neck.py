@@ -7,7 +7,7 @@ from typing import Any
 from mmengine.registry import MODELS as ANY_MODELS
 from torch import Tensor
 
-from mmcanon.canon import Canonicalizer, FeatureScorer, Prior, Scorer
+from mmcanon.canon import Canonicalizer, Prior, Scorer
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from mmcanon.registry import MODELS
@@ -23,7 +23,8 @@ MISPLACED = f"CanonicalizerNeck turns images ahead of the backbone, so it cannot
 class CanonicalizerNeck(Canonicalizer):
     """The `canonicalizer=` of a `CanonClassifier`. See `Canonicalizer` and `Prior` for the other arguments.
 
-    A `FeatureScorer` does not learn along with the classifier: `BootstrapHook` fits it first.
+    A `FeatureScorer` does not learn along with the classifier: `BootstrapHook` fits it first. The ready-made
+    `pretrained='everyday'` stays as it is too.
 
     Args:
         scorer: A scorer, or its config. It may be left out if `pretrained` is given.
@@ -35,16 +36,11 @@ class CanonicalizerNeck(Canonicalizer):
     def __init__(
         self,
         scorer: Scorer | dict[str, Any] | None = None,
+        *,
+        pretrained: str | None = None,
         prior_weight: float = 1.0,
         prior: dict[str, Any] | None = None,
-        turned_copies: int = 0,
-        end_to_end: bool = True,
-        passes: int = 1,
-        min_confidence: float = 0.0,
-        mirror: bool = False,
-        pretrained: str | None = None,
-        turns: int | None = None,
-        leave_alone: float = 1.0,
+        **options: Any,
     ) -> None:
         if not 0 <= prior_weight < math.inf:
             raise InputError(f"CanonicalizerNeck: prior_weight must be 0 or more, not {prior_weight}")
@@ -53,9 +49,8 @@ class CanonicalizerNeck(Canonicalizer):
         built: Any = ANY_MODELS.build(scorer) if isinstance(scorer, dict) else scorer
         if pretrained is not None:
             built = _loaded(pretrained, built).train()
-        in_evaluation = passes, min_confidence, mirror, turns, leave_alone
-        super().__init__(built, Prior(**(prior or {})), turned_copies, end_to_end, 0.0, *in_evaluation)
-        self.is_fitted_first = isinstance(built, FeatureScorer)
+        super().__init__(built, Prior(**(prior or {})), fill=0.0, **options)
+        self.is_fitted_first = built.fitted_on != "prior"
         self.prior_weight = 0.0 if self.is_fitted_first else prior_weight
         self.pretrained = pretrained
         if self.is_fitted_first:
@@ -77,6 +72,6 @@ class CanonicalizerNeck(Canonicalizer):
 
 
 def _loaded(file: str, scorer: Scorer | None) -> Scorer:
-    if isinstance(scorer, FeatureScorer):  # the file only names its backbone
+    if scorer is not None and scorer.fitted_on != "prior":  # the file only names its backbone
         scorer.fetch_backbone()
     return Canonicalizer.load(file, scorer).scorer

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from mmcanon.errors import InputError
 
 from ._fourier_fields import RELU_SAMPLES
-from ._harmonics import MAX_FREQUENCY, waves
+from ._harmonics import MAX_FREQUENCY, fourier_basis
 from ._resnet import RoundResNet18, round_pool
 
 
@@ -64,7 +64,7 @@ def head(fields: enn.FieldType, bins: int) -> tuple[nn.Module, Tensor]:
     if not group.continuous:
         return _conv(fields, space.type(space.regular_repr), 1), torch.eye(group.order())
     top = _top_frequency(fields)
-    return _conv(fields, space.type(group.bl_regular_representation(top)), 1), waves(bins, top)
+    return _conv(fields, space.type(group.bl_regular_representation(top)), 1), fourier_basis(bins, top)
 
 
 def unshare_bases(network: nn.Module) -> None:

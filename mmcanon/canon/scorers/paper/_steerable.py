@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ._base import Scorer, require_positive
+from mmcanon.canon.scorers._base import Scorer, require_positive
+
 from ._factored import Factors
 from ._field_conv import FieldConv, float32_on_cpu
 from ._fourier_fields import COEFFICIENTS, FieldNorm, FourierReLU
-from ._harmonics import MAX_FREQUENCY, harmonics, waves
+from ._harmonics import MAX_FREQUENCY, fourier_basis, harmonics
 from ._resnet import RoundResNet18
 
 
@@ -46,7 +47,7 @@ class SteerableResNet(Scorer):
             input_size=input_size,
         )
         self.head = _SteerableConv(self.body.out_fields, 1, 1)
-        self.register_buffer("_readout", waves(bins), persistent=False)
+        self.register_buffer("_readout", fourier_basis(bins), persistent=False)
 
     def score(self, views: Tensor) -> Tensor:
         with float32_on_cpu():

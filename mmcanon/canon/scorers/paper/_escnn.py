@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mmcanon.canon.scorers._base import Scorer, require_positive
 from mmcanon.errors import InputError
-
-from ._base import Scorer, require_positive
 
 
 class EscnnScorer(Scorer):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ._field_conv import runs_eagerly_on_cpu
-from ._harmonics import MAX_FREQUENCY, waves
+from ._harmonics import MAX_FREQUENCY, fourier_basis
 
 COEFFICIENTS = 2 * MAX_FREQUENCY + 1
 RELU_SAMPLES = 16
@@ -65,7 +65,7 @@ class FourierReLU(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("_waves", waves(RELU_SAMPLES), persistent=False)
+        self.register_buffer("_waves", fourier_basis(RELU_SAMPLES), persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
         pixels = features.permute(0, 2, 3, 1)

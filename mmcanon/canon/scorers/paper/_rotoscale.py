@@ -13,9 +13,9 @@ import torch
 from numpy.polynomial import hermite_e, polynomial
 from torch import Tensor, nn
 
+from mmcanon.canon.scorers._base import Scorer, require_positive, scale_steps
 from mmcanon.errors import InputError
 
-from ._base import Scorer, require_positive, scale_steps
 from ._resnet import Block
 
 _REACH = 2.5  # in sigmas

@@ -31,7 +31,7 @@ def harmonics(frequency: int, size: int) -> Tensor:
     return (filters / (norms * 2**orders)[:, None, None])[norms > 1e-12]  # at size 1, all derivatives vanish
 
 
-def waves(count: int, max_frequency: int = MAX_FREQUENCY) -> Tensor:
+def fourier_basis(count: int, max_frequency: int = MAX_FREQUENCY) -> Tensor:
     """(count, coefficients): the orthonormal Fourier basis at `count` evenly spaced angles."""
     angles = torch.arange(count, dtype=torch.float64) * math.tau / count
     columns = [torch.ones_like(angles)]

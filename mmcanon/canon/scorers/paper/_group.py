@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ._base import Scorer, require_positive
+from mmcanon.canon.scorers._base import Scorer, require_positive
+
 from ._factored import Factors
 from ._field_conv import FieldConv, float32_on_cpu
-from ._harmonics import MAX_FREQUENCY, harmonics, waves
+from ._harmonics import MAX_FREQUENCY, fourier_basis, harmonics
 from ._resnet import RoundResNet18
 
 
@@ -79,7 +80,7 @@ def _factors(size: int, order: int, lifts: bool) -> Factors:
     turns = 1 if lifts else order
     reads = torch.stack([torch.eye(turns).roll(turn, dims=1) for turn in range(order)])
     basis = torch.einsum("rus,rbx->ubrsx", reads, _turned_basis(size, order)).reshape(-1, order, turns, size, size)
-    return Factors(basis, None if lifts else F.normalize(waves(order, order // 2)[:, :order].T))
+    return Factors(basis, None if lifts else F.normalize(fourier_basis(order, order // 2)[:, :order].T))
 
 
 def _turned_basis(size: int, order: int) -> Tensor:

@@ -1,0 +1,97 @@
+"""A run's canonicalizer, loaded or fitted, and the verdict on it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from rich.progress import Progress
+
+from mmcanon.backbones import DEFAULT_BACKBONE
+from mmcanon.canon import (
+    Canonicalizer,
+    FeatureScorer,
+    Fit,
+    OrbitScorer,
+    PolarScorer,
+    PoseRow,
+    Scorer,
+    Verdict,
+    Wording,
+    advise,
+    fit_scorer,
+    judge,
+)
+from mmcanon.errors import InputError
+
+from ._results import Settings
+from ._thumbnails import batches
+
+_WORDING = Wording(feature_scorer="--scorer features", anchors="--anchors", upright="--upright {}")
+
+
+def new_scorer(settings: Settings) -> Scorer:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(settings.seed)
+        if settings.scorer == "polar":
+            return PolarScorer(augment=True, scales=11 if settings.scale else 1)
+        if settings.scorer == "pretrained":
+            return OrbitScorer(input_size=80, stage=-2, frozen=["conv1", "bn1", "layer1"])
+        # It looks at four turns of an image, as fitting does, so the features of fitting also give the poses.
+        return FeatureScorer(settings.backbone or DEFAULT_BACKBONE, turns=4, looks=1, centre=settings.centre)
+
+
+def load_canonicalizer(file: Path, settings: Settings) -> Canonicalizer:
+    canonicalizer = Canonicalizer.load(file, backbone=settings.backbone)
+    scorer = canonicalizer.scorer
+    if scorer.fitted_on == "features":
+        scorer.locates = settings.centre  # a copy is cut to its subject only on request
+    elif settings.centre:
+        raise InputError(f"--centre needs a FeatureScorer, and {file} holds a {type(scorer).__name__}")
+    _set_options(canonicalizer, settings)
+    return canonicalizer
+
+
+def fit_canonicalizer(
+    scorer: Scorer, views: np.ndarray, known: Mapping[int, PoseRow], settings: Settings, cache: Path, progress: Progress
+) -> Fit:
+    task = progress.add_task("Fitting the scorer", total=1)
+    fit = fit_scorer(
+        scorer,
+        views,
+        settings.upright,
+        {row: anchor.degrees for row, anchor in known.items()},
+        rounds=settings.epochs if scorer.fitted_on == "features" else None,
+        epochs=None if scorer.fitted_on == "features" else settings.epochs,
+        seed=settings.seed,
+        progress=lambda share: progress.update(task, completed=share),
+        cache=cache,
+    )
+    progress.update(task, completed=1)
+    _set_options(fit.canonicalizer, settings)
+    return fit
+
+
+def sample_rows(count: int, scorer: Scorer) -> np.ndarray:
+    """As many of the rows, at random, as a check can afford."""
+    return np.random.default_rng(0).permutation(count)[: 100 if scorer.is_costly else 1000]
+
+
+def judge_given(canonicalizer: Canonicalizer, views: np.ndarray) -> Verdict:
+    """For a canonicalizer that has not learnt from these photos, any share of which may be turned."""
+    sample = batches(views, sample_rows(len(views), canonicalizer.scorer))
+    return judge(canonicalizer, (batch.to(canonicalizer.scorer.device) for batch in sample), mostly_upright=False)
+
+
+def advice(verdict: Verdict, scorer: Scorer, upright: str | None, settings: Settings) -> str:
+    if verdict.found is None:
+        return "Look at the report before you use them."
+    if verdict.found is False and settings.canonicalizer is not None:
+        return "These photos may be unlike those that the canonicalizer learnt from. Try without --canonicalizer."
+    return advise(verdict, scorer, upright, _WORDING)
+
+
+def _set_options(canonicalizer: Canonicalizer, settings: Settings) -> None:
+    for name in ("turns", "min_confidence"):
+        if (value := getattr(settings, name)) is not None:
+            setattr(canonicalizer, name, value)
