@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from mmcanon.errors import InputError
 from mmcanon.evaluation import Prediction, rotation_suite
 from mmcanon.geometry import Pose
 
@@ -31,3 +32,19 @@ def test_a_pose_follows_whatever_its_offset_and_a_fixed_one_does_not():
         return Prediction(scores(images), Pose.from_degrees(170 + degrees * (number != 0)))
 
     assert rotation_suite(predict, turned).follows == 75
+
+
+def test_the_stored_result_keeps_its_layout():
+    figures = {"samples": 4, "clean": 75, "mean": 62.5, "stable": 75, "follows": None}
+    conditions = [{"degrees": 0, "top1": 75}, {"degrees": 180, "top1": 50}]
+    stored = rotation_suite(scores, turned, count=2).as_dict()
+    assert stored == {"version": 1, "suite": "rotation", **figures, "conditions": conditions}
+
+
+def test_a_test_set_that_changes_its_order_is_refused():
+    def shuffled(pose):
+        order = torch.tensor([1, 0] if pose.differs() else [0, 1])
+        return [(torch.eye(2)[order], order)]
+
+    with pytest.raises(InputError, match="in the same order"):
+        rotation_suite(torch.clone, shuffled)

@@ -36,3 +36,9 @@ def test_clean_and_the_scale_error_need_no_1_in_the_grid():
 def test_bad_factors_are_refused(factors):
     with pytest.raises(InputError, match="positive factors"):
         rotoscale_suite(scores, posed, zoom_out=factors)
+
+
+def test_the_unchanged_images_count_towards_stability_only_if_the_grid_holds_them():
+    assert rotoscale_suite(scores, posed, count=2, zoom_out=[1.25]).stable == 100
+    result = rotoscale_suite(scores, posed, count=2, zoom_out=[1.25, 1, 1.25])
+    assert (result.stable, list(result.by_zoom), len(result.conditions)) == (50, [1.25, 1], 4)
