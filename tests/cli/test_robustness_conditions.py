@@ -81,6 +81,16 @@ def test_a_tilt_darkens_the_bright_images_only_on_a_black_background(capsys):
     assert rows == [["100.00", "100.00", "50.00", "75.00"], ["100.00"] * 4]
 
 
+def test_a_work_folder_or_a_checkpoint_stands_for_its_config_too(trained, specimens):
+    checkpoint, options = str(trained / "epoch_2.pth"), ["--angles", "2"]
+    expected = measure(str(trained / "tiny_specimens_boot.py"), checkpoint, *options)
+    assert measure(checkpoint, *options) == expected
+    Path("copied").mkdir()
+    shutil.copy(checkpoint, "copied")
+    shutil.copytree(specimens, "moved", ignore=shutil.ignore_patterns("001.png"))
+    assert (expected["samples"], measure("copied", "--data-root", "moved", *options)["samples"]) == (6, 3)
+
+
 def test_the_authors_folder_names(capsys):
     for side in ("left", "down"):
         shutil.copytree("val", f"theirs/val_skew_{side}")
@@ -133,8 +143,9 @@ def test_a_timm_model_gets_its_own_preprocessing():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "either a config and a checkpoint"),
-        ([*MODEL, "--model", "timm/resnet18"], "either a config and a checkpoint"),
+        ([], "either a run"),
+        ([*MODEL, "--model", "timm/resnet18"], "either a run"),
+        (["config.py"], "add its checkpoint"),
         (["--model", "timm/resnet19", "--data-root", "val"], "not a pretrained timm classifier"),
         (["--model", "timm/resnet18.a9", "--data-root", "val"], "not a pretrained timm classifier"),
         (["--model", "timm/resnet18"], "needs --data-root"),
@@ -144,6 +155,7 @@ def test_a_timm_model_gets_its_own_preprocessing():
         ([*MODEL, "--suite", "tilt", "--tilts", "90"], "less than 90"),
         ([*MODEL, "--suite", "perspective", "--pd-set", "val", "--seed", "1"], "already built"),
         ([*MODEL, "--suite", "perspective", "--pd-set", "val"], "holds no subset"),
+        ([*MODEL, "--suite", "imagenet-e"], "needs --data-root"),
         ([*MODEL, "--suite", "imagenet-e", "--data-root", "val"], "labels.txt does not exist"),
     ],
 )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmcanon.cli._result_files import save_results, save_rotation_pictures
-from mmcanon.cli.options.config import CONFIG_HELP, add_config_options, config_from, overrides
+from mmcanon.cli.options.config import add_config_options, add_run_arguments, overrides, run_from
 from mmcanon.cli.options.recipes import (
     add_recipe_options,
     add_tilt_options,
@@ -39,9 +39,8 @@ _SUITES_OF_OPTION = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", nargs="?", help=CONFIG_HELP)
-    parser.add_argument("checkpoint", nargs="?")
-    parser.add_argument("--model", metavar="timm/NAME", help="a pretrained timm model, in place of those two")
+    add_run_arguments(parser, required=False)
+    parser.add_argument("--model", metavar="timm/NAME", help="a pretrained timm model, in place of a run")
     parser.add_argument(
         "--suite",
         choices=["rotation", "quarter", "rotoscale", "perspective", "tilt", "imagenet-e", "imagenet-x"],
@@ -74,13 +73,13 @@ def run(arguments: argparse.Namespace) -> None:
     from mmcanon.files import locked_folder
 
     factors = read_imagenet_x(arguments.annotations) if arguments.suite == "imagenet-x" else {}
-    config = _config(arguments)
+    config, checkpoint = _config_and_checkpoint(arguments)
     name = Path(arguments.model).name if arguments.model else Path(config.filename).stem
     name += "" if arguments.canonicalizer is None else "_canonicalized"
     out = arguments.out or Path("work_dirs", name, arguments.suite)
     has_pictures = arguments.suite in ("rotation", "quarter", "rotoscale")
     with locked_folder(out):
-        evaluator = _evaluator(arguments, config)
+        evaluator = _evaluator(arguments, config, checkpoint)
         result = _measure(arguments, evaluator, factors)
         save_results(out, result)
         if has_pictures:
@@ -125,7 +124,7 @@ def _measure(
     return replace(evaluation.perspective_suite(predict, partial(evaluator.distorted, views)), settings=views.as_dict())
 
 
-def _evaluator(arguments: argparse.Namespace, config: Config) -> ClassifierEvaluator:
+def _evaluator(arguments: argparse.Namespace, config: Config, checkpoint: str | None) -> ClassifierEvaluator:
     from mmcanon.canon import Canonicalizer
     from mmcanon.mm.config import leaf_configs
     from mmcanon.mm.inference import ClassifierEvaluator
@@ -135,7 +134,7 @@ def _evaluator(arguments: argparse.Namespace, config: Config) -> ClassifierEvalu
         originals = {"type": "mmcanon.ImageNetE", "data_root": arguments.data_root, "pipeline": pipeline}
         config.test_dataloader.dataset = originals
     canonicalizer = arguments.canonicalizer and Canonicalizer.load(arguments.canonicalizer, backbone=arguments.backbone)
-    evaluator = ClassifierEvaluator(config, arguments.checkpoint, arguments.device)
+    evaluator = ClassifierEvaluator(config, checkpoint, arguments.device)
     if canonicalizer:
         # Each suite is met with the turns that it makes. One that makes none gets the wrapper's default.
         evaluator.add_canonicalizer(canonicalizer, None if arguments.suite in ("rotation", "rotoscale") else 4)
@@ -158,8 +157,10 @@ def _factors(text: str) -> list[float]:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    if arguments.config if arguments.model else not arguments.checkpoint:
-        raise InputError("Give either a config and a checkpoint, or --model timm/NAME")
+    if bool(arguments.config) == bool(arguments.model):
+        raise InputError(
+            "Give either a run (a work folder, a checkpoint, or a config and a checkpoint) or --model timm/NAME"
+        )
     if arguments.backbone and not arguments.canonicalizer:
         raise InputError("--backbone belongs to --canonicalizer")
     for option, suites in _SUITES_OF_OPTION.items():
@@ -174,13 +175,13 @@ def _check(arguments: argparse.Namespace) -> None:
     tilt_recipe_from(arguments)
 
 
-def _config(arguments: argparse.Namespace) -> Config:
+def _config_and_checkpoint(arguments: argparse.Namespace) -> tuple[Config, str | None]:
     from mmcanon.evaluation import read_manifest
     from mmcanon.mm.config import timm_config
 
     if not arguments.model:
-        return config_from(arguments)
+        return run_from(arguments, with_test_set=True)
     manifest = read_manifest(arguments.pd_set) if arguments.pd_set else None
     config = timm_config(arguments.model, arguments.data_root or (manifest["settings"]["source"] if manifest else None))
     config.merge_from_dict(overrides(arguments))
-    return config
+    return config, None

@@ -11,10 +11,10 @@ import torch
 from mmengine.config import Config
 from mmengine.dataset import default_collate
 from mmengine.registry import DATASETS
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from mmcanon.canon import Canonicalizer
+from mmcanon.canon import Canonicalized, Canonicalizer
 from mmcanon.errors import InputError
 from mmcanon.evaluation import (
     SUBSETS,
@@ -30,9 +30,8 @@ from mmcanon.geometry import Pose
 from mmcanon.mm.datasets import leaf_datasets, require_readable_images
 from mmcanon.mm.transforms import MobiusView, Step, TiltView, loading_steps, with_pose_step
 
-from ._loading import load_model
-from ._packed import PackedClassifier, with_canonicalizer
 from ._pictures import as_picture, caption
+from ._trained import TrainedModel
 
 Sample = dict[str, Any]
 
@@ -43,20 +42,29 @@ class ClassifierEvaluator:
     def __init__(self, config: Config, checkpoint: str | None, device: str | None = None) -> None:
         if not config.get("test_dataloader"):
             raise InputError(f"{config.filename} has no test_dataloader")
-        self.model, config, *_ = load_model(config, checkpoint, device)
-        self._loader_config = config.test_dataloader
+        self._trained = TrainedModel(config, checkpoint, device)
+        self._trained.require_classifier("Measuring robustness")
+        self.model = self._trained.model
+        self._loader_config = self._trained.config.test_dataloader
         self.dataset = DATASETS.build(self._loader_config.dataset)
         require_readable_images(leaf_datasets(self.dataset))
-        self._classifier: Callable[[Tensor], Prediction] = PackedClassifier(self.model)
+        self._wrapped: Canonicalized | None = None
 
     def add_canonicalizer(self, canonicalizer: Canonicalizer, turns: int | None) -> None:
         """From now on, this canonicalizer sees each image first."""
-        holds_bgr = loading_steps(leaf_datasets(self.dataset)[0].pipeline.transforms) > 0
-        self._classifier = with_canonicalizer(canonicalizer, self.model, turns, holds_bgr)
+        if hasattr(self.model, "canonicalizer"):
+            raise InputError("This model has a canonicalizer of its own: leave out --canonicalizer")
+        self._wrapped = Canonicalized(_RgbClassifier(self._trained), canonicalizer, turns=turns, mean=0, std=1 / 255)
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Prediction:
-        scores, pose = self._classifier(images)
+        if self._wrapped is None:
+            scores, pose = self._trained.classify(images)
+        elif images.dtype == torch.uint8:
+            device = next(self.model.parameters()).device
+            scores, pose = self._wrapped.with_poses(self._trained.swap_colours(images).to(device).float())
+        else:
+            raise InputError(f"--canonicalizer needs a test pipeline that packs bytes, not {images.dtype}")
         return Prediction(scores.cpu(), None if pose is None else pose.to("cpu"))
 
     def batches(self, change: Callable[[list[Step]], list[Step]] = list) -> DataLoader:
@@ -120,6 +128,17 @@ class ClassifierEvaluator:
 
     def _after_loading(self, step: Step) -> DataLoader:
         return self.batches(lambda steps: [*steps[: loading_steps(steps)], step, *steps[loading_steps(steps) :]])
+
+
+class _RgbClassifier(nn.Module):
+    """From RGB levels of 0 to 255 to class scores, as `Canonicalized` needs it."""
+
+    def __init__(self, trained: TrainedModel) -> None:
+        super().__init__()
+        self.model, self._trained = trained.model, trained
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self._trained.classify(self._trained.swap_colours(images)).scores
 
 
 def measure_rotation(evaluator: ClassifierEvaluator) -> RotationResult:
