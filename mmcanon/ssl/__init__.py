@@ -4,8 +4,7 @@ The method is that of Chhipa et al., "Möbius Transform for Mitigating Perspecti
 Learning".
 """
 
-from ._backbones import timm_options
-from ._checkpoints import checkpoint_file, epochs_done, load_backbone, read_pretrained
+from ._backbones import checkpoint_file, epochs_done, load_backbone, read_pretrained, timm_options
 from ._settings import Pretraining
 from ._transforms import MobiusDINOTransform, MobiusSimCLRTransform, with_homography, with_mobius
 

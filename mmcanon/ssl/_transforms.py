@@ -3,18 +3,71 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from lightly.transforms import DetConSTransform, DINOTransform, MultiViewTransformV2, SimCLRTransform
+import torch
+from lightly.transforms import AddGridTransform, DetConSTransform, DINOTransform, MultiViewTransformV2, SimCLRTransform
+from lightly.transforms.byol_transform import BYOLView1Transform, BYOLView2Transform
 from lightly.transforms.multi_view_transform import MultiViewTransform
+from lightly.transforms.simclr_transform import SimCLRViewTransform
+from lightly.transforms.simsiam_transform import SimSiamViewTransform
+from lightly.transforms.vicreg_transform import VICRegViewTransform
+from torchvision.transforms import InterpolationMode, v2
 
 from mmcanon.errors import InputError
-from mmcanon.vision import RandomMobius
+from mmcanon.geometry import checked_probability
+from mmcanon.vision import RandomHomography, RandomHomographyResizedCrop, RandomMobius, RandomMobiusResizedCrop
 
-from ._view import HOMOGRAPHY, MOBIUS, DistortedView, DistortionKind
+View = Callable[..., Any]
 
+# Calling one of these is calling its `.transform`. That need not hold for a subclass, or for a user's own view.
+_PLAIN_VIEWS = (BYOLView1Transform, BYOLView2Transform, SimCLRViewTransform, SimSiamViewTransform, VICRegViewTransform)
 _PREFIX = "mobius_"
 _OPTIONS = ("magnitude", "d", "padding_mode", "fill", "views")
+
+
+class _Kind(NamedTuple):
+    """A distortion, alone and fused with a crop."""
+
+    alone: Callable[..., Any]
+    cropped: Callable[..., Any]
+
+
+_MOBIUS = _Kind(RandomMobius, RandomMobiusResizedCrop)
+_HOMOGRAPHY = _Kind(RandomHomography, RandomHomographyResizedCrop)
+
+
+class DistortedView:
+    """With probability `p` the image and its labels are distorted before `view`; otherwise they get `view` as it is."""
+
+    def __init__(self, view: View, p: float, kind: _Kind = _MOBIUS, **options: Any) -> None:
+        self.view, self.kind = view, kind
+        self._prob, self._options = checked_probability(p), options
+        first, *rest = _steps(view)
+        if type(first) is v2.RandomResizedCrop and first.interpolation in ("bilinear", InterpolationMode.BILINEAR):
+            # One resampling for both is sharper, and takes no longer than the crop alone.
+            steps = [kind.cropped(first.size, first.scale, first.ratio, p=1, **options), *rest]
+        elif isinstance(first, AddGridTransform):
+            # DetCon matches the grid's cells across views, so the grid is drawn on the undistorted image.
+            steps = [first, kind.alone(p=1, **options), *rest]
+        else:
+            steps = [kind.alone(p=1, **options), view]
+        self._distorted = v2.Compose(steps)
+
+    def __call__(self, *inputs: Any) -> Any:
+        # At probability 0 nothing is drawn, so that the same seed gives Lightly's own views.
+        if self._prob == 0 or torch.rand((), device="cpu") >= self._prob:
+            return self.view(*inputs)
+        return self._distorted(*inputs)
+
+    def around(self, view: View) -> "DistortedView":
+        """The same distortion before another view."""
+        return DistortedView(view, self._prob, self.kind, **self._options)
+
+
+def _steps(view: Any) -> list[Any]:
+    chain = view.transform if type(view) in _PLAIN_VIEWS else view
+    return list(chain.transforms) if type(chain) is v2.Compose else [view]
 
 
 class MobiusSimCLRTransform(SimCLRTransform):
@@ -75,7 +128,7 @@ def with_mobius(
     Returns:
         A new transform that takes and returns what `transform` does.
     """
-    return _with_distortion(transform, MOBIUS, p, shared, options)
+    return _with_distortion(transform, _MOBIUS, p, shared, options)
 
 
 def with_homography(
@@ -92,14 +145,12 @@ def with_homography(
     Returns:
         A new transform that takes and returns what `transform` does.
     """
-    return _with_distortion(transform, HOMOGRAPHY, p, shared, options)
+    return _with_distortion(transform, _HOMOGRAPHY, p, shared, options)
 
 
-def _with_distortion(
-    transform: Any, kind: DistortionKind, p: float, shared: bool | None, options: dict[str, Any]
-) -> Any:
+def _with_distortion(transform: Any, kind: _Kind, p: float, shared: bool | None, options: dict[str, Any]) -> Any:
     if isinstance(transform, type) or not callable(transform):
-        name = "with_mobius" if kind == MOBIUS else "with_homography"
+        name = "with_mobius" if kind == _MOBIUS else "with_homography"
         raise InputError(f"{name} takes a transform such as BYOLTransform(), not {transform!r}")
     if isinstance(transform, _DistortedFirst):
         if transform.kind != kind:
@@ -116,7 +167,7 @@ def _with_distortion(
 
 @dataclasses.dataclass(eq=False)
 class _DistortedFirst:
-    kind: DistortionKind
+    kind: _Kind
     distortion: Callable[..., Any]
     plain: Any
 
@@ -132,14 +183,14 @@ def _pop_mobius_options(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: arguments.pop(_PREFIX + name) for name in _OPTIONS if _PREFIX + name in arguments}
 
 
-def _without(transform: Any, kind: DistortionKind) -> Any:
+def _without(transform: Any, kind: _Kind) -> Any:
     plain = _with_views(transform, [_view_without(view, kind) for view in transform.transforms])
-    if kind == MOBIUS and isinstance(plain, MobiusDINOTransform):
+    if kind == _MOBIUS and isinstance(plain, MobiusDINOTransform):
         plain._mobius = RandomMobius(p=0)
     return plain
 
 
-def _view_without(view: Any, kind: DistortionKind) -> Any:
+def _view_without(view: Any, kind: _Kind) -> Any:
     if not isinstance(view, DistortedView):
         return view
     return view.view if view.kind == kind else view.around(_view_without(view.view, kind))

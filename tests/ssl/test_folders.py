@@ -1,7 +1,7 @@
 import pytest
 
 from mmcanon.errors import InputError
-from mmcanon.ssl.training._folders import labelled_images, pretraining_images
+from mmcanon.ssl.training._loading import labelled_images, pretraining_images
 
 
 def touch(root, *folders):

@@ -1,4 +1,5 @@
 import errno
+import json
 import math
 import shutil
 
@@ -12,9 +13,8 @@ from mmcanon.errors import InputError
 from mmcanon.files import image_files
 from mmcanon.ssl import MobiusDINOTransform, Pretraining, load_backbone, read_pretrained
 from mmcanon.ssl._backbones import build_backbone
-from mmcanon.ssl._view_options import build_views
 from mmcanon.ssl.training import initial_model
-from mmcanon.ssl.training._dino import DINO
+from mmcanon.ssl.training._methods import DINO, build_views
 from mmcanon.ssl.training._pretrain import METHODS
 from tests.ssl.support import checkpoint, history, pretrain, pretrain_arguments, refusal
 from tests.support import python
@@ -57,17 +57,30 @@ def test_two_processes_gather_simclrs_negatives(specimens, tmp_path):
     assert history(tmp_path, "loss") == pytest.approx([math.log(2 * 8 - 1)] * 3, abs=1e-4)
 
 
-@pytest.mark.parametrize("targets", ["--no-sinkhorn", "--sinkhorn"])
-def test_dino_under_torchrun_learns_what_one_process_does(targets, specimens, tmp_path):
-    certain = f"{targets} --backbone-options drop_path_rate=0"
-    one, two = pretrain("dino", specimens, tmp_path / "one", certain), tmp_path / "two"
-    pretrain("dino", specimens, two, f"{certain} --stop-after 1")
+RUN_EACH_COMMAND = """
+import json, sys
+from mmcanon.cli import main
+
+for arguments in json.loads(sys.argv[1]):
+    assert main(arguments) == 0
+assert not {"mmcv", "mmengine", "mmpretrain"} & set(sys.modules)
+"""
+
+
+def test_dino_under_torchrun_learns_what_one_process_does_and_loads_no_mm_package(specimens, tmp_path):
+    commands = []
+    for targets in ("no-sinkhorn", "sinkhorn"):
+        certain = f"--{targets} --backbone-options drop_path_rate=0"
+        pretrain("dino", specimens, tmp_path / targets / "one", certain)
+        two = pretrain("dino", specimens, tmp_path / targets / "two", f"{certain} --stop-after 1")
+        commands.append(pretrain_arguments("dino", specimens, two, f"{certain} --resume"))
+    (script := tmp_path / "commands.py").write_text(RUN_EACH_COMMAND)
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
-    done = python(*torchrun, "-m", "mmcanon", *pretrain_arguments("dino", specimens, two, f"{certain} --resume"))
-    assert "on 2 x cpu" in done.stdout
-    assert history(two, "loss") == pytest.approx(history(one, "loss"), abs=1e-4)
-    if targets == "--no-sinkhorn":
-        torch.testing.assert_close(*(checkpoint(run)["state_dict"]["criterion.center"] for run in (one, two)))
+    assert python(*torchrun, script, json.dumps(commands)).stdout.count("on 2 x cpu") == 2
+    for runs in (tmp_path / "no-sinkhorn", tmp_path / "sinkhorn"):
+        assert history(runs / "two", "loss") == pytest.approx(history(runs / "one", "loss"), abs=1e-4)
+    one, two = (checkpoint(tmp_path / "no-sinkhorn" / run)["state_dict"] for run in ("one", "two"))
+    torch.testing.assert_close(one["criterion.center"], two["criterion.center"])
 
 
 def test_dinos_defaults_are_the_references():
@@ -157,6 +170,7 @@ def test_the_mobius_options_reach_the_views(pretrained, specimens, tmp_path):
         ("--sinkhorn", "--sinkhorn belongs to --method dino"),
         ("--backbone resnet5", "no model named 'resnet5'"),
         ("--backbone-options depth=2", "depth"),
+        ("--backbone-options pretrained=true", "cannot set pretrained"),
         ("--view-options jitter=1", "jitter"),
         ("--view-options normalize=None", "cannot set normalize"),
         ("--lr 1e38", "try a lower --lr"),

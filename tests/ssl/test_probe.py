@@ -10,8 +10,8 @@ from mmcanon.cli import main
 from mmcanon.mm.datasets import ClassFolders
 from mmcanon.ssl import load_backbone, read_pretrained
 from mmcanon.ssl.training import initial_model
-from mmcanon.ssl.training._folders import labelled_images
-from mmcanon.ssl.training._knn import NearestNeighbours
+from mmcanon.ssl.training._loading import labelled_images
+from mmcanon.ssl.training._probe import NearestNeighbours
 from tests.ssl.support import checkpoint, history, pretrain, probe, probe_arguments, refusal
 
 LINEAR = "--protocol linear --epochs 8 --batch-size 6 --lr 2"

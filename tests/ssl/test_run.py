@@ -9,8 +9,8 @@ from torch import nn
 
 from mmcanon.cli import main
 from mmcanon.ssl.training import Run
-from mmcanon.ssl.training._simclr import SimCLR
-from mmcanon.ssl.training._sync_norm import TimmLayerSync
+from mmcanon.ssl.training._methods import SimCLR
+from mmcanon.ssl.training._run import TimmLayerSync
 from tests.ssl.support import history, pretrain_arguments, refusal
 
 

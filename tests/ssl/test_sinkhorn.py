@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from mmcanon.ssl.training._sinkhorn import SinkhornLoss
+from mmcanon.ssl.training._methods import SinkhornLoss
 
 
 def test_each_view_learns_the_other_views_target():

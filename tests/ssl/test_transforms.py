@@ -1,5 +1,4 @@
 import copy
-import doctest
 import inspect
 import pickle
 import random
@@ -17,8 +16,7 @@ from torchvision.transforms import v2
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import Mobius, Warp
-from mmcanon.ssl import MobiusDINOTransform, MobiusSimCLRTransform, _transforms, with_mobius
-from tests.support import python
+from mmcanon.ssl import MobiusDINOTransform, MobiusSimCLRTransform, with_mobius
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 256, (66, 80, 3), dtype=np.uint8))
 WHITE = Image.new("RGB", (60, 45), "white")
@@ -160,14 +158,3 @@ def test_transforms_pickle_and_work_in_spawned_workers(specimens):
 def test_mistakes_are_named_at_construction(build, message):
     with pytest.raises(InputError, match=message):
         build()
-
-
-def test_the_example_in_the_docstring_runs():
-    assert doctest.testmod(_transforms) == (0, 2)
-
-
-def test_the_lightly_side_loads_no_mm_package():
-    script = "import sys, mmcanon.ssl.training; print([m for m in sys.modules if m[:2] == 'mm'])"
-    loaded = python("-c", script).stdout
-    assert "mmcanon.ssl" in loaded
-    assert not any(name in loaded for name in ("mmcv", "mmengine", "mmpretrain"))

@@ -1,9 +1,13 @@
 """Where and on what a task is trained, through Lightning. Apart from rounding, none of it changes what is learnt."""
 
+from __future__ import annotations
+
 import logging
+import math
 import os
 import signal
 import sys
+import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,28 +16,30 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.accelerators import CUDAAccelerator
+from pytorch_lightning.callbacks import RichProgressBar
+from pytorch_lightning.plugins import LayerSync, TorchCheckpointIO
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities import disable_possible_user_warnings, suggested_max_num_workers
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from timm.layers import convert_sync_batchnorm
+from torch import nn
 from torch.utils.data import DataLoader
 
 from mmcanon.errors import InputError
-from mmcanon.files import locked_folder
+from mmcanon.files import atomic_file, locked_folder, write_json
 from mmcanon.memory import cpu_has_bfloat16
-from mmcanon.ssl._checkpoints import LAST, epochs_done, read_checkpoint, stored_settings
-from mmcanon.ssl._settings import layered, option, resumed
+from mmcanon.ssl._backbones import LAST, epochs_done, read_checkpoint, stored_settings
+from mmcanon.ssl._settings import Training, layered, option, resumed
 
-from ._callbacks import AtomicCheckpointIO, EpochBar, HistoryCallback
-from ._folders import images_digest, require_readable
-from ._loading import EpochSampler, TrainingImages
-from ._sync_norm import TimmLayerSync
+from ._loading import EpochSampler, TrainingImages, images_digest, require_readable
 from ._task import Task
 
 _MOST_WORKERS = 8
 _SLOW_BFLOAT16 = "This CPU has no AVX-512 bfloat16 instructions, so training is much faster without --precision."
 _SOURCE_PER_VIEW = 4  # the smallest usual crop spans about a quarter of a side
+_HISTORY_VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,3 +191,71 @@ def _quieten_lightning() -> None:
         logging.getLogger(package).setLevel(logging.WARNING)
     disable_possible_user_warnings()
     warnings.filterwarnings("ignore", category=FutureWarning, module="pytorch_lightning")
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
+        with atomic_file(path) as file:
+            torch.save(checkpoint, file)
+
+    def load_checkpoint(self, path: str | Path, *_: Any, **__: Any) -> dict[str, Any]:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        states = checkpoint["callbacks"]
+        if "Journal" in states:  # Lightning files a state under its class's name, and this was the name in 0.1
+            states[HistoryCallback.__qualname__] = states.pop("Journal")
+        return checkpoint
+
+
+class EpochBar(RichProgressBar):
+    def _get_train_description(self, current_epoch: int) -> str:
+        return f"Epoch {current_epoch + 1}"  # Lightning counts from 0, the history from 1
+
+
+class HistoryCallback(Callback):
+    """Leaves a checkpoint, the history and a line of progress after each epoch."""
+
+    def __init__(self, folder: Path, settings: Training, images: int, digest: str) -> None:
+        self._folder = folder
+        self._settings = settings
+        self._images = images
+        self._digest = digest
+        self._epochs: list[dict[str, float]] = []
+        self._start = 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"epochs": self._epochs, "images": self._images, "digest": self._digest}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if (images := state_dict.get("images", self._images)) != self._images:
+            raise InputError(f"The run to resume was trained on {images} images, but --data has {self._images}")
+        if state_dict.get("digest", self._digest) != self._digest:
+            raise InputError("The run to resume was trained on other images than those in --data")
+        self._epochs = state_dict["epochs"]
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._start = time.perf_counter()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        epoch, seconds = trainer.current_epoch + 1, time.perf_counter() - self._start
+        loss, spread = (trainer.callback_metrics[name].item() for name in ("loss", "spread"))
+        if not math.isfinite(loss) or not all(value.isfinite().all() for value in pl_module.parameters()):
+            sign = "The weights stopped being finite" if math.isfinite(loss) else f"The loss became {loss}"
+            raise InputError(f"{sign} in epoch {epoch}, which is not saved: try a lower --lr")
+        lr = trainer.optimizers[0].param_groups[0]["lr"]
+        self._epochs.append({"epoch": epoch, "loss": loss, "spread": spread, "lr": lr, "seconds": seconds})
+        trainer.save_checkpoint(self._folder / LAST)
+        if trainer.is_global_zero:
+            history = {"version": _HISTORY_VERSION, "settings": self._settings.as_dict(), "epochs": self._epochs}
+            write_json(self._folder / "history.json", history)
+            line = f"Epoch {epoch}/{self._settings.epochs}: loss {loss:.4f}, spread {spread:.3f}, {seconds:.0f} s"
+            print(line, flush=True)
+
+
+class TimmLayerSync(LayerSync):
+    """Batch norm over all GPUs. Lightning's own conversion drops the activation that timm keeps inside some norms."""
+
+    def apply(self, model: nn.Module) -> nn.Module:
+        return convert_sync_batchnorm(model)
+
+    def revert(self, model: nn.Module) -> nn.Module:
+        return model  # in evaluation mode, a synchronised norm is a plain one

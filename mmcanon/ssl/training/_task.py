@@ -1,24 +1,22 @@
 """What SimCLR, DINO and the linear probe share as Lightning modules."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
-from lightly.models.utils import get_weight_decay_parameters
 from lightly.utils.debug import std_of_l2_normalized
 from lightly.utils.scheduler import cosine_warmup_schedule
 from pytorch_lightning import LightningModule
-from torch import Tensor, nn
+from torch import Tensor
 
-from mmcanon.ssl._checkpoints import add_metadata
-from mmcanon.ssl._settings import Pretraining, Training
+from mmcanon.ssl._backbones import add_metadata
+from mmcanon.ssl._settings import Training
 
 from ._loading import seed_of
 
 _REFERENCE_BATCH = 256
 _WARMUP_SHARE = 0.1
 _FINAL_LR_SHARE = 0.001
-_PRETRAINED_LR_SHARE = 0.02
 
 
 class Task(LightningModule):
@@ -26,10 +24,13 @@ class Task(LightningModule):
 
     COMMAND: ClassVar[str] = "pretrain"
 
-    settings: Training
     transform: Callable[..., Any]  # from a PIL image to what a training step takes
     step: int
     steps: int
+
+    def __init__(self, settings: Training) -> None:
+        super().__init__()
+        self.settings = settings
 
     @property
     def peak_lr(self) -> float:
@@ -57,20 +58,3 @@ class Task(LightningModule):
     def full_precision(self) -> torch.autocast:
         """For losses: dividing by a small temperature magnifies the rounding of 16-bit numbers."""
         return torch.autocast(self.device.type, enabled=False)
-
-
-def parameter_groups(backbone: nn.Module, head: nn.Module, settings: Pretraining) -> list[dict[str, Any]]:
-    """Pretrained weights move slowly, or the first steps of a random head would undo what they know."""
-    if settings.init is None:
-        return _by_decay([backbone, head], settings.weight_decay)
-    slow = [group | {"lr_share": _PRETRAINED_LR_SHARE} for group in _by_decay([backbone], settings.weight_decay)]
-    return [*_by_decay([head], settings.weight_decay), *slow]
-
-
-def _by_decay(modules: Iterable[nn.Module], weight_decay: float) -> list[dict[str, Any]]:
-    """Biases and norm layers get no weight decay, which in Lightly's LARS also means no rescaling."""
-    decayed, spared = get_weight_decay_parameters(modules)
-    return [
-        {"name": "decayed", "params": decayed, "weight_decay": weight_decay},
-        {"name": "spared", "params": spared, "weight_decay": 0.0},
-    ]
