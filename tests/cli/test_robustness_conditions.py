@@ -1,6 +1,7 @@
 """The perspective, tilt, ImageNet-E and ImageNet-X suites, on a model whose answer shows which picture it got."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -11,8 +12,11 @@ from mmpretrain.registry import MODELS
 from PIL import Image
 
 from mmcanon.cli import main
+from mmcanon.evaluation import TiltRecipe
 from mmcanon.evaluation._imagenet import _FACTORS
-from mmcanon.mm.config import timm_config
+from mmcanon.geometry import Pose
+from mmcanon.mm.config import load_config, timm_config
+from mmcanon.mm.inference import ClassifierEvaluator
 
 CONFIG = """
 model = dict(
@@ -89,6 +93,22 @@ def test_a_work_folder_or_a_checkpoint_stands_for_its_config_too(trained, specim
     shutil.copy(checkpoint, "copied")
     shutil.copytree(specimens, "moved", ignore=shutil.ignore_patterns("001.png"))
     assert (expected["samples"], measure("copied", "--data-root", "moved", *options)["samples"]) == (6, 3)
+
+
+def test_each_condition_has_a_test_set_of_its_own_that_can_be_sent_to_a_worker():
+    save_grey("val/0/a.png", 0)
+    shutil.copytree("val", "other")
+    save_grey("other/0/a.png", 7)
+    evaluator = ClassifierEvaluator(load_config(MODEL[0]), MODEL[1])
+    loaders = [
+        evaluator.read_from({"other": Path("other")})("other"),
+        evaluator.turned(Pose.from_degrees(30)),
+        evaluator.quarter_turned(Pose.from_degrees(90)),
+        evaluator.distorted(TiltRecipe(), "30-edge"),
+        evaluator.batches(),
+    ]
+    sent = [pickle.loads(pickle.dumps(loader.dataset)) for loader in loaders]
+    assert [dataset[0]["inputs"].max() for dataset in sent] == [7, 0, 0, 0, 0]
 
 
 def test_the_authors_folder_names(capsys):

@@ -1,6 +1,6 @@
 """Internal: loading a config's trained model, and running it on a test set or on image files."""
 
-from ._evaluator import ClassifierEvaluator, measure_rotation
+from ._evaluator import ClassifierEvaluator
 from ._explainer import Explainer
 from ._pictures import as_picture, caption
 from ._pipeline_samples import pipeline_samples
@@ -19,7 +19,6 @@ __all__ = [
     "find_checkpoint",
     "load_weights",
     "logits_in_pose",
-    "measure_rotation",
     "open_run",
     "pipeline_samples",
     "pretrained_weights",

@@ -20,10 +20,8 @@ from mmcanon.evaluation import (
     SUBSETS,
     PerspectiveRecipe,
     Prediction,
-    RotationResult,
     TiltRecipe,
     counterparts,
-    rotation_suite,
 )
 from mmcanon.files import image_fault
 from mmcanon.geometry import Pose
@@ -139,10 +137,6 @@ class _RgbClassifier(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self._trained.classify(self._trained.swap_colours(images)).scores
-
-
-def measure_rotation(evaluator: ClassifierEvaluator) -> RotationResult:
-    return rotation_suite(evaluator.predict, evaluator.turned)
 
 
 def _images_and_labels(samples: list[Sample]) -> tuple[Tensor, Tensor]:

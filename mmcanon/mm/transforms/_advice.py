@@ -50,7 +50,7 @@ def _flips(name: str, options: Options) -> bool:
 
 def _squashes(name: str, options: Options) -> bool:
     if name == "Resize":  # MMCV's has keep_ratio, and torchvision's keeps the ratio if given one side
-        return not options.get("keep_ratio", np.size(options.get("size")) == 1)
+        return not options.get("keep_ratio", np.size(options.get("size", 1)) == 1)
     if "RandomResizedCrop" in name or name == "EfficientNetRandomCrop":
         return tuple(options.get("aspect_ratio_range", options.get("ratio", ()))) != (1, 1)
     return False
