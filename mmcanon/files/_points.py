@@ -95,11 +95,7 @@ def find_point_table(path: Path, text: str) -> Table | None:
 def heads_by_image(table: Table) -> dict[str, Heads]:
     """By the column `image`, or under an empty name without one. A row without x and y lists an empty image."""
     points = np.array([list(map(as_number, table.column(axis))) for axis in "xy"], np.float64).T
-    rows: dict[str, list[int]] = defaultdict(list)
-    for index, name in enumerate(table.column("image") if "image" in table.names else [""] * len(points)):
-        rows[unguarded(name).strip()].append(index)
-    if "image" in table.names and "" in rows:
-        raise table.row(rows[""][0]).line.error("the row names no image")
+    rows = _rows_by_image(table)
     for index in np.flatnonzero(np.isnan(points).any(axis=1)):
         row = table.row(index)
         if not row.text("image") or (row.text("x") + row.text("y")).strip():
@@ -117,6 +113,18 @@ def stated_size(height: Any, width: Any) -> tuple[float, float] | None:
     """Tools that do not know it write 0, -1 or nothing."""
     size = float(height or 0), float(width or 0)
     return size if min(size) > 0 else None
+
+
+def _rows_by_image(table: Table) -> dict[str, list[int]]:
+    if "image" not in table.names:
+        count = len(table.column("x"))
+        return {"": list(range(count))} if count else {}
+    rows = defaultdict(list)
+    for index, name in enumerate(table.column("image")):
+        rows[unguarded(name).strip()].append(index)
+    if "" in rows:
+        raise table.row(rows[""][0]).line.error("the row names no image")
+    return rows
 
 
 def _usual_name(name: str) -> str:
