@@ -20,6 +20,7 @@ from mmcanon.mm.transforms import advice_on
 from tests.support import ROOT, bootstrap_hook, log_of, python, train
 
 MMPRETRAIN_TOOLS = Path(mmpretrain.__file__).parent / ".mim" / "tools"
+TINY_SWIN = {"embed_dims": 8, "depths": [1, 1, 1, 1], "num_heads": [1, 1, 1, 1]}  # its features are 64 wide
 
 
 @pytest.mark.parametrize("name", [name for name in shipped_names() if name.startswith("canon/")])
@@ -30,7 +31,7 @@ def test_every_config_builds_and_heeds_our_own_advice(name):
     init_default_scope(config.default_scope)
     config.model.head.num_classes = config.model.head.num_classes or 3
     if config.model.backbone.type == "SwinTransformer":
-        config.model.backbone.arch = {"embed_dims": 8, "depths": [1, 1, 1, 1], "num_heads": [1, 1, 1, 1]}
+        config.model.backbone.arch = TINY_SWIN
     model = MODELS.build(config.model)
     assert hasattr(model, "canonicalizer") != name.endswith(("vanilla", "augmented"))
     hooks = [HOOKS.build(hook) for hook in config.get("custom_hooks", [])]
@@ -43,7 +44,8 @@ def test_every_config_builds_and_heeds_our_own_advice(name):
         assert bool(advice_on(steps)) == name.endswith("augmented")
 
 
-def test_the_papers_recipe_trains_bootstraps_validates_and_resumes_at_full_size(tmp_path):
+def train_and_resume_the_papers_recipe(config, tmp_path):
+    """Returns the last checkpoint."""
     data, work_dir = tmp_path / "nabirds", tmp_path / "run"
     (data / "images").mkdir(parents=True)
     for number in range(3):
@@ -54,29 +56,39 @@ def test_the_papers_recipe_trains_bootstraps_validates_and_resumes_at_full_size(
     (data / "train_test_split.txt").write_text("a 1\nb 1\nc 0\n")
     (data / "classes.txt").write_text("295 Common Eider\n1010 Dark-eyed Junco\n")
 
-    recipe = load_config("canon/swin_b_nabirds_boot")
-    assert recipe.custom_hooks == [{"type": "mmcanon.BootstrapHook", "interval": 5, "fraction": 0.01}]
-    assert recipe.model.canonicalizer.scorer == {"type": f"mmcanon.{SteerableResNet.__name__}"}
-    command = ["train", str(ROOT / "configs/canon/swin_b_nabirds_boot.py"), "--data-root", str(data)]
-    command += [
-        "--work-dir",
-        str(work_dir),
-        "--cfg-options",
-        "model.backbone.init_cfg=None",
-        "custom_hooks.0.interval=1",
-    ]
+    command = ["train", str(config), "--data-root", str(data), "--work-dir", str(work_dir), "--cfg-options"]
+    command += ["model.backbone.init_cfg=None", "custom_hooks.0.interval=1"]
     command += ["train_dataloader.num_workers=0", "val_dataloader.num_workers=0"]
     try:
         assert main([*command, "train_cfg.max_epochs=1"]) == 0
         assert main([*command, "train_cfg.max_epochs=2", "--resume"]) == 0
-        checkpoint = torch.load(work_dir / "epoch_2.pth", weights_only=True, mmap=True)
-        assert sum(map(torch.numel, checkpoint["state_dict"].values())) > 94e6
+        checkpoint = torch.load(work_dir / "epoch_2.pth", weights_only=True, map_location="cpu")
         assert PoseTable.from_state_dict(checkpoint["pose_table"]).keys() == ["0:0.jpg", "0:1.jpg"]
         log = log_of(work_dir)
         assert log.count("Bootstrap after epoch") == log.count("Epoch(val)") == 2
         assert "resumed epoch: 1" in log
     finally:
-        shutil.rmtree(work_dir)  # gigabytes
+        shutil.rmtree(work_dir)  # gigabytes, at full size
+    return checkpoint
+
+
+def test_the_papers_recipe_trains_bootstraps_validates_and_resumes(tmp_path):
+    """With narrow networks. tests/on_device trains the full ones."""
+    narrow = {"model.head.in_channels": 64, "model.canonicalizer.scorer.width": 2}
+    config = load_config("canon/swin_b_nabirds_boot", overrides=narrow)
+    config.model.backbone.arch = TINY_SWIN
+    config.dump(tmp_path / "narrow.py")
+    train_and_resume_the_papers_recipe(tmp_path / "narrow.py", tmp_path)
+
+
+def test_the_papers_recipe_has_the_papers_parts_and_size():
+    recipe = load_config("canon/swin_b_nabirds_boot")
+    assert recipe.custom_hooks == [{"type": "mmcanon.BootstrapHook", "interval": 5, "fraction": 0.01}]
+    assert recipe.model.canonicalizer.scorer == {"type": f"mmcanon.{SteerableResNet.__name__}"}
+    init_default_scope(recipe.default_scope)
+    model = MODELS.build(recipe.model)
+    assert sum(map(torch.numel, model.state_dict().values())) > 94e6
+    assert model.backbone.num_features[-1] == model.head.in_channels
 
 
 def test_the_folder_config_runs_under_mmpretrains_own_scripts(specimens, tmp_path):
@@ -84,6 +96,9 @@ def test_the_folder_config_runs_under_mmpretrains_own_scripts(specimens, tmp_pat
     options = [f"{part}_dataloader.dataset.data_root={specimens / 'train'}" for part in ("train", "val", "test")]
     options += [
         "model.backbone.init_cfg=None",
+        "model.backbone.stem_channels=4",
+        "model.backbone.base_channels=4",
+        "model.head.in_channels=32",
         "train_cfg.max_epochs=2",
         "custom_hooks.0.interval=2",
         "--work-dir",
@@ -92,7 +107,7 @@ def test_the_folder_config_runs_under_mmpretrains_own_scripts(specimens, tmp_pat
     config = ROOT / "configs/canon/folder_boot.py"
     python(MMPRETRAIN_TOOLS / "train.py", config, "--cfg-options", *options)
     checkpoint = torch.load(tmp_path / "epoch_2.pth", weights_only=True)
-    assert checkpoint["state_dict"]["head.fc.weight"].shape == (3, 512)
+    assert checkpoint["state_dict"]["head.fc.weight"].shape == (3, 32)
     assert len(checkpoint["pose_table"]["angle"]) == 18
     tested = python(MMPRETRAIN_TOOLS / "test.py", config, tmp_path / "epoch_2.pth", "--cfg-options", *options)
     assert re.search(r"Epoch\(test\).*accuracy/top1", tested.stdout)
@@ -100,7 +115,9 @@ def test_the_folder_config_runs_under_mmpretrains_own_scripts(specimens, tmp_pat
 
 def documented_config(title, tmp_path):
     """The code block in the manual that starts with this file name."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-config.md").read_text(encoding="utf-8"), re.DOTALL)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/canonicalization.md").read_text(encoding="utf-8"), re.DOTALL
+    )
     (tmp_path / title).write_text(next(block for block in blocks if block.startswith(f"# {title}")))
     return tmp_path / title
 
@@ -113,7 +130,10 @@ def test_stock_configs_convert_as_the_manual_shows(specimens, tmp_path, title):
         (data / f"meta/{split}.txt").write_text("species_00/000.png 0\nspecies_01/001.png 999\n")
     small = {"train_dataloader.num_workers": 0, "val_dataloader.num_workers": 0, "train_cfg.max_epochs": 1}
     small |= {"custom_hooks.0.interval": 1, "default_hooks.checkpoint.save_optimizer": False, "param_scheduler": None}
-    runner = train(load_config(documented_config(title, tmp_path), str(data), {**small, "work_dir": str(tmp_path)}))
+    config = load_config(documented_config(title, tmp_path), str(data), {**small, "work_dir": str(tmp_path)})
+    config.model.backbone.update({"arch": TINY_SWIN} if "swin" in title else {"stem_channels": 2, "base_channels": 2})
+    config.model.head.in_channels = 64
+    runner = train(config)
     assert len(bootstrap_hook(runner).table) == 2
     assert "Bootstrap after epoch 1" in log_of(tmp_path)
     assert "bypassed/accuracy/top1" in log_of(tmp_path)

@@ -51,6 +51,7 @@ def test_one_added_line_trains_under_mmpretrains_own_script(tmp_path):
     script = Path(mmpretrain.__file__).parent / ".mim/tools/train.py"
     options = ["train_cfg.max_epochs=1", "train_dataloader.num_workers=1", "train_dataloader.dataset.classes=[a,b]"]
     options += [f"work_dir={tmp_path}", f"train_dataloader.dataset.data_root={tmp_path}/data/imagenet"]
+    options += ["model.backbone.stem_channels=4", "model.backbone.base_channels=4", "model.head.in_channels=32"]
     command = [sys.executable, script, tmp_path / "config.py", "--no-validate", "--cfg-options", *options]
     environment = {**os.environ, "PYTHONPATH": str(Path(mmcanon.__file__).parents[1])}
     run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
