@@ -6,15 +6,15 @@ from pathlib import Path
 
 from mmengine.config import Config
 from mmengine.device import get_device
-from mmengine.registry import MODELS, RUNNERS, DefaultScope
+from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
-from mmpretrain.models import BaseClassifier
 
 from mmcanon.canon import usable_device
 from mmcanon.errors import InputError
 from mmcanon.mm.compat import mmengine_on
 from mmcanon.mm.config import LOADERS, TrainFlags, count_classes, leaf_configs
 from mmcanon.mm.inference import read_checkpoint
+from mmcanon.mm.tasks import task_of
 
 from ._speed import refuse_amp_without_support
 from ._work_folder import latest_checkpoint
@@ -52,7 +52,7 @@ def flags_to_resume(config: Config, given: TrainFlags) -> TrainFlags:
 
 def use_test_time_augmentation(config: Config) -> None:
     """The config's `tta_model` and `tta_pipeline` or, failing those, the mean over an image and its mirror."""
-    if "tta_model" not in config and not _is_classifier(config):
+    if "tta_model" not in config and not task_of(config.model).classifies:
         raise InputError(f"--tta averages class scores, and {config.model.type} is no classifier")
     count_classes(config)  # while the head is still in view
     config.model = {**config.get("tta_model", {"type": "mmpretrain.AverageClsScoreTTA"}), "module": config.model}
@@ -65,9 +65,3 @@ def use_test_time_augmentation(config: Config) -> None:
 
 def _work_dir(config: Config) -> str:
     return config.get("work_dir") or str(Path("work_dirs", Path(config.filename).stem))
-
-
-def _is_classifier(config: Config) -> bool:
-    with DefaultScope.overwrite_default_scope(config.get("default_scope", "mmpretrain")):
-        kind = MODELS.get(config.model.type) if isinstance(config.model.type, str) else config.model.type
-    return not isinstance(kind, type) or issubclass(kind, BaseClassifier)  # an unknown type gets MMEngine's message
