@@ -1,6 +1,8 @@
 """An option either has an effect or is refused."""
 
+import mmengine.runner
 import pytest
+import torch
 
 from mmcanon.cli import main
 from mmcanon.errors import InputError
@@ -73,3 +75,12 @@ def test_a_hook_takes_options_or_is_turned_off_by_its_name(specimens, tmp_path):
     hooks = build_runner(tiny_config(specimens, tmp_path, default_hooks__preflight__check_images=False, **off)).hooks
     assert [hook.check_images for hook in hooks if isinstance(hook, PreflightHook)] == [False]
     assert not any(isinstance(hook, BypassHook | ImageCacheHook) for hook in hooks)
+
+
+def test_bootstrapping_brings_the_standard_hooks_to_mmengines_own_runner(specimens, tmp_path):
+    config = tiny_config(specimens, tmp_path, train_cfg__max_epochs=1, model__head__num_classes=3)
+    config.train_dataloader.collate_fn = config.val_dataloader.collate_fn = {"type": "default_collate"}
+    runner = mmengine.runner.Runner.from_cfg(config)
+    runner.train()
+    assert [sum(isinstance(hook, kind) for hook in runner.hooks) for kind in STANDARD_HOOKS.values()] == [1] * 5
+    assert torch.load(tmp_path / "epoch_1.pth", weights_only=True)["meta"]["training_data"]

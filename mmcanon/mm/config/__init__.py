@@ -2,7 +2,7 @@
 
 from ._classes import count_classes, use_trained_classes
 from ._flags import TrainFlags
-from ._loading import LOADERS, leaf_configs, load_config, use_our_loader
+from ._loading import LOADERS, apply_options, leaf_configs, load_config, use_our_loader
 from ._overrides import MMENGINE_HOOKS, apply_overrides, require_overrides_kept
 from ._parts import type_name
 from ._schedule import in_whole_steps
@@ -14,6 +14,7 @@ __all__ = [
     "LOADERS",
     "MMENGINE_HOOKS",
     "TrainFlags",
+    "apply_options",
     "apply_overrides",
     "count_classes",
     "evaluation_loader",

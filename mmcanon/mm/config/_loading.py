@@ -41,24 +41,26 @@ def load_config(
         raise InputError(f"Cannot read the config {path}: {error}") from error
     if flags is not None:
         flags.apply(config)
-    apply_overrides(config, overrides or {})
-    if data_root is not None:
-        for loader in filter(None, map(config.get, LOADERS)):
-            for dataset in leaf_configs(loader["dataset"]):
-                dataset["data_root"] = data_root
-        require_overrides_kept(config, overrides or {}, "--data-root")
-    use_our_loader(config)
-    sides = {key: value for key, value in (overrides or {}).items() if key.endswith(".least_side")}
-    require_overrides_kept(config, sides, "the size of the squares")
+    apply_options(config, data_root, overrides or {})
     return config
+
+
+def apply_options(config: Config, data_root: str | None, overrides: Mapping[str, Any]) -> None:
+    """`--cfg-options` and `--data-root`, for a config from anywhere."""
+    apply_overrides(config, overrides)
+    if data_root is not None:
+        for dataset in _datasets(config):
+            dataset["data_root"] = data_root
+        require_overrides_kept(config, overrides, "--data-root")
+    use_our_loader(config)
+    sides = {key: value for key, value in overrides.items() if key.endswith(".least_side")}
+    require_overrides_kept(config, sides, "the size of the squares")
 
 
 def use_our_loader(config: Config) -> None:
     """So that a stock or saved config sees a photo as all commands do. A step that names its decoder is left alone."""
-    loaders = filter(None, map(config.get, LOADERS))
-    given = [loader.get("dataset") for loader in loaders if isinstance(loader, dict)]
-    datasets = [leaf for dataset in given if isinstance(dataset, dict) for leaf in leaf_configs(dataset)]
-    for pipeline in filter(None, [config.get("tta_pipeline"), *(dataset.get("pipeline") for dataset in datasets)]):
+    pipelines = [config.get("tta_pipeline"), *(dataset.get("pipeline") for dataset in _datasets(config))]
+    for pipeline in filter(None, pipelines):
         steps = [step for step in pipeline if isinstance(step, dict)]
         for step in steps:
             if step.get("type") in _STOCK_LOADERS and "imdecode_backend" not in step:
@@ -77,6 +79,12 @@ def leaf_configs(dataset: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield from leaf_configs(part)
     else:
         yield dataset
+
+
+def _datasets(config: Config) -> Iterator[dict[str, Any]]:
+    for loader in map(config.get, LOADERS):
+        if isinstance(loader, dict) and isinstance(loader.get("dataset"), dict):  # either may be built already
+            yield from leaf_configs(loader["dataset"])
 
 
 def _find(name: str) -> Path:

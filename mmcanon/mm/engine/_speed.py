@@ -39,10 +39,9 @@ class Bfloat16OptimWrapper(OptimWrapper):
 
 
 def refuse_amp_without_support(config: Config) -> None:
-    wants_amp = type_name(config.get("optim_wrapper")) == "AmpOptimWrapper" or (config.get("test_cfg") or {}).get(
-        "fp16"
-    )
-    if wants_amp and get_device() == "mps":
+    trains_in_amp = type_name(config.get("optim_wrapper")) == "AmpOptimWrapper"
+    tests_in_amp = (config.get("test_cfg") or {}).get("fp16")
+    if (trains_in_amp or tests_in_amp) and get_device() == "mps":
         raise InputError("MMEngine has no mixed precision on Apple's GPU: leave out --amp, or add --device cpu")
 
 

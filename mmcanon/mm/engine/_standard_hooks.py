@@ -21,4 +21,4 @@ def add_standard_hooks(runner: Runner, priority: str | int | None = None) -> Non
     listed = runner.cfg.get("default_hooks") or {}
     for name, kind in STANDARD_HOOKS.items():
         if name not in listed and not any(isinstance(hook, kind) for hook in runner.hooks):
-            runner.register_hook(kind(), priority)
+            runner.register_hook(kind(), None if kind is DivergenceHook else priority)  # which must stay ahead
