@@ -96,7 +96,7 @@ def heads_by_image(table: Table) -> dict[str, Heads]:
     """By the column `image`, or under an empty name without one. A row without x and y lists an empty image."""
     points = np.array([list(map(as_number, table.column(axis))) for axis in "xy"], np.float64).T
     rows = _rows_by_image(table)
-    for index in np.flatnonzero(np.isnan(points).any(axis=1)):
+    for index in np.flatnonzero(np.isnan(points).any(axis=1)).tolist():
         row = table.row(index)
         if not row.text("image") or (row.text("x") + row.text("y")).strip():
             points[index] = row.number("x"), row.number("y")  # which name the fault
