@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from mmcanon.mm.inference import TrainedModel
 
 __all__ = ["load"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def load(

@@ -14,8 +14,11 @@ from PIL import Image
 import mmcanon
 from mmcanon.cli import main
 from mmcanon.errors import InputError
+from mmcanon.evaluation import counting_metrics
 from mmcanon.files import read_image
 from mmcanon.mm.config import evaluation_pipeline, load_config, stored_config, stored_settings
+from mmcanon.mm.crowd.datasets import PointFolder
+from mmcanon.mm.crowd.transforms import in_file_pixels
 from mmcanon.mm.inference import find_checkpoint
 from tests.mm.reid.released import CHECKPOINT as EMBEDDER
 from tests.support import ROOT
@@ -86,6 +89,17 @@ def test_a_counter_gives_the_commands_answer_for_every_form_of_a_photo(counter, 
     for result in mmcanon.load(counter).predict(in_every_form(image)):
         assert result.count == len(points) > 2
         np.testing.assert_allclose(result.points, points, atol=0.006)
+
+
+def test_points_are_in_the_files_pixels_behind_a_square_resize(counter, crowds):
+    image, steps = crowds / "test/2.png", evaluation_pipeline(mmcanon.load(counter).config)
+    steps[1] = {"type": "mmcanon.SquareResize", "size": 72}  # the counter's own scale, less 8 px on either side
+    (found,) = mmcanon.load(counter, options={"test_dataloader.dataset.pipeline": steps}).predict(image)
+    sample = PointFolder(crowds, "test", pipeline=steps)[2]["data_samples"]
+    heads = np.loadtxt(image.with_suffix(".csv"), delimiter=",", skiprows=1)
+    heads = heads[(heads[:, 0] >= 8) & (heads[:, 0] < 56)]
+    np.testing.assert_allclose(in_file_pixels(sample.gt_points, sample), heads, atol=1e-4)
+    assert counting_metrics([found.points], [heads])["f1@4"] > 70
 
 
 def test_an_embedder_gives_one_unit_vector_for_every_form_of_a_photo():

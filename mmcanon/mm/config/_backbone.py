@@ -7,11 +7,11 @@ import numpy as np
 from mmengine.config import Config, ConfigDict
 
 from mmcanon.errors import InputError
+from mmcanon.mm.tasks import task_of
 
 from ._parts import type_name, typed_parts
 from ._size import training_size
 
-_CROWD_STRIDES = (8, 16)
 _POOLING_NECKS = ("", "GeneralizedMeanPooling", "GlobalAveragePooling")
 _PROJECTING_NECKS = ("MoCoV2Neck", "NonLinearNeck", "SwAVNeck")
 _LINEAR_HEADS = ("LinearClsHead", "MultiLabelLinearClsHead", "StackedLinearClsHead", "VisionTransformerClsHead")
@@ -23,6 +23,7 @@ def set_backbone(config: Config, name: str, size: int | None = None) -> None:
     from mmcanon.mm.models import TimmBackbone
 
     model, known = config.model, _pretrained_config(name)
+    task = task_of(model)
     if not isinstance(model.get("backbone"), dict):
         raise InputError(f"--backbone cannot apply to {config.filename}: its model has no backbone")
     if "Decay" in str((config.get("optim_wrapper") or {}).get("constructor")):
@@ -30,14 +31,14 @@ def set_backbone(config: Config, name: str, size: int | None = None) -> None:
     backbone = ConfigDict(type="mmcanon.TimmBackbone", model_name=name.removeprefix("timm/"))
     if (frozen := model.backbone.get("frozen_stages", -1)) >= 0:
         backbone.frozen_stages = frozen
-    if type_name(model) == "P2PNet":
-        backbone.strides = _CROWD_STRIDES
+    if task.backbone_strides:
+        backbone.strides = task.backbone_strides
     own_side = model.get("classifier_size") or training_size(config) or known.input_size[-1]
     side = round(own_side * size / (training_size(config) or size)) if size else own_side
     network = TimmBackbone(backbone.model_name, False, strides=backbone.get("strides"), img_size=side)
     if network.needs_size:
         backbone.img_size = own_side
-    elif type_name(model) == "ClipReIdent" and (model.get("head") or {}).get("stripes", 1) > 1:
+    elif task.needs_feature_map(model):
         backbone.pooled = False
     _fit_the_rest(config, network.widths(side))
     _normalise(config, backbone, known)
@@ -65,9 +66,9 @@ def _pretrained_config(name: str) -> Any:
 
 def _fit_the_rest(config: Config, widths: tuple[int, ...]) -> None:
     """The new backbone pools its own features, in the way that it was trained to."""
-    model = config.model
+    model, task = config.model, task_of(config.model)
     neck, head = model.get("neck"), model.get("head")
-    if type_name(model) == "P2PNet":
+    if task.backbone_strides:
         model.in_channels = widths
     elif not isinstance(neck, dict | None):
         raise InputError(f"--backbone cannot fit the several necks of {config.filename}: set model.backbone there")
@@ -75,7 +76,7 @@ def _fit_the_rest(config: Config, widths: tuple[int, ...]) -> None:
         neck.update(in_channels=widths[0], with_avg_pool=False)
     elif type_name(neck) in _POOLING_NECKS and type_name(head) in _LINEAR_HEADS:
         model.neck, model.head.in_channels = None, widths[0]
-    elif type_name(neck) in _POOLING_NECKS and type_name(model) == "ClipReIdent":  # it measures its backbone
+    elif type_name(neck) in _POOLING_NECKS and task.measures_its_backbone:
         model.neck = None
     else:
         part = type_name(head if type_name(neck) in _POOLING_NECKS else neck) or type_name(model)

@@ -5,6 +5,7 @@ from typing import Any
 from mmengine.config import Config
 
 from mmcanon.errors import InputError
+from mmcanon.mm.tasks import task_of
 
 from ._parts import type_name, typed_parts
 
@@ -68,7 +69,7 @@ def _resizable_size(config: Config) -> int:
             raise refusal(f"its {type_name(part)} is built for one number of patches")
     if (size := training_size(config)) is None:
         raise refusal("no step of its train pipeline sets a size")
-    if type_name(config.model) != "P2PNet":  # which trains on crops, and counts in whole images
+    if not task_of(config.model).trains_on_crops:
         for name in (name for name, loader in loaders.items() if loader and _last_size(loader) is None):
             raise refusal(f"no step of its {name} pipeline sets a size")
     return size

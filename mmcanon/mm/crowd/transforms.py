@@ -23,9 +23,9 @@ from mmcanon.geometry import (
 from mmcanon.mm.transforms import RandomMobius, apply_warp, checked_size
 from mmcanon.registry import TRANSFORMS
 
-__all__ = ["CrowdCrops", "CrowdFlip", "CrowdMobius", "CrowdScale", "PackCrowdInputs"]
+__all__ = ["CrowdCrops", "CrowdFlip", "CrowdMobius", "CrowdScale", "PackCrowdInputs", "in_file_pixels"]
 
-_META_KEYS = ("sample_idx", "img_path", "ori_shape", "scale_factor")
+_META_KEYS = ("sample_idx", "img_path", "ori_shape", "scale_factor", "shift")
 
 
 @TRANSFORMS.register_module()
@@ -136,9 +136,26 @@ class PackCrowdInputs(BaseTransform):
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         images, points = results["img"], results.get("gt_points")
         if isinstance(images, np.ndarray):
-            return {"inputs": _planes(images), "data_samples": _sample(results, points)}
+            return {"inputs": _planes(images), "data_samples": _sample(results | _zoom(results.get("warp")), points)}
         samples = [_sample(results, heads) for heads in points or [None] * len(images)]
         return {"inputs": [_planes(image) for image in images], "data_samples": samples}
+
+
+def in_file_pixels(points: torch.Tensor, sample: Any) -> torch.Tensor:
+    """Undo the resizing and cutting of a packed sample."""
+    scale, shift = (points.new_tensor(sample.get(key, unset)) for key, unset in (("scale_factor", 1), ("shift", 0)))
+    return (points + 0.5 - shift) / scale - 0.5
+
+
+def _zoom(warp: Warp | None) -> dict[str, list[float]]:
+    """The scale and shift of a warp that does no more, as `SquareResize`'s, counted from the frame's outer edges."""
+    matrix = None if warp is None else warp.matrix
+    if matrix is None:
+        return {}
+    scale, shift = matrix.diagonal()[:2], matrix[:2, 2]
+    if scale.min() <= 0 or not np.allclose(matrix[:, :2], np.eye(3, 2) * scale):
+        return {}
+    return {"scale_factor": scale.tolist(), "shift": (shift + 0.5 - scale / 2).round(6).tolist()}
 
 
 def _planes(image: np.ndarray) -> torch.Tensor:

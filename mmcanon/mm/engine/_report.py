@@ -3,8 +3,9 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,12 +13,12 @@ from typing import Any
 from mmengine.dist import master_only
 from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
-from mmpretrain.models import ClsHead, ImageClassifier
 
 from mmcanon.errors import InputError
 from mmcanon.files import read_json, write_json
 from mmcanon.mm.datasets import image_folder, leaf_datasets
-from mmcanon.mm.inference import read_checkpoint
+from mmcanon.mm.inference import open_run, read_checkpoint
+from mmcanon.mm.tasks import task_of
 from mmcanon.registry import HOOKS
 from mmcanon.reports import TrainingRun, save_training_page
 
@@ -103,7 +104,7 @@ class ReportHook(Hook):
         if self._examples is not None:
             with _at_most_a_warning(runner, "the report's pictures"):
                 poses = self._examples.poses()
-                mistakes = self._examples.mistakes()
+                mistakes = self._examples.mistakes.gallery()
         checkpoint, saved_at = checkpoint_to_use(runner), None
         if checkpoint and self._history.validations:
             with _at_most_a_warning(runner, "the checkpoint's figures for the report"):
@@ -179,29 +180,29 @@ def next_steps(runner: Runner) -> dict[str, str]:
     checkpoint, model = checkpoint_to_use(runner), bare_model(runner)
     if checkpoint is None:
         return {}
-    run = shlex.join([shortest(saved_config(runner)), checkpoint])
+    task = task_of(model)
     if not runner.cfg.get("test_dataloader"):
-        if not hasattr(model, "backbone") or isinstance(model, ImageClassifier):
+        if not hasattr(model, "backbone") or task.classifies:
             return {}
         weights = shlex.quote(f"model.backbone.init_cfg.checkpoint={checkpoint}")
         options = f"--data-root YOUR_CLASS_FOLDERS --cfg-options {weights}"
         return {"Fine-tune a ResNet-50 backbone": f"mmcanon train ssl/resnet50_folder_finetune {options}"}
     leaves = leaf_datasets(runner.val_dataloader.dataset) if runner.val_loop is not None else []
-    images = shlex.quote(shortest(image_folder(leaves[0]))) if leaves else "YOUR_IMAGES"
-    is_classifier = isinstance(model, ImageClassifier)
-    steps = {"Measure it on the test set": f"mmcanon test {run}"}
-    if is_classifier or type(model).__name__ == "P2PNet":
-        steps["Run it on a folder of images"] = f"mmcanon predict {run} {images}"
-    if type(model).__name__ == "ClipReIdent":
-        queries, gallery = (_side(leaves, name) for name in ("query", "gallery"))
-        steps["Find people in a gallery"] = f"mmcanon predict {run} {queries} --gallery {gallery}"
-    if is_classifier and isinstance(getattr(model, "head", None), ClsHead):
-        steps["See how it copes with turned images"] = f"mmcanon robustness {run}"
-    if is_classifier:
-        steps["Export it as an ONNX file"] = f"mmcanon export model {run}"
-    return steps
+    run = shlex.join(_run_arguments(runner, checkpoint))
+    steps = task.next_steps(model, run, partial(_folder, leaves))
+    return {"Measure it on the test set": f"mmcanon test {run}", **steps}
 
 
-def _side(leaves: list[Any], name: str) -> str:
+def _run_arguments(runner: Runner, checkpoint: str) -> list[str]:
+    """The work folder alone, if it stands for that checkpoint and needs no config."""
+    with suppress(InputError):
+        if Path(open_run(runner.work_dir, with_test_set=True).checkpoint).samefile(checkpoint):
+            return [shortest(runner.work_dir)]
+    return [shortest(saved_config(runner)), checkpoint]
+
+
+def _folder(leaves: list[Any], name: str) -> str:
+    if leaves and name == "images":
+        return shlex.quote(shortest(image_folder(leaves[0])))
     folder = Path(leaves[0].data_root or ".", name) if leaves else None
     return shlex.quote(shortest(folder)) if folder and folder.is_dir() else f"YOUR_{name.upper()}_FOLDER"

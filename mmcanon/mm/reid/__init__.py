@@ -4,8 +4,7 @@ from ._clip_reident import AverageEmbeddingTTA, ClipReIdent
 from ._datasets import DeepSportradar, Market1501
 from ._identity_folders import IdentityFolders
 from ._open_clip_tower import OpenClipTower
-from ._pair_preprocessor import PairPreprocessor
-from ._pair_sampler import PairBatchSampler
+from ._pairs import PairBatchSampler, PairPreprocessor
 from ._ranking_metric import RankingMetric
 from ._search import KeptFeatures, Search
 

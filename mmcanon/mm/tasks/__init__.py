@@ -8,9 +8,20 @@ from mmpretrain.models import BaseClassifier
 from ._classify import Classification, Classify
 from ._crowd import Count, CountHeads
 from ._reid import Embedding, Reidentify
-from ._task import Task
+from ._task import SHOWN, Task, short_name
 
-__all__ = ["Classification", "Classify", "Count", "CountHeads", "Embedding", "Reidentify", "Task", "task_of"]
+__all__ = [
+    "SHOWN",
+    "Classification",
+    "Classify",
+    "Count",
+    "CountHeads",
+    "Embedding",
+    "Reidentify",
+    "Task",
+    "short_name",
+    "task_of",
+]
 
 
 def task_of(model: Any) -> Task:

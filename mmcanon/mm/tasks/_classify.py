@@ -1,19 +1,20 @@
 """Naming what an image shows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from mmpretrain.models import ClsHead, ImageClassifier
 
 from mmcanon.canon import pose_cells
 from mmcanon.errors import InputError
 from mmcanon.files import read_image, write_csv
 from mmcanon.geometry import Pose
-from mmcanon.reports import Panel, save_panels
+from mmcanon.reports import Exhibit, Gallery, Panel, save_panels
 
-from ._task import Task
+from ._task import SHOWN, SIDE, Mistakes, Task, short_name
 
 _PICTURE_SIDE = 480
 
@@ -39,7 +40,42 @@ class Classification:
     confidence: float | None
 
 
+class _WrongLabels(Mistakes):
+    """Holds on to only those that may be shown."""
+
+    def __init__(self, model: Any, classes: Sequence[str]) -> None:
+        super().__init__(model, classes)
+        self._count = self._wrong_count = 0
+        self._wrong: list[tuple[Any, np.ndarray | None]] = []
+
+    def add(self, sample: Any, packed_picture: Callable[[], np.ndarray]) -> None:
+        if "pred_score" not in sample or "gt_label" not in sample:
+            return
+        self._count += 1
+        if set(sample.pred_label.tolist()) != set(sample.gt_label.tolist()):
+            self._wrong_count += 1
+            has_file = Path(sample.get("img_path", "")).is_file()
+            self._wrong.append((sample.cpu(), None if has_file else packed_picture()))
+            self._wrong = sorted(self._wrong, key=lambda wrong: _error(wrong[0]), reverse=True)[:SHOWN]
+
+    def gallery(self) -> Gallery | None:
+        if not self._count:
+            return None
+        note = f"The model got {self._wrong_count:,} of {self._count:,} validation images wrong."
+        if self._wrong:
+            note += " It was surest of these. Look for wrong labels, and for classes that look alike."
+        return Gallery(note, [self._exhibit(*wrong) for wrong in self._wrong])
+
+    def _exhibit(self, sample: Any, picture: np.ndarray | None) -> Exhibit:
+        answers = (_named(index, sample.pred_score, self.classes) for index in sample.pred_label.tolist())
+        said = ", ".join(f"{name} ({score:.0%})" for name, score in answers)
+        truth = ", ".join(str(_name(index, self.classes)) for index in sample.gt_label.tolist())
+        picture = read_image(sample.img_path, SIDE) if picture is None else picture
+        return Exhibit([picture], f"Predicted: {said or 'nothing'}\nLabel: {truth or 'nothing'}", short_name(sample))
+
+
 class Classify(Task):
+    mistakes = _WrongLabels
     classifies = True
     trained_settings = ("classifier_size",)
 
@@ -72,6 +108,25 @@ class Classify(Task):
         write_csv(out / "labels.csv", ["image", "label", "score", *cells], rows)
         return f"Classified {len(answers)} images. See {out / 'labels.csv'}"
 
+    def next_steps(self, model: Any, run: str, folder: Callable[[str], str]) -> dict[str, str]:
+        steps = {"Run it on a folder of images": f"mmcanon predict {run} {folder('images')}"}
+        if isinstance(getattr(model, "head", None), ClsHead):
+            steps["See how it copes with turned images"] = f"mmcanon robustness {run}"
+        if isinstance(model, ImageClassifier):
+            steps["Export it as an ONNX file"] = f"mmcanon export model {run}"
+        return steps
+
+
+def _name(index: int, classes: Sequence[str]) -> str | int:
+    return classes[index] if 0 <= index < len(classes) else index
+
 
 def _named(index: int, scores: Any, classes: Sequence[str]) -> tuple[str | int, float]:
-    return classes[index] if 0 <= index < len(classes) else index, scores[index].item()
+    return _name(index, classes), scores[index].item()
+
+
+def _error(sample: Any) -> float:
+    """How sure the model was of a wrong label, or of the absence of a right one."""
+    scores, said, truth = sample.pred_score, sample.pred_label.tolist(), sample.gt_label.tolist()
+    wrong = [scores[label].item() for label in said if label not in truth]
+    return max(wrong or [1 - scores[label].item() for label in truth if label not in said])

@@ -1,16 +1,16 @@
 """Counting people by pointing at each head."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmcanon.files import read_image, write_csv, write_image
-from mmcanon.reports import draw_heads
+from mmcanon.files import image_size, read_image, write_csv, write_image
+from mmcanon.reports import Exhibit, Gallery, draw_heads
 
-from ._task import Task
+from ._task import SHOWN, SIDE, Mistakes, Task, short_name
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,27 @@ class Count:
     scores: np.ndarray
 
 
+class _Miscounts(Mistakes):
+    def gallery(self) -> Gallery:
+        exhibits = []
+        for sample in sorted(filter(self._miss, self.samples), key=self._miss, reverse=True)[: SHOWN // 2]:
+            image = read_image(sample.img_path, 3 * SIDE)
+            points = (self._found(sample) + 0.5) * len(image) / image_size(sample.img_path)[0] - 0.5
+            text = f"Counted {len(points):,}, where {len(sample.gt_points):,} are labelled"
+            exhibits.append(Exhibit([np.asarray(draw_heads(image, points))], text, short_name(sample)))
+        note = "These validation images are counted worst. Each dot is a head that the model found."
+        return Gallery(note if exhibits else "Every validation image was counted exactly.", exhibits, is_wide=True)
+
+    def _found(self, sample: Any) -> np.ndarray:
+        """At the threshold that this validation has chosen since."""
+        return sample.candidate_points[sample.candidate_scores > self.model.current_threshold].numpy()
+
+    def _miss(self, sample: Any) -> int:
+        return abs(len(self._found(sample)) - len(sample.gt_points))
+
+
 class CountHeads(Task):
+    mistakes = _Miscounts
     predict_options = ("threshold", "tile_size")
     trained_settings = ("offset_scale",)
     backbone_strides = (8, 16)
@@ -51,3 +71,6 @@ class CountHeads(Task):
         write_csv(out / "counts.csv", ["image", "count"], counts.items())
         write_csv(out / "points.csv", ["image", "x", "y", "score"], heads)
         return f"Counted {sum(counts.values())} people in {len(counts)} images. See {out / 'counts.csv'}"
+
+    def next_steps(self, model: Any, run: str, folder: Callable[[str], str]) -> dict[str, str]:
+        return {"Run it on a folder of images": f"mmcanon predict {run} {folder('images')}"}

@@ -1,15 +1,37 @@
 """What a task declares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mmcanon.errors import InputError
+from mmcanon.reports import Gallery
+
+SHOWN = 12  # pictures in a gallery of the training report
+SIDE = 256
+
+
+class Mistakes:
+    """Watches a validation, and picks the images that the training report shows."""
+
+    def __init__(self, model: Any, classes: Sequence[str]) -> None:
+        self.model, self.classes = model, classes
+        self.samples: list[Any] = []
+
+    def add(self, sample: Any, packed_picture: Callable[[], np.ndarray]) -> None:
+        """`packed_picture` gives the image as the model saw it, for a sample without a file."""
+        self.samples.append(sample.cpu())
+
+    def gallery(self) -> Gallery | None:
+        return None
 
 
 class Task:
     """These defaults stand for a model that predicts nothing, such as a self-supervised one."""
 
+    mistakes = Mistakes
     classifies = False  # it gives class scores, so it can be measured for robustness, explained and exported
     searches = False  # `mmcanon predict` needs a gallery
     predict_options: tuple[str, ...] = ()  # the model's settings that `mmcanon predict` has flags for
@@ -34,3 +56,11 @@ class Task:
     def write_tables(self, out: Path, predictions: Mapping[Path, Any]) -> str:
         """Returns a line for the console."""
         raise NotImplementedError
+
+    def next_steps(self, model: Any, run: str, folder: Callable[[str], str]) -> dict[str, str]:
+        """The commands for a trained run, by what they are for. `folder` gives that of 'images', 'query' and so on."""
+        return {}
+
+
+def short_name(sample: Any) -> str:
+    return "/".join(Path(str(sample.get("img_path", ""))).parts[-2:])

@@ -1,7 +1,6 @@
 """Images with a point on each head."""
 
-from ._lists import P2PNetLists
 from ._point_folder import PointFolder
-from ._published import UCFCC50, UCFQNRF, JHUCrowd, NWPUCrowd, ShanghaiTech
+from ._published import UCFCC50, UCFQNRF, JHUCrowd, NWPUCrowd, P2PNetLists, ShanghaiTech
 
 __all__ = ["UCFCC50", "UCFQNRF", "JHUCrowd", "NWPUCrowd", "P2PNetLists", "PointFolder", "ShanghaiTech"]

@@ -14,7 +14,7 @@ from mmcanon.files import Heads, held_out, image_files, image_size, name_some
 from mmcanon.mm.datasets import SplitDataset
 
 _MOVES_PIXELS = r"Resize|Crop|Flip|Rotat|Shear|Translate|Affine|Perspective|Augment"
-_IGNORES_POINTS = ("mmcv.", "mmpretrain.", "torchvision.", "mmcanon.mm.transforms._square_resize")
+_IGNORES_POINTS = ("mmcv.", "mmpretrain.", "torchvision.")
 
 
 class CrowdDataset(SplitDataset):

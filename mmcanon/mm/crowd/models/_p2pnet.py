@@ -1,20 +1,21 @@
-"""P2PNet (Song et al., 2021), which counts people by pointing at each head."""
+"""P2PNet (Song et al., 2021), which counts people by pointing at each head, with its preprocessor and its VGG."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from mmengine.model import BaseModel
+from mmengine.model import BaseDataPreprocessor, BaseModel
 from mmengine.registry import MODELS as ANY_MODELS
 from mmengine.structures import BaseDataElement
+from mmpretrain.models import VGG
 from torch import Tensor
 from torch.nn import functional as F
 
 from mmcanon.errors import InputError
 from mmcanon.evaluation import THRESHOLDS
 from mmcanon.memory import allows_channels_last
-from mmcanon.mm.crowd._frames import unscaled
+from mmcanon.mm.crowd.transforms import in_file_pixels
 from mmcanon.mm.tasks import CountHeads
 from mmcanon.registry import MODELS
 
@@ -84,6 +85,10 @@ class P2PNet(BaseModel):
         self.heatmap_weight, self.heatmap_spread = heatmap_weight, heatmap_spread
         self.register_buffer("stored_threshold", torch.tensor(0.5))
 
+    @property
+    def current_threshold(self) -> float:
+        return self.stored_threshold.item() if self.threshold is None else self.threshold
+
     def forward(self, inputs: Any, data_samples: list[BaseDataElement] | None = None, mode: str = "tensor") -> Any:
         """`'tensor'` and `'loss'` take a normalised batch, and `'predict'` images as they were loaded."""
         if mode == "tensor":
@@ -103,13 +108,13 @@ class P2PNet(BaseModel):
 
     def predict(self, image: Tensor, sample: BaseDataElement) -> BaseDataElement:
         """Also sets `candidate_points` and `candidate_scores`: all that any threshold worth trying would count."""
-        threshold = self.stored_threshold.item() if self.threshold is None else self.threshold
+        threshold = self.current_threshold
         height, width = image.shape[-2:]
         corners = itertools.product(range(0, height, self.tile_size), range(0, width, self.tile_size))
         tiles = [self._predict_tile(image, top, left, min(threshold, THRESHOLDS[0])) for top, left in corners]
         points, scores = map(torch.cat, zip(*tiles, strict=True))
-        points = unscaled(points, sample.get("scale_factor"))
-        last_pixel = unscaled(points.new_tensor([width, height]) - 0.5, sample.get("scale_factor")) - 0.5
+        points = in_file_pixels(points, sample)
+        last_pixel = in_file_pixels(points.new_tensor([width, height]) - 0.5, sample) - 0.5
         points, counted = points.clamp(min=0).minimum(last_pixel), scores > threshold
         sample.set_data({"candidate_points": points, "candidate_scores": scores})
         sample.set_data({"pred_points": points[counted], "pred_scores": scores[counted]})
@@ -152,3 +157,57 @@ def _without_padding(grid: Tensor, images: Tensor) -> Tensor:
 
 def _anchors(pixels: int) -> int:
     return -(-pixels // ANCHOR_SPACING)
+
+
+@MODELS.register_module()
+class CrowdDataPreprocessor(BaseDataPreprocessor):
+    """Makes one normalised batch of all the crops in training.
+
+    Otherwise it gives a list of images as they were loaded. They may be huge, so the model normalises a tile at a time.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        mean: Sequence[float] = (123.675, 116.28, 103.53),
+        std: Sequence[float] = (58.395, 57.12, 57.375),
+        to_rgb: bool = True,
+        non_blocking: bool = False,
+    ) -> None:
+        super().__init__(non_blocking)
+        self.to_rgb = to_rgb
+        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
+
+    def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
+        images = list(_leaves(self.cast_data(data["inputs"])))
+        samples = list(_leaves(self.cast_data(data["data_samples"]))) if data.get("data_samples") else None
+        if not training:
+            return {"inputs": images, "data_samples": samples}
+        if len({image.shape for image in images}) > 1:
+            raise InputError("Training images must be of one size: add mmcanon.CrowdCrops to the pipeline")
+        return {"inputs": self.normalise(torch.stack(images)), "data_samples": samples}
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return ((images.flip(-3) if self.to_rgb else images) - self.mean) / self.std
+
+
+def _leaves(nested: Any) -> Iterator[Any]:
+    """Single images or samples. Collating nests both alike, so their order matches."""
+    if isinstance(nested, list | tuple) or (isinstance(nested, Tensor) and nested.ndim > 3):
+        for part in nested:
+            yield from _leaves(part)
+    else:
+        yield nested
+
+
+@MODELS.register_module()
+class UnpooledVGG(VGG):
+    """MMPretrain's VGG, with the same weights, whose stages end before their pooling and not after it."""
+
+    def __init__(self, depth: int, out_indices: tuple[int, ...] = (3, 4), **kwargs: Any) -> None:
+        super().__init__(depth, out_indices=out_indices, with_last_pool=False, **kwargs)
+        for stage, following in zip(self.range_sub_modules, self.range_sub_modules[1:], strict=False):
+            stage[1] = following[0] = stage[1] - 1
