@@ -14,6 +14,7 @@ from mmcanon.canon import Verdict
 from mmcanon.geometry import Pose
 
 from ._pages import angle_histogram, picture_url, plot_url, save_page
+from ._panels import Panel
 
 _BYPASSED = "bypassed/"
 _MOST_CURVES = 4
@@ -29,17 +30,9 @@ _MEANINGS = {
 Curve = Sequence[tuple[float, float]]
 
 
-class Exhibit(NamedTuple):
-    """RGB pictures side by side, with a caption and the name of their file."""
-
-    pictures: Sequence[np.ndarray]
-    caption: str
-    path: str
-
-
 class Gallery(NamedTuple):
     note: str
-    exhibits: Sequence[Exhibit]
+    exhibits: Sequence[Panel]
     is_wide: bool = False
 
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 from mmengine.registry import init_default_scope
 
+from mmcanon.canon.scorers.paper._factored import Factors
 from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.mm.config import load_config
@@ -88,10 +89,14 @@ def test_scales_and_inference_options_are_exported(specimens, tmp_path):
     assert export_model(classifier, format_of(tmp_path / "model.onnx"), tmp_path / "model.onnx") < 1e-4
 
 
-def test_a_scorer_with_layers_for_the_cpu_is_exported(specimens, tmp_path):
-    scorer = {"_delete_": True, "type": "mmcanon.SteerableResNet", "width": 2, "input_size": 33}
+def test_a_scorer_with_layers_for_the_cpu_is_exported(specimens, tmp_path, monkeypatch):
+    """At this width, the last stage has the 32 fields from which a CPU takes the factored convolution."""
+    calls, convolve = [], Factors.convolve
+    monkeypatch.setattr(Factors, "convolve", lambda *arguments: calls.append(1) or convolve(*arguments))
+    scorer = {"_delete_": True, "type": "mmcanon.SteerableResNet", "width": 4, "input_size": 33}
     classifier, out = untrained(specimens, tmp_path, model__canonicalizer__scorer=scorer), tmp_path / "model.pt2"
-    assert export_model(classifier, format_of(out), out) < 1e-6
+    assert export_model(classifier, format_of(out), out) < 1e-4
+    assert calls  # for the reference, which the file matches without it
 
 
 def test_a_plain_classifier_has_scores_only_and_a_file_that_differs_is_not_kept(specimens, tmp_path):

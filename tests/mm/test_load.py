@@ -139,7 +139,7 @@ def test_the_commands_take_a_run(trained, specimens, capsys):
     assert main(["export", "canonicalizer", "run"]) == main(["export", "poses", "run"]) == 0
     assert all(Path(name).exists() for name in ("explanations/000.png", "run/canonicalizer.safetensors"))
     for command, cause in [
-        (["predict", "run"], "and then images"),
+        (["predict", "run"], "and images"),
         (["test", "canon/folder_boot"], "add its checkpoint"),
         (["test", "run", "run/epoch_2.pth"], "is a run"),
         (["test", "run/epoch_7.pth"], "no work folder or checkpoint"),

@@ -64,13 +64,13 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _trained(arguments: argparse.Namespace) -> TrainedModel:
-    from mmcanon.mm.config import timm_class_names, timm_config
+    from mmcanon.mm.config import apply_overrides, timm_class_names, timm_config
     from mmcanon.mm.inference import TrainedModel
 
     if not arguments.model:
         return TrainedModel(*run_from(arguments), arguments.device)
     config = timm_config(arguments.model, data_root=".")  # only its pipeline is used
-    config.merge_from_dict(overrides(arguments))
+    apply_overrides(config, overrides(arguments))
     trained = TrainedModel(config, None, arguments.device)
     trained.classes = timm_class_names(trained.model.model)
     return trained

@@ -4,7 +4,7 @@ import argparse
 import os
 from contextlib import nullcontext
 
-from mmcanon.cli.options.config import add_config_options, add_launch_options, add_run_arguments, run_from
+from mmcanon.cli.options.config import add_config_options, add_launch_options, add_run_arguments, overrides, run_from
 from mmcanon.errors import InputError
 
 
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mmengine.evaluator import DumpResults
 
     from mmcanon.files import atomic_path
-    from mmcanon.mm.config import use_trained_classes
+    from mmcanon.mm.config import require_overrides_kept, use_trained_classes
     from mmcanon.mm.engine import build_runner, on_device, use_test_time_augmentation
     from mmcanon.mm.inference import read_checkpoint
 
@@ -46,6 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     config.launcher, config.load_from, config.resume = arguments.launcher, checkpoint, False
     config.brief_console = not arguments.verbose
     config.work_dir = arguments.work_dir or config.get("work_dir")
+    require_overrides_kept(config, overrides(arguments), "the command")
     use_trained_classes(config, read_checkpoint(checkpoint))
     if arguments.amp:
         config.test_cfg.fp16 = True

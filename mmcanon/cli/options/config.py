@@ -78,8 +78,6 @@ def config_from(arguments: argparse.Namespace) -> Config:
     """The config that `arguments.config` names, with `--cfg-options` and `--data-root` applied."""
     from mmcanon.mm.config import load_config
 
-    if getattr(arguments, "checkpoint", None):
-        return run_from(arguments, with_test_set=True).config
     return load_config(arguments.config, arguments.data_root, overrides(arguments))
 
 
@@ -97,7 +95,7 @@ def images_from(arguments: argparse.Namespace) -> list[Path]:
     if arguments.checkpoint and _is_run(arguments.config):
         images = [arguments.checkpoint, *images]
     if not images:
-        raise InputError("Give a work folder or a checkpoint, or a config and a checkpoint, and then images")
+        raise InputError("Give a work folder or a checkpoint, or a config and a checkpoint, and images")
     return list(map(Path, images))
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from mmcanon.mm.inference import as_picture, caption
 from mmcanon.mm.tasks import SHOWN, short_name, task_of
-from mmcanon.reports import Exhibit, Gallery
+from mmcanon.reports import Gallery, Panel
 
 
 class Examples:
@@ -19,7 +19,7 @@ class Examples:
         self.mistakes = task_of(model).mistakes(model, classes)
         self.degrees: list[float] = []
         self._model, self._stride = model, -(-total // SHOWN)
-        self._posed: list[Exhibit] = []
+        self._posed: list[Panel] = []
 
     def add(self, images: Sequence[Tensor], samples: Sequence[Any]) -> None:
         for image, sample in zip(images, samples, strict=True):
@@ -28,7 +28,8 @@ class Examples:
                 continue
             if len(self.degrees) % self._stride == 0:
                 before, text = self._picture(image), f"{caption(pose)}, confidence {sample.pose_confidence:.2f}"
-                self._posed.append(Exhibit([before, pose.inverse().warp_image(before)], text, short_name(sample)))
+                after = pose.inverse().warp_image(before)
+                self._posed.append(Panel(before, text, beside=[after], path=short_name(sample)))
             self.degrees.append(pose.degrees.item())
 
     def poses(self) -> Gallery | None:

@@ -15,7 +15,7 @@ from mmcanon.canon import EscnnScorer
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from mmcanon.mm.compat import make_batch_size_dynamic
-from mmcanon.mm.inference import TrainedModel, logits_in_pose
+from mmcanon.mm.inference import TrainedModel
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.transforms import CircularMask, SquareResize, Step, loading_steps
 
@@ -58,7 +58,7 @@ class ExportWrapper(nn.Module):
         if not isinstance(model, CanonClassifier):
             return (self._scores(model(inputs)),)
         scores, pose, confidence = model.canonicalizer.mean_over_poses(
-            inputs, model.top_poses, lambda pose: self._scores(logits_in_pose(model, inputs, pose))
+            inputs, model.top_poses, lambda pose: self._scores(model.head(model.features(inputs, pose)))
         )
         return scores, *self._pose_outputs(pose, confidence)
 

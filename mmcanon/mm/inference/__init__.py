@@ -5,7 +5,7 @@ from ._explainer import Explainer
 from ._pictures import as_picture, caption
 from ._pipeline_samples import pipeline_samples
 from ._runs import Run, find_checkpoint, open_run
-from ._trained import TrainedModel, build_model, logits_in_pose
+from ._trained import TrainedModel, build_model
 from ._weights import load_weights, pretrained_weights, read_checkpoint, require_some_match
 
 __all__ = [
@@ -18,7 +18,6 @@ __all__ = [
     "caption",
     "find_checkpoint",
     "load_weights",
-    "logits_in_pose",
     "open_run",
     "pipeline_samples",
     "pretrained_weights",

@@ -12,7 +12,7 @@ from mmcanon.geometry import Mobius, Pose
 from mmcanon.reports import Panel, with_heat
 
 from ._pictures import as_picture
-from ._trained import TrainedModel, logits_in_pose
+from ._trained import TrainedModel
 
 _VIEWS = ("left", "right", "top", "bottom")
 _LONGEST_NAME = 18
@@ -54,7 +54,7 @@ class Explainer:
         return Panel(with_heat(as_picture(image, self._model), heat.cpu().numpy()), caption), label
 
     def _logits(self, inputs: Tensor, pose: Pose | None) -> Tensor:
-        logits = self._model(inputs) if pose is None else logits_in_pose(self._model, inputs, pose)
+        logits = self._model(inputs) if pose is None else self._model.head(self._model.features(inputs, pose))
         if not isinstance(logits, Tensor) or logits.ndim != 2:
             raise InputError(f"explain needs a classifier with one head, which {type(self._model).__name__} is not")
         return logits

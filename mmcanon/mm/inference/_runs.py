@@ -13,6 +13,7 @@ from mmengine.config import Config
 from mmcanon.errors import InputError
 from mmcanon.mm.config import (
     TrainFlags,
+    apply_overrides,
     evaluation_pipeline,
     leaf_configs,
     load_config,
@@ -71,7 +72,7 @@ def open_run(
     trained = stored_settings(checkpoint)
     if config is None:
         chosen = stored_config(checkpoint, filename, with_test_set=with_test_set)
-        chosen.merge_from_dict(dict(overrides or {}))
+        apply_overrides(chosen, overrides or {})
         if data_root is not None and chosen.get("test_dataloader"):
             for dataset in leaf_configs(chosen.test_dataloader.dataset):
                 dataset["data_root"] = data_root

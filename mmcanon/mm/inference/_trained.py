@@ -149,12 +149,6 @@ def build_model(config: Config) -> Any:
     return revert_sync_batchnorm(MODELS.build(config.model))
 
 
-def logits_in_pose(model: Any, inputs: Tensor, pose: Pose) -> Tensor:
-    """What a `CanonClassifier` makes of normalised images once `pose` is undone."""
-    with model.bypassed():
-        return model(model.canonicalizer.undo(inputs, pose))
-
-
 def _as_rgb(image: object) -> np.ndarray:
     if isinstance(image, Image.Image):
         return as_rgb(ImageOps.exif_transpose(image))

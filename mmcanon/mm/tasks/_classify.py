@@ -12,7 +12,7 @@ from mmcanon.canon import pose_cells
 from mmcanon.errors import InputError
 from mmcanon.files import read_image, write_csv
 from mmcanon.geometry import Pose
-from mmcanon.reports import Exhibit, Gallery, Panel, save_panels
+from mmcanon.reports import Gallery, Panel, save_panels
 
 from ._task import SHOWN, SIDE, Mistakes, Task, short_name
 
@@ -66,12 +66,12 @@ class _WrongLabels(Mistakes):
             note += " It was surest of these. Look for wrong labels, and for classes that look alike."
         return Gallery(note, [self._exhibit(*wrong) for wrong in self._wrong])
 
-    def _exhibit(self, sample: Any, picture: np.ndarray | None) -> Exhibit:
+    def _exhibit(self, sample: Any, picture: np.ndarray | None) -> Panel:
         answers = (_named(index, sample.pred_score, self.classes) for index in sample.pred_label.tolist())
         said = ", ".join(f"{name} ({score:.0%})" for name, score in answers)
         truth = ", ".join(str(_name(index, self.classes)) for index in sample.gt_label.tolist())
         picture = read_image(sample.img_path, SIDE) if picture is None else picture
-        return Exhibit([picture], f"Predicted: {said or 'nothing'}\nLabel: {truth or 'nothing'}", short_name(sample))
+        return Panel(picture, f"Predicted: {said or 'nothing'}\nLabel: {truth or 'nothing'}", path=short_name(sample))
 
 
 class Classify(Task):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmcanon.files import image_size, read_image, write_csv, write_image
-from mmcanon.reports import Exhibit, Gallery, draw_heads
+from mmcanon.reports import Gallery, Panel, draw_heads
 
 from ._task import SHOWN, SIDE, Mistakes, Task, short_name
 
@@ -35,7 +35,7 @@ class _Miscounts(Mistakes):
             image = read_image(sample.img_path, 3 * SIDE)
             points = (self._found(sample) + 0.5) * len(image) / image_size(sample.img_path)[0] - 0.5
             text = f"Counted {len(points):,}, where {len(sample.gt_points):,} are labelled"
-            exhibits.append(Exhibit([np.asarray(draw_heads(image, points))], text, short_name(sample)))
+            exhibits.append(Panel(np.asarray(draw_heads(image, points)), text, path=short_name(sample)))
         note = "These validation images are counted worst. Each dot is a head that the model found."
         return Gallery(note if exhibits else "Every validation image was counted exactly.", exhibits, is_wide=True)
 

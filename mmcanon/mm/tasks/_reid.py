@@ -8,7 +8,7 @@ import numpy as np
 
 from mmcanon.evaluation import score_ranking, squared_distances
 from mmcanon.files import read_image
-from mmcanon.reports import Exhibit, Gallery
+from mmcanon.reports import Gallery, Panel
 
 from ._task import SHOWN, SIDE, Mistakes, Task, short_name
 
@@ -44,7 +44,7 @@ class _Mismatches(Mistakes):
                 nearest = (gallery[np.where(kept, distances[query], np.inf).argmin()] for kept in (~is_same, is_match))
                 pictures = [read_image(sample.img_path, SIDE) for sample in (queries[query], *nearest)]
                 text = f"The right person comes at rank {rank:,}"
-                exhibits.append(Exhibit(pictures, text, short_name(queries[query])))
+                exhibits.append(Panel(pictures[0], text, beside=pictures[1:], path=short_name(queries[query])))
         note = "Each row of three shows a query, the wrong person who was ranked first, and the nearest true match."
         return Gallery(note if exhibits else "Every query found the right person first.", exhibits)
 
