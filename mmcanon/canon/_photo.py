@@ -1,5 +1,6 @@
 """One photo of any size and kind: what a scorer sees of it, and the same kind of photo, upright."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,10 @@ def upright_warp(photo: Any, pose: Pose, *, crop: bool) -> Warp:
         mirror, quarters = Photo(photo).orientation
         change, size = change @ Pose.from_degrees(90 * quarters, mirror=mirror), (photo.height, photo.width)
     else:
-        size = tuple(photo.shape[-2:] if isinstance(photo, Tensor) else photo.shape[:2])
+        height, width = photo.shape[-2:] if isinstance(photo, Tensor) else photo.shape[:2]
+        size = height, width
     warp = framed(change, size, "inside" if crop else "whole")
-    if np.prod(warp.output_size) > max(_MOST_PIXELS, np.prod(size)):
+    if math.prod(warp.output_size) > max(_MOST_PIXELS, math.prod(size)):
         raise InputError(f"The turned photo would have more than {_MOST_PIXELS // 10**6} million pixels")
     return warp
 

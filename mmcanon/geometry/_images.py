@@ -42,7 +42,7 @@ def pil_like(pixels: np.ndarray, original: Image.Image) -> Image.Image:
         image = Image.fromarray(pixels)
     else:
         image = Image.frombytes(original.mode, pixels.shape[1::-1], np.ascontiguousarray(pixels).data)
-    if original.palette is not None:
+    if original.mode in ("P", "PA") and original.palette is not None:
         image.putpalette(original.getpalette(original.palette.mode) or [], original.palette.mode)
     image.info = original.info.copy()
     return image
