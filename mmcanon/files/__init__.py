@@ -11,7 +11,17 @@ from ._folders import (
     nested_split_folders,
     split_folders,
 )
-from ._images import Photo, image_fault, image_faults, image_size, open_photo, read_image, refuse_faults
+from ._images import (
+    MAX_PIXELS,
+    ORIENTATIONS,
+    Photo,
+    image_fault,
+    image_faults,
+    image_size,
+    open_photo,
+    read_image,
+    refuse_faults,
+)
 from ._paths import data_digest, file_digest, file_generator, find_spelling, identity, name_some
 from ._point_formats import read_json_heads, read_mat_heads
 from ._point_labels import PointLabels
@@ -31,6 +41,8 @@ from ._writing import (
 
 __all__ = [
     "IMAGE_SUFFIXES",
+    "MAX_PIXELS",
+    "ORIENTATIONS",
     "PREDICTIONS_MARK",
     "EarlierRun",
     "Heads",

@@ -28,7 +28,16 @@ _LATE_METADATA = re.compile(rb"eXIf|Raw profile type|XML:com.adobe.xmp")  # Imag
 _MOST_METADATA = 2**17
 _LEVELS = "mmcanon\0levels"  # no text in a file can have this key
 # For each EXIF orientation: whether to mirror, and then how many quarter turns to make counter-clockwise.
-_TO_UPRIGHT = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
+ORIENTATIONS = {
+    1: (False, 0),
+    2: (True, 0),
+    3: (False, 2),
+    4: (True, 2),
+    5: (True, 1),
+    6: (False, 3),
+    7: (True, 3),
+    8: (False, 1),
+}
 
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # a printer's colour profile exceeds the usual 1 MB
 if _READS_HEIC := find_spec("pillow_heif") is not None:
@@ -50,9 +59,9 @@ class Photo:
         self.image.load()  # this turns a TIFF and drops its tag
         return _to_upright(self.image)
 
-    def rgb(self) -> np.ndarray:
-        """(h, w, 3) bytes, as a viewer shows them."""
-        mirror, quarters = self.orientation
+    def rgb(self, *, as_stored: bool = False) -> np.ndarray:
+        """(h, w, 3) bytes, as a viewer shows them or as they are stored."""
+        mirror, quarters = (False, 0) if as_stored else self.orientation
         image = self.image if self.deep is None else Image.fromarray(levels_as_rgb(self.deep))
         if mirror:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
@@ -170,5 +179,5 @@ def _tail(path: str | Path, count: int) -> bytes:
 def _to_upright(image: Image.Image) -> tuple[bool, int]:
     """`ImageOps.exif_transpose` also rewrites the other tags, and fails on those that a camera got wrong."""
     with suppress(SyntaxError, TypeError, ValueError, struct.error):  # the pixels are sound all the same
-        return _TO_UPRIGHT.get(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1), (False, 0))
+        return ORIENTATIONS.get(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1), (False, 0))
     return False, 0

@@ -3,9 +3,11 @@ import io
 import cv2
 import numpy as np
 import pytest
+import tifftools
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
-from mmcanon.align._copy import _deep_png, _deep_tiff, aligned_copy
+from mmcanon.align._copy import aligned_copy
+from mmcanon.align._copy._turn import saved, saved_deep
 from mmcanon.canon import upright
 from mmcanon.files import image_size, read_image
 from mmcanon.geometry import Pose
@@ -14,12 +16,12 @@ NOISE = np.random.default_rng(0).integers(0, 256, (9, 14, 4), np.uint8)
 
 
 def copied(path, *pose, **more):
-    return Image.open(io.BytesIO(aligned_copy(path, Pose.from_degrees(*pose, **more))))
+    return Image.open(io.BytesIO(aligned_copy(path, Pose.from_degrees(*pose, **more))[0]))
 
 
 def test_a_photo_that_is_left_alone_is_the_same_file(tmp_path):
     Image.fromarray(NOISE[..., :3]).save(path := tmp_path / "a.jpg", quality=40)
-    assert aligned_copy(path, Pose.from_degrees(360)) == aligned_copy(path, Pose()) == path.read_bytes()
+    assert aligned_copy(path, Pose.from_degrees(360)) == aligned_copy(path, Pose()) == (path.read_bytes(), [])
 
 
 @pytest.mark.parametrize("mirror", [False, True])
@@ -78,15 +80,20 @@ def test_resolution_gamma_and_tags_are_kept_but_the_orientation_is_not(tmp_path,
 def test_sixteen_bit_colour_keeps_its_depth(tmp_path, name):
     cv2.imwrite(str(tmp_path / name), levels := NOISE[..., :3] * np.uint16(13))
     for degrees, expected in ((90, np.rot90(levels, -1)), (20, upright(levels, Pose.from_degrees(20))[0])):
-        stored = np.frombuffer(aligned_copy(tmp_path / name, Pose.from_degrees(degrees)), np.uint8)
+        stored = np.frombuffer(aligned_copy(tmp_path / name, Pose.from_degrees(degrees))[0], np.uint8)
         np.testing.assert_array_equal(cv2.imdecode(stored, cv2.IMREAD_UNCHANGED), expected, strict=True)
 
 
 @pytest.mark.parametrize("channels", [3, 4])
-@pytest.mark.parametrize("encode", [_deep_png, _deep_tiff])
-def test_sixteen_bit_colour_keeps_its_profile_and_resolution(tmp_path, encode, channels):
-    levels = NOISE[..., :channels] * np.uint16(257)
-    (tmp_path / "a").write_bytes(encode(levels, {"icc_profile": b"wide gamut", "dpi": (300, 600)}))
+@pytest.mark.parametrize("kind", ["png", "tiff"])
+def test_sixteen_bit_colour_keeps_its_profile_and_resolution(tmp_path, kind, channels):
+    deep = saved_deep(NOISE[..., :channels] * np.uint16(257), f".{kind}")
+    described = saved(Image.fromarray(NOISE[..., :channels]), kind, icc_profile=b"wide gamut", dpi=(300, 600))
+    if kind == "png":
+        (tmp_path / "a").write_bytes(deep[:33] + described[33 : described.index(b"IDAT") - 4] + deep[33:])
+    else:
+        page, other = (tifftools.read_tiff(io.BytesIO(content))["ifds"][0] for content in (deep, described))
+        tifftools.write_tiff(page | {"tags": other["tags"] | page["tags"]}, tmp_path / "a")
     copy = copied(tmp_path / "a", 90)
     assert copy.info["icc_profile"] == b"wide gamut"
     assert copy.info["dpi"] == pytest.approx((600, 300), abs=0.01)
@@ -106,7 +113,7 @@ def test_levels_that_pillow_cannot_hold_are_seen_and_kept(tmp_path, name, kind, 
     assert (seen[20, 30, 2] >= 200, seen[20, 30, 1] > 0, seen[0, 0, 2]) == (True, channels == 1, 0)
 
     def turned(degrees):
-        content = aligned_copy(original, Pose.from_degrees(degrees))
+        content, _ = aligned_copy(original, Pose.from_degrees(degrees))
         return np.atleast_3d(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
 
     np.testing.assert_array_equal(turned(90), np.rot90(levels, -1), strict=True)
@@ -120,7 +127,7 @@ def test_a_copy_has_the_pixels_that_python_gives(tmp_path, mode, orientation, cr
     (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
     Image.fromarray(NOISE).convert(mode).save(path := tmp_path / "a.png", exif=exif)
     pose = Pose.from_degrees(25)
-    copy = Image.open(io.BytesIO(aligned_copy(path, pose, crop=crop)))
+    copy = Image.open(io.BytesIO(aligned_copy(path, pose, crop=crop)[0]))
     np.testing.assert_array_equal(copy, upright(Image.open(path), pose, crop=crop)[0])
     shown = upright(ImageOps.exif_transpose(Image.open(path)), pose, crop=crop)[0]
     np.testing.assert_allclose(np.asarray(copy, int), np.asarray(shown, int), atol=1)
