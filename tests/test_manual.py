@@ -73,8 +73,8 @@ def test_the_readmes_commands_for_your_own_folder_run(specimens, backbone, short
     monkeypatch.chdir(tmp_path)
     offline = ["model.backbone.init_cfg=None", f"model.canonicalizer.scorer.backbone={backbone}"]
     short = {
-        "align": ["--epochs", "1", "--backbone", str(backbone)],
-        "train": ["--cfg-options", "train_cfg.max_epochs=1", *offline],
+        "align": ["--epochs", "1", "--backbone", str(backbone), "--upright", "photo"],
+        "train": ["--cfg-options", "train_cfg.max_epochs=1", "custom_hooks.0.upright=photo", *offline],
     }
     own = [words for words in commands(README, "mmcanon") if words[0] in short]
     assert {words[0] for words in own} == set(short)

@@ -16,6 +16,7 @@ from mmcanon.canon import (
     PolarScorer,
     PoseRow,
     Scorer,
+    UnclearUprightError,
     Verdict,
     Wording,
     advise,
@@ -27,7 +28,7 @@ from mmcanon.errors import InputError
 from ._results import Settings
 from ._thumbnails import batches
 
-_WORDING = Wording(feature_scorer="--scorer features", anchors="--anchors", upright="--upright {}")
+WORDING = Wording(feature_scorer="--scorer features", anchors="--anchors", upright="--upright {}")
 
 
 def new_scorer(settings: Settings) -> Scorer:
@@ -56,17 +57,21 @@ def fit_canonicalizer(
     scorer: Scorer, views: np.ndarray, known: Mapping[int, PoseRow], settings: Settings, cache: Path, progress: Progress
 ) -> Fit:
     task = progress.add_task("Fitting the scorer", total=1)
-    fit = fit_scorer(
-        scorer,
-        views,
-        settings.upright,
-        {row: anchor.degrees for row, anchor in known.items()},
-        rounds=settings.epochs if scorer.fitted_on == "features" else None,
-        epochs=None if scorer.fitted_on == "features" else settings.epochs,
-        seed=settings.seed,
-        progress=lambda share: progress.update(task, completed=share),
-        cache=cache,
-    )
+    anchors = {row: anchor.degrees for row, anchor in known.items()}
+    try:
+        fit = fit_scorer(
+            scorer,
+            views,
+            settings.upright,
+            anchors,
+            rounds=settings.epochs if scorer.fitted_on == "features" else None,
+            epochs=None if scorer.fitted_on == "features" else settings.epochs,
+            seed=settings.seed,
+            progress=lambda share: progress.update(task, completed=share),
+            cache=cache,
+        )
+    except UnclearUprightError as error:
+        raise WORDING.unclear(error) from None
     progress.update(task, completed=1)
     _set_options(fit.canonicalizer, settings)
     return fit
@@ -84,14 +89,18 @@ def judge_given(canonicalizer: Canonicalizer, views: np.ndarray) -> Verdict:
 
 
 def advice(verdict: Verdict, scorer: Scorer, upright: str | None, settings: Settings) -> str:
+    if verdict.found is None and upright == "photo":
+        return "To mend sideways photos in a small folder, use --canonicalizer everyday."
     if verdict.found is None:
         return "Look at the report before you use them."
     if verdict.found is False and settings.canonicalizer is not None:
         return "These photos may be unlike those that the canonicalizer learnt from. Try without --canonicalizer."
-    return advise(verdict, scorer, upright, _WORDING)
+    return advise(verdict, scorer, upright, WORDING)
 
 
 def _set_options(canonicalizer: Canonicalizer, settings: Settings) -> None:
     for name in ("turns", "min_confidence"):
         if (value := getattr(settings, name)) is not None:
             setattr(canonicalizer, name, value)
+    if settings.level:
+        canonicalizer.level = True

@@ -34,7 +34,9 @@ def complete_poses(
     file, is_new = results.poses, not results.poses.exists()
     due = list(range(len(photos.names))) if is_new else _changed(photos, results, posed)
     if due:
-        pose, confidence = _find_poses(canonicalizer, photos.views, due, fit if is_new else None, progress)
+        pose, confidence = _find_poses(
+            canonicalizer, results.settings.source, photos, due, fit if is_new else None, progress
+        )
         if anchored := [place for place, row in enumerate(due) if row in known]:
             pose = with_anchors(pose, anchored, poses_of([known[due[place]] for place in anchored]))
             confidence[anchored] = 1
@@ -93,14 +95,19 @@ def _changed(photos: Thumbnails, results: Results, posed: CacheTable) -> list[in
 
 
 def _find_poses(
-    canonicalizer: Canonicalizer, views: np.ndarray, rows: Sequence[int], fit: Fit | None, progress: Progress
+    canonicalizer: Canonicalizer,
+    source: Path,
+    photos: Thumbnails,
+    rows: Sequence[int],
+    fit: Fit | None,
+    progress: Progress,
 ) -> tuple[Pose, Tensor]:
     """The photos that `fit` has read are not read again."""
     done, estimates = np.arange(0), []
     if fit is not None and fit.reading is not None:
         done, estimates = fit.rows.numpy(), [canonicalizer.decide(fit.reading)]
     due, task = np.setdiff1d(rows, done), progress.add_task("Finding poses", total=len(rows), completed=len(done))
-    for batch in batches(views, due):
+    for batch in batches(photos.views, due):
         estimates.append(canonicalizer.estimate_all([batch]))
         progress.advance(task, len(batch))
     order = torch.from_numpy(np.concatenate([done, due]).argsort())

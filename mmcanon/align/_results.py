@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mmcanon.canon import canonicalizer_file
 from mmcanon.errors import InputError
 from mmcanon.files import EarlierRun, file_digest, read_json, write_json
 
@@ -17,7 +18,8 @@ _POSES = "poses.csv"
 _COPIES = "aligned"
 _CACHE = ".align-cache"
 _RECORD = "align.json"
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
+_EVERYDAY_OF_VERSION_2 = "5055d299ed1f"  # that version names it by its digest
 _NEED_FEATURES = ("upright", "anchors", "centre", "backbone")
 _WAY_OUT = "choose another --out, or add --overwrite to start again"
 
@@ -38,6 +40,7 @@ class Settings:
     turns: int | None = None
     min_confidence: float | None = None
     backbone: str | None = None
+    level: bool = False
 
     def resolved(self, recorded_scorer: str | None) -> "Settings":
         """With a choice for the scorer `'auto'`, which is the recorded one if a run carries on."""
@@ -56,6 +59,8 @@ class Settings:
     def as_dict(self) -> dict[str, Any]:
         files = {"canonicalizer": self.canonicalizer, "anchors": self.anchors}
         digests = {name: file and file_digest(file)[:12] for name, file in files.items()}
+        if self.canonicalizer == canonicalizer_file("everyday"):  # the same setting, whichever release's head it is
+            digests["canonicalizer"] = "everyday"
         return {**vars(self), "source": str(self.source.resolve()), **digests}
 
 
@@ -161,4 +166,7 @@ def read_record(folder: Path, overwrite: bool) -> dict[str, Any]:
         raise InputError(f"{folder / _RECORD} has format {version}, but this mmcanon reads up to {_FORMAT_VERSION}")
     if not is_known or not {"settings", "complete", "variances"} <= record.keys():
         return {}
-    return record | {"version": _FORMAT_VERSION, "settings": Settings(folder).as_dict() | record["settings"]}
+    settings = Settings(folder).as_dict() | record["settings"]
+    if settings["canonicalizer"] == _EVERYDAY_OF_VERSION_2:
+        settings["canonicalizer"] = "everyday"
+    return record | {"version": _FORMAT_VERSION, "settings": settings}

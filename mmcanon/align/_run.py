@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from mmcanon.canon import Verdict, usable_device
+from mmcanon.canon import Verdict, poses_of, usable_device
 from mmcanon.files import locked_folder, write_bytes
 from mmcanon.geometry import Pose
 
@@ -19,11 +19,21 @@ from ._thumbnails import make_thumbnails, open_cache
 
 
 @dataclass(frozen=True)
+class Copying:
+    """How to write the copies. `accept` writes them even if the verdict is that no common pose was found."""
+
+    crop: bool = False
+    lossless: bool = False
+    accept: bool = False
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What to tell the user. `found` counts the poses of this run, and is None if it wrote them all."""
 
     results: Results
     count: int
+    moved: int
     found: int | None
     unreadable: dict[str, str]
     verdict: Verdict
@@ -35,7 +45,7 @@ def align_folder(
     out: Path,
     progress: Progress,
     *,
-    write_images: bool = False,
+    copying: Copying | None = None,
     overwrite: bool = False,
     device: str | None = None,
 ) -> Outcome:
@@ -43,11 +53,11 @@ def align_folder(
     # Wrong files are refused before anything is fetched or written.
     names, source, target = photo_names(settings.source), settings.source.resolve(), usable_device(device)
     anchors = {} if settings.anchors is None else read_anchors(settings.anchors, names)
-    canonicalizer = settings.canonicalizer and load_canonicalizer(settings.canonicalizer, settings)
+    canonicalizer = None if settings.canonicalizer is None else load_canonicalizer(settings.canonicalizer, settings)
     require_apart(settings.source, names, out)
     with locked_folder(out):
         results = Results(out, settings, overwrite)
-        results.require_ours(write_images)
+        results.require_ours(copying is not None)
         settings = results.settings
         if canonicalizer is None and results.canonicalizer.exists() and not overwrite:
             canonicalizer = load_canonicalizer(results.canonicalizer, settings)
@@ -62,7 +72,7 @@ def align_folder(
             if canonicalizer is None:
                 fit = fit_canonicalizer(scorer.to(target), photos.views, known, settings, results.fitting, progress)
                 variances = [spread.variance for spread in fit.spreads]
-                results.note(upright=fit.upright, verdict=asdict(fit.verdict), variances=variances)
+                results.note(upright=fit.upright, reason=fit.reason, verdict=asdict(fit.verdict), variances=variances)
                 canonicalizer = fit.canonicalizer
             found = complete_poses(canonicalizer.to(target), photos, fit, known, results, posed, progress)
 
@@ -78,11 +88,20 @@ def align_folder(
         to_try = advice(verdict, scorer, results.record.get("upright"), settings)
         write_report(results, photos, rows, canonicalizer, to_try, progress)
         unreadable = photos.unreadable
-        if write_images:
+        if copying is not None and (verdict.found is not False or copying.accept):
             results.note(copies=True)
             poses = {name: Pose.from_degrees(*row.parts) for name, row in rows.items()}
-            unreadable = unreadable | write_copies(source, poses, out, earlier=results.earlier, progress=progress)
+            unreadable = unreadable | write_copies(
+                source,
+                poses,
+                out,
+                crop=copying.crop,
+                lossless=copying.lossless,
+                earlier=results.earlier,
+                progress=progress,
+            )
         elif results.record["copies"]:
             set_copies_aside(out, results.earlier, keep=rows)
         results.finish(unreadable)
-    return Outcome(results, len(rows), found, unreadable, verdict, to_try)
+    moved = int(poses_of(list(rows.values())).differs(degrees=0.005).sum())
+    return Outcome(results, len(rows), moved, found, unreadable, verdict, to_try)

@@ -13,7 +13,7 @@ from ._pose_file import PoseRow, extend_poses, pose_cells, poses_of, read_poses,
 from ._posterior import Posterior, Prior
 from ._table import PoseTable
 from ._verdict import Verdict, Wording, advise, judge
-from .fitting import UPRIGHTS, Fit, fit_scorer
+from .fitting import UPRIGHTS, Fit, UnclearUprightError, fit_scorer
 from .scorers import (
     EscnnScorer,
     FeatureScorer,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 
 from ._canonicalizer import Canonicalizer
@@ -142,7 +143,7 @@ def judge(
     poses, likeness = Pose.cat(found), None
     if len(poses) >= LEAST_PHOTOS:
         agreeing, possible = look_alikes.agreement(poses, step=0 if is_continuous else 360 / bins)
-        if possible >= _LEAST_LIKENESS:
+        if possible >= _LEAST_LIKENESS and canonicalizer.scorer.fitted_on != "scenes":  # which claims only a way up
             needed = _LEAST_SHARE_OF_LIKENESS * possible
             likeness = Likeness(agreeing, needed, "the subjects that look alike point the same way once aligned")
     confidence = torch.cat(confidences)
@@ -155,6 +156,19 @@ class Wording(NamedTuple):
     feature_scorer: str
     anchors: str
     upright: str  # with {} for the meaning
+
+    def chosen(self, upright: str, reason: str) -> str:
+        """What upright means and, if `'auto'` chose that, why and how to choose the other."""
+        meaning = "the way up that the photos have" if upright == "photo" else "a common pose of the subjects"
+        if not reason:
+            return f"Upright is {meaning}."
+        other = self.upright.format("subject" if upright == "photo" else "photo")
+        return f"Upright is {meaning}, since {reason}. The other choice is {other}."
+
+    def unclear(self, error: Exception) -> InputError:
+        """The refusal for evidence that does not say what upright means."""
+        photo, subject = self.upright.format("photo"), self.upright.format("subject")
+        return InputError(f"{error}. Give {photo} to keep their way up, or {subject} to bring the subjects to one pose")
 
 
 def advise(verdict: Verdict, scorer: Scorer, upright: str | None, wording: Wording) -> str:

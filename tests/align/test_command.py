@@ -18,7 +18,7 @@ ODD_NAMES = ["=1+1.png", "<script>&\"'.PNG", "größe; 蛾/-a, b.png", os.fsdeco
 
 
 def align(source, out, *options):
-    scorer = [] if {"--scorer", "--canonicalizer"} & set(options) else ["--scorer", "polar"]
+    scorer = [] if {"--scorer", "--canonicalizer"} & set(options) else ["--scorer", "polar", "--accept"]
     return main(["align", str(source), "--out", str(out), *scorer, *map(str, options)])
 
 
@@ -190,6 +190,8 @@ def test_nothing_is_written_into_the_source(photos, tmp_path, capsys):
         ("broken", "--turns 0", "--turns must lie"),
         ("broken", "--min-confidence 80", "--min-confidence must lie"),
         ("broken", "--device abacus", "Cannot use the device"),
+        ("broken", "--lossless --level", "cannot go with --level"),
+        ("broken", "--lossless --turns 8", "cannot go with --turns 8"),
         ("broken", "--centre", "--centre needs --scorer features"),
         ("broken", "--scorer features --scale", "--scale is for the polar scorer"),
         ("broken", "--scorer features --backbone nothing", "neither a timm model nor a folder"),
@@ -208,10 +210,14 @@ def test_mistakes_end_in_one_line(tmp_path, monkeypatch, capsys, source, options
     assert cause in line
 
 
-def test_pictures_without_a_direction_are_said_not_to_settle(tmp_path, capsys):
+def test_pictures_without_a_direction_fail_and_get_a_report_but_no_copies_unless_accepted(tmp_path, capsys):
     (tmp_path / "flat").mkdir()
     for shade in (0, 128, 255):
         Image.new("L", (40, 40), shade).save(tmp_path / f"flat/{shade}.png")
-    assert align(tmp_path / "flat", tmp_path / "out", "--epochs", 1) == 0
+    command = tmp_path / "flat", tmp_path / "out", "--scorer", "polar", "--epochs", 1, "--write-images"
+    assert align(*command) == 2
     assert "did not settle" in capsys.readouterr().err
+    assert not (tmp_path / "out/aligned").exists()
+    assert align(*command, "--accept") == 0
+    assert len(contents(tmp_path / "out/aligned")) == 3
     assert "did not settle" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

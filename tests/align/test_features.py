@@ -15,7 +15,8 @@ pytestmark = pytest.mark.usefixtures("short_fit")
 
 
 def align(source, out, *options):
-    return main(["align", str(source), "--out", str(out), *map(str, options)])
+    upright = ["--upright", "subject"] if "--backbone" in options and "--upright" not in options else []
+    return main(["align", str(source), "--out", str(out), *upright, *map(str, options)])
 
 
 def record(out):
@@ -86,9 +87,19 @@ def test_without_weights_it_names_the_remedy_and_falls_back_on_nothing(specimens
     assert not (tmp_path / "out/poses.csv").exists()
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_few_photos_cannot_teach_which_are_turned_so_none_is(specimens, backbone, tmp_path, count, capsys):
+    (tmp_path / "few").mkdir()
+    for number in range(count):
+        Image.open(specimens / "val/species_00/000.png").rotate(100 * number).save(tmp_path / f"few/{number}.png")
+    assert align(tmp_path / "few", tmp_path / "out", "--backbone", backbone, "--upright", "photo") == 0
+    assert not poses_of(read_poses(tmp_path / "out/poses.csv")).differs().any()
+    assert f"move 0 of {count} images. To mend sideways photos" in capsys.readouterr().err
+
+
 def test_a_run_that_carries_on_keeps_its_scorer(specimens, tmp_path):
-    assert align(specimens / "val", tmp_path, "--scorer", "polar", "--epochs", 1) == 0
-    assert align(specimens / "val", tmp_path, "--epochs", 1) == 0
+    assert align(specimens / "val", tmp_path, "--scorer", "polar", "--epochs", 1, "--accept") == 0
+    assert align(specimens / "val", tmp_path, "--epochs", 1, "--accept") == 0
     assert record(tmp_path)["settings"]["scorer"] == "polar"
 
 

@@ -5,7 +5,6 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from mmcanon.canon import Canonicalizer, FeatureScorer, PolarScorer, fit_scorer
-from mmcanon.canon.fitting._layout import Layout
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 from tests.support import arc, random_turns, specimen_batch
@@ -26,7 +25,7 @@ def fitted(backbone):
     torch.manual_seed(0)
     scorer, turns = FeatureScorer(backbone), random_turns(60)
     anchors = {row: turns[row].degrees.item() + 90 for row in range(8)}
-    return scorer.eval(), fit_scorer(scorer, scattered(turns)[0], anchors=anchors, rounds=3), turns
+    return scorer.eval(), fit_scorer(scorer, scattered(turns)[0], "subject", anchors=anchors, rounds=3), turns
 
 
 def test_anchors_say_which_way_is_up_and_new_images_follow(fitted):
@@ -69,7 +68,7 @@ def test_one_odd_anchor_moves_no_other_photo(backbone):
 
 def test_anchors_can_say_that_every_photo_lies_on_its_side(backbone):
     scorer, turns = FeatureScorer(backbone), Pose.from_degrees([90] * 40)
-    fit = fit_scorer(scorer, scattered(turns)[0], anchors=dict.fromkeys(range(3), 90), rounds=1)
+    fit = fit_scorer(scorer, scattered(turns)[0], "subject", anchors=dict.fromkeys(range(3), 90), rounds=1)
     assert arc(Canonicalizer(scorer).decide(fit.reading).pose, turns).max() < 20
 
 
@@ -78,22 +77,6 @@ def test_no_pose_is_claimed_for_noise(backbone, upright):
     verdict = fit_scorer(FeatureScorer(backbone), torch.randn(90, 3, 64, 64), upright, rounds=1).verdict
     assert verdict.found is False
     assert str(verdict).startswith("No common pose was found")
-
-
-@pytest.mark.parametrize(
-    ("degrees", "shared", "upright", "expected"),
-    [
-        (torch.arange(0, 360, 3), 0.5, 0.0, True),  # seen from above
-        (torch.cat([torch.zeros(200), torch.arange(0, 360, 3)]), 0.45, 0.15, True),  # specimens, some astray
-        (torch.tensor([-80, -90, -100, 80, 90, 100]), 0.5, 0.02, False),  # seen from the side
-        (torch.tensor([90] * 6 + [-90]), 0.5, 0.25, False),  # most of them facing left
-        (torch.linspace(-90, 90, 50), 0.4, 0.15, False),  # perched, and leaning either way
-        (torch.arange(0, 360, 3), 0.1, 0.0, False),  # all kinds of things
-    ],
-)
-def test_subjects_decide_the_pose_only_where_that_cannot_topple_upright_photos(degrees, shared, upright, expected):
-    angles = Pose.from_degrees(degrees).angle
-    assert Layout(angles, torch.ones_like(angles), shared, upright).prefers_subject_mode == expected
 
 
 def test_each_kept_image_is_read_once_within_the_memory_limit_and_anchors_are_kept(backbone, short_fit):
@@ -108,7 +91,7 @@ def test_each_kept_image_is_read_once_within_the_memory_limit_and_anchors_are_ke
             return torch.randn(3, 20, 30)
 
     scorer, images, generator = FeatureScorer(backbone, memory_mb=1), Million(), torch.get_rng_state()
-    fit = fit_scorer(scorer, images, anchors={999_999: 10})
+    fit = fit_scorer(scorer, images, "photo", anchors={999_999: 10})
     assert list(images.read) == fit.rows.tolist()
     assert len(fit.rows) == 10**6 // (4 * 52 * 48 * 2)
     assert 999_999 in fit.rows
@@ -157,7 +140,7 @@ def test_mistakes_are_named(backbone):
         ((PolarScorer(), images, "photo"), "are for a FeatureScorer"),
         ((scorer, images, "sky"), "upright must be"),
         ((scorer, []), "no images"),
-        ((scorer, images.byte()), "float tensors"),
+        ((scorer, images.byte(), "photo"), "float tensors"),
         ((scorer, images, "auto", {2: 0}), "An anchor is"),
     ]:
         with pytest.raises(InputError, match=cause):

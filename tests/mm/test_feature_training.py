@@ -21,6 +21,8 @@ def config_for(specimens, backbone):
         config = tiny_config(specimens, work_dir, "canon/folder_photos", **small, **scorer, **options)
         for loader, size in (("train", 40), ("val", 64), ("test", 64)):
             config[f"{loader}_dataloader"].dataset.pipeline[1].size = size
+        for hook in config.custom_hooks:
+            hook.upright = "photo"
         return config
 
     return config

@@ -2,5 +2,6 @@
 
 from ._fit import UPRIGHTS, fit_scorer
 from ._task import Fit
+from ._upright import UnclearUprightError
 
-__all__ = ["UPRIGHTS", "Fit", "fit_scorer"]
+__all__ = ["UPRIGHTS", "Fit", "UnclearUprightError", "fit_scorer"]

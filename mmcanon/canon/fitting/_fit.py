@@ -48,10 +48,12 @@ def fit_scorer(
         images: Paths, PIL images, RGB arrays or normalised (3, h, w) tensors. The sequence may load them on demand. A
             large one lends a random sample.
         upright: For a `FeatureScorer`. `'photo'` keeps the way up that the photos have. `'subject'` brings the subjects
-            to a common pose, however they were photographed. `'auto'` chooses between the two.
+            to a common pose, however they were photographed. `'auto'` asks the ready-made canonicalizer, and
+            refuses if the evidence is unclear.
         anchors: For a `FeatureScorer`: the known turn of some images, in degrees, by their index. With `'subject'`,
             they fix which way is up.
-        rounds: For a `FeatureScorer`: how often the images are re-aligned. By default 3 or 6.
+        rounds: For a `FeatureScorer`: how often the images are re-aligned. By default 3 times for `'photo'`, and for
+            `'subject'` until they settle.
         seed: For all random draws. The global generator is left as it is.
         progress: Called with the share of the work that is done.
         epochs: For the other scorers: how often they see each image.

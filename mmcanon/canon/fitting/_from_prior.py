@@ -7,7 +7,6 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from mmcanon.canon._bootstrap import BootstrapRound
 from mmcanon.canon._canonicalizer import Canonicalizer
@@ -47,7 +46,8 @@ def fit_from_prior(scorer: Scorer, task: Task) -> Fit:
     """Stopped and started again with the same cache, it ends as it would have."""
     order = torch.randperm(len(task.images))
     rows, judged = order[:_MAX_SAMPLES].sort().values, order[-_JUDGED:]
-    run = _Run(scorer, _views(scorer, task, rows), task.epochs)
+    views = torch.cat([task.squares(part, scorer.view_size).half() for part in rows.split(_BATCH)])
+    run = _Run(scorer, views, task.epochs)
     file = task.cache and task.cache / "training.pt"
     digest = data_digest([scorer.arguments(), run.epochs, task.seed, run.views.sum(dtype=torch.float32).item()], [])
     if file and file.exists():
@@ -58,15 +58,9 @@ def fit_from_prior(scorer: Scorer, task: Task) -> Fit:
         if file:
             run.save(file, digest)
         task.progress(run.epoch / run.epochs)
-    batches = (_views(scorer, task, part).float().to(scorer.device) for part in judged.split(_BATCH))
+    batches = (task.squares(part, scorer.view_size).to(scorer.device) for part in judged.split(_BATCH))
     verdict = judge(run.canonicalizer, batches, is_unseen=~torch.isin(judged, rows))
     return Fit(run.canonicalizer, run.recipe.upright, verdict, rows, spreads=run.spreads)
-
-
-def _views(scorer: Scorer, task: Task, rows: Tensor) -> Tensor:
-    size = scorer.view_size
-    squares = (task.square(row, size).cpu().float() for row in rows.tolist())
-    return torch.cat([F.interpolate(square, size, mode="bilinear", antialias=True).half() for square in squares])
 
 
 class _Run:

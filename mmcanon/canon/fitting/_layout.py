@@ -15,9 +15,9 @@ _SAMPLE = 300  # photos whose tokens give the principal components
 _COMPONENTS = 32
 _FOREGROUND_COMPONENTS = 8
 _CLEAR_OF_THE_RIM = 0.85
-_ONE_KIND = 0.28  # of `Layout.shared`: mixed photos have 0.1, and one kind of object from all sides 0.2
+_ONE_KIND = 0.2  # of `Layout.shared`: mixed photos have 0.1, koi that bend 0.25, and bees 0.5
 _MUCH_ALIKE = 0.35
-_LEAST_FOLLOWING = 0.6
+_LEAST_FOLLOWING = 0.4  # a guess gets 0.17. The layout is only a start, and the rounds improve on it
 
 
 @dataclass(frozen=True)
@@ -28,27 +28,21 @@ class Layout:
         angles: That direction in each photo. Zero is the subjects' axis of symmetry, pointing the more usual way.
         strengths: How clearly each photo shows the common layout, from 0 to 1.
         shared: The share of a photo's layout that the others have too, once turned. It is high for one kind of subject.
-        upright: The share that the others have too, as they are.
     """
 
     angles: Tensor
     strengths: Tensor
     shared: float
-    upright: float
 
     @property
     def is_one_kind(self) -> bool:
         return self.shared >= _ONE_KIND
 
     @property
-    def prefers_subject_mode(self) -> bool:
-        """Whether the subjects may be turned to a common pose without fighting the way up that the photos have."""
+    def is_laid_out(self) -> bool:
+        """Specimens are laid out exactly upright or else astray. Living subjects lean by all amounts."""
         usual, vertical = torch.exp(1j * self.angles).mean().abs().item(), (2 * self.angles).cos().mean().item()
-        # Animals seen from the side head left or right. That is no reason to stand them on their tails.
-        points_every_way = self.upright / max(self.shared, 1e-6) + 0.2 * max(-vertical, 0) < 0.12
-        # Specimens are laid out exactly upright or else astray. Living subjects lean by all amounts.
-        is_laid_out = self.shared >= _MUCH_ALIKE and vertical >= 0.8 * usual
-        return self.is_one_kind and (points_every_way or is_laid_out)
+        return self.shared >= _MUCH_ALIKE and vertical >= 0.8 * usual > 0.3
 
     def likeness(self, poses: Pose) -> Likeness:
         """How well these poses follow the layout, if the subjects have one in common."""
@@ -97,8 +91,7 @@ def find_layout(scorer: FeatureScorer, bank: FeatureBank) -> Layout:
     first, second = moments[0::2], moments[1::2]
     across = [own @ _leading(other).conj() for own, other in ((first, second), (second, first)) if len(other)]
     shared = torch.cat(across).abs().square().mean().nan_to_num()
-    upright = (first.mean(dim=0) @ second.mean(dim=0).conj()).real.nan_to_num()
-    return Layout(found.angle(), found.abs(), shared.item(), upright.item())
+    return Layout(found.angle(), found.abs(), shared.item())
 
 
 def _moments(scorer: FeatureScorer, tokens: Tensor, turns: Tensor, axes: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from mmcanon.canon._canonicalizer import Canonicalizer
 from mmcanon.canon._photo import scorer_input
@@ -43,6 +44,11 @@ class Task:
             raise InputError("A scorer is fitted on normalised (3, height, width) float tensors, or on photos")
         return middle_square(image[None])
 
+    def squares(self, rows: Tensor, size: int) -> Tensor:
+        """(n, 3, size, size), on the CPU."""
+        squares = (self.square(row, size).cpu().float() for row in rows.tolist())
+        return torch.cat([F.interpolate(square, size, mode="bilinear", antialias=True) for square in squares])
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -55,6 +61,7 @@ class Fit:
         rows: The images that were learnt from.
         reading: For a `FeatureScorer`, of those images, each by a head that had not learnt from it.
         spreads: For each round, of the poses that were left once the earlier rounds' were undone.
+        reason: Why `'auto'` chose that meaning of upright.
     """
 
     canonicalizer: Canonicalizer
@@ -63,6 +70,7 @@ class Fit:
     rows: Tensor
     reading: Reading | None = None
     spreads: list[Spread] = field(default_factory=list)
+    reason: str = ""
 
     @property
     def leave_alone(self) -> float:

@@ -14,10 +14,6 @@ if TYPE_CHECKING:
 
 _NAMED = 20
 _TRAINING_OPTIONS = ("scorer", "scale", "epochs", "seed", "upright", "anchors")
-_UPRIGHTS = {
-    "photo": "Upright is the way up that most photos have. To turn the subjects to one pose, add --upright subject.",
-    "subject": "Upright is a common pose of the subjects. To keep the photos' own way up, add --upright photo.",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", type=Path, required=True, metavar="DIR", help="give it again to resume, or to take in new photos"
     )
     parser.add_argument("--write-images", action="store_true", help="also write aligned copies, to DIR/aligned")
+    parser.add_argument("--crop", action="store_true", help="write copies, and cut the black wedges off them")
+    parser.add_argument("--lossless", action="store_true", help="write copies that lose nothing, by quarter turns only")
+    parser.add_argument("--accept", action="store_true", help="use the poses even if the check of them fails")
+    parser.add_argument(
+        "--level", action="store_true", help="also remove a slant of up to 45 degrees, by default with 'everyday'"
+    )
     parser.add_argument(
         "--canonicalizer",
         metavar="NAME|FILE",
@@ -42,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="keep the way up that most photos have, or bring the subjects to a common pose (default: auto)",
     )
     parser.add_argument("--anchors", type=Path, metavar="CSV", help="a few known angles, in columns path and angle")
-    parser.add_argument("--centre", action="store_true", help="also move each subject to the middle and enlarge it")
+    parser.add_argument("--centre", action="store_true", help="also cut each picture to its subject")
     parser.add_argument("--turns", type=int, metavar="N", help="turn only by multiples of 360 / N degrees, such as 4")
     parser.add_argument("--min-confidence", type=float, metavar="P", help="leave less certain photos as they are")
     parser.add_argument(
@@ -58,15 +60,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-
-    from mmcanon.align import align_folder
+    from mmcanon.align import Copying, align_folder
     from mmcanon.console import progress_bar
 
-    settings = _settings(arguments)
+    _complete(arguments)
+    copying = Copying(arguments.crop, arguments.lossless, arguments.accept) if arguments.write_images else None
     with progress_bar() as progress:
-        options = {name: getattr(arguments, name) for name in ("write_images", "overwrite", "device")}
-        outcome = align_folder(settings, arguments.out.expanduser(), progress, **options)
-    _tell(outcome, arguments.write_images)
+        options = {"copying": copying, "overwrite": arguments.overwrite, "device": arguments.device}
+        outcome = align_folder(_settings(arguments), arguments.out.expanduser(), progress, **options)
+    _tell(outcome, arguments)
+
+
+def _complete(arguments: argparse.Namespace) -> None:
+    """Set the options that others imply."""
+    if arguments.lossless:
+        for name in ("level", "crop", "centre", "scale"):
+            if getattr(arguments, name):
+                raise InputError(f"--lossless makes only quarter turns, so it cannot go with --{name}")
+        if arguments.turns not in (None, 2, 4):
+            raise InputError(f"--lossless makes only quarter turns, so it cannot go with --turns {arguments.turns}")
+        arguments.turns = arguments.turns or 4
+    arguments.write_images |= arguments.lossless or arguments.crop
+    if arguments.level and arguments.canonicalizer is None:
+        arguments.canonicalizer = "everyday"
 
 
 def _settings(arguments: argparse.Namespace) -> Settings:
@@ -82,7 +98,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         raise InputError(f"--turns must lie between 2 and 72, not {arguments.turns}")
     if arguments.min_confidence is not None and not 0 <= arguments.min_confidence <= 1:
         raise InputError(f"--min-confidence must lie between 0 and 1, not {arguments.min_confidence}")
-    options = {name: getattr(arguments, name) for name in ("centre", "turns", "min_confidence", "backbone")}
+    options = {name: getattr(arguments, name) for name in ("centre", "turns", "min_confidence", "backbone", "level")}
     if arguments.canonicalizer is None:
         training |= {
             "scorer": arguments.scorer or "auto",
@@ -90,24 +106,33 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         }
         return Settings(arguments.source.expanduser(), **training, **options)
     if training:
-        raise InputError(f"--{next(iter(training))} is for training, and with --canonicalizer nothing is trained")
+        raise InputError(f"--{next(iter(training))} is for training, which --canonicalizer and --level do without")
     return Settings(arguments.source.expanduser(), canonicalizer=canonicalizer_file(arguments.canonicalizer), **options)
 
 
-def _tell(outcome: Outcome, wrote_images: bool) -> None:
-    results = outcome.results
+def _tell(outcome: Outcome, arguments: argparse.Namespace) -> None:
+    from mmcanon.align import WORDING
+
+    results, has_failed = outcome.results, outcome.verdict.found is False and not arguments.accept
     for name, fault in list(outcome.unreadable.items())[:_NAMED]:
         print(f"Left out: {name if name.isprintable() else ascii(name)} {fault}", file=sys.stderr)
     if len(outcome.unreadable) > _NAMED:
-        print(f"Left out: {len(outcome.unreadable) - _NAMED} more, which the report lists", file=sys.stderr)
-    print(f"{outcome.verdict} {outcome.advice}".strip(), file=sys.stdout if outcome.verdict.found else sys.stderr)
-    if results.settings.scorer == "features" and outcome.verdict.found is not False:
-        print(_UPRIGHTS[results.record["upright"]])
+        print(f"Left out: {len(outcome.unreadable) - _NAMED} more, which align.json lists", file=sys.stderr)
+    if results.settings.scorer == "features":
+        print(WORDING.chosen(results.record["upright"], results.record.get("reason", "")))
+    if not has_failed:
+        verdict = f"{outcome.verdict} The poses move {outcome.moved:,} of {outcome.count:,} images. {outcome.advice}"
+        print(verdict.strip(), file=sys.stdout if outcome.verdict.found else sys.stderr)
     change = f" (with rows for {outcome.found} new or changed)" if outcome.found else " (kept as it was)"
     print(f"Poses of {outcome.count} images: {results.poses}{'' if outcome.found is None else change}")
     print(f"Report: {results.report}")
     print(f"Canonicalizer: {results.canonicalizer}")
-    if wrote_images:
+    if arguments.write_images and not has_failed:
         print(f"Aligned copies: {results.copies}")
     if results.earlier.note:
         print(results.earlier.note)
+    if has_failed:
+        raise InputError(
+            f"{outcome.verdict} The poses would move {outcome.moved:,} of {outcome.count:,} images, and no copies "
+            f"were written. {outcome.advice} If the report shows that they are right, add --accept."
+        )

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 from mmengine.dataset import Compose
-from mmengine.dist import broadcast, is_main_process, master_only
+from mmengine.dist import broadcast, broadcast_object_list, is_main_process, master_only
 from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 from torch import Tensor
 
-from mmcanon.canon import BootstrapRound, Fit, PoseTable, RoundReport, fit_scorer, with_anchors
+from mmcanon.canon import BootstrapRound, Fit, PoseTable, RoundReport, UnclearUprightError, fit_scorer, with_anchors
 from mmcanon.canon.fitting import UPRIGHTS
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, frechet_spread, scale_spread, shift_spread
@@ -25,7 +25,7 @@ from mmcanon.reports import save_before_after
 from ._access import bare_model
 from ._standard_hooks import add_standard_hooks
 from ._training_set import TrainingSet, match_all, plain_steps, read_seeds, score_all
-from ._verdict import record_fit
+from ._verdict import WORDING, record_fit
 
 _SHEET_SAMPLES = 20
 
@@ -226,10 +226,17 @@ def _fit_and_align(runner: Runner, samples: TrainingSet, known_rows: Tensor, kno
     model: Any = bare_model(runner)
     scorer = model.canonicalizer.scorer
     if model.canonicalizer.pretrained is None:
+        refusal: list[InputError | None] = [None]
         if is_main_process():
             runner.logger.info(f"Fitting the scorer on the features of {scorer.backbone_name}")
             anchors = dict(zip(known_rows.tolist(), known.degrees.tolist(), strict=True))
-            _log_fit(runner, fit_scorer(scorer, _Inputs(samples, model), upright, anchors, seed=runner.seed))
+            try:
+                _log_fit(runner, fit_scorer(scorer, _Inputs(samples, model), upright, anchors, seed=runner.seed))
+            except UnclearUprightError as error:
+                refusal[0] = WORDING.unclear(error)
+        broadcast_object_list(refusal)
+        if refusal[0] is not None:
+            raise refusal[0]
         for weight in scorer.heads().values():
             shared = weight.float()  # NCCL sends no booleans
             broadcast(shared)
@@ -246,9 +253,9 @@ def _fit_and_align(runner: Runner, samples: TrainingSet, known_rows: Tensor, kno
 
 
 def _log_fit(runner: Runner, fit: Fit) -> None:
-    way_up = "the way up that most photos have" if fit.upright == "photo" else "a common pose of the subjects"
     variances = ", ".join(f"{spread.variance:.0f}" for spread in fit.spreads)
-    runner.logger.info(f"Fitted on {len(fit.rows):,} images, to {way_up}. Variance by round: {variances} deg^2")
+    runner.logger.info(f"Fitted on {len(fit.rows):,} images. Variance by round: {variances} deg^2")
+    runner.logger.info(WORDING.chosen(fit.upright, fit.reason))
     record_fit(runner, fit)
 
 

@@ -28,7 +28,7 @@ from ._access import bare_model
 _FORMAT_VERSION = 1
 _INFO = "pose_verdict"
 _UPRIGHT = "pose_upright"
-_WORDING = Wording(
+WORDING = Wording(
     feature_scorer="the recipe canon/folder_photos, or mmcanon.FeatureScorer in your config",
     anchors="BootstrapHook(poses=...)",
     upright="BootstrapHook(upright='{}')",
@@ -90,7 +90,7 @@ def last_verdict(runner: Runner) -> tuple[Verdict, str] | None:
 
 def _advice(runner: Runner, verdict: Verdict) -> str:
     model: Any = bare_model(runner)
-    return advise(verdict, model.canonicalizer.scorer, runner.message_hub.get_info(_UPRIGHT), _WORDING)
+    return advise(verdict, model.canonicalizer.scorer, runner.message_hub.get_info(_UPRIGHT), WORDING)
 
 
 @HOOKS.register_module()
