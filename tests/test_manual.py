@@ -117,4 +117,5 @@ def test_a_tutorial_reads_only_what_its_earlier_steps_made(page):
             files = [f"{name}.py", f"epoch_{given.epochs or config.train_cfg.max_epochs}.pth"]
             files += ["best_*.pth"] if config.default_hooks.checkpoint.get("save_best") else []
             made.update(f"work_dirs/{name}/{file}" for file in files)
+            made.add(f"work_dirs/{name}")
     assert made

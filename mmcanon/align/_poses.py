@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mmcanon.canon import Canonicalizer, Fit, PoseRow, extend_poses, poses_of, read_poses, with_anchors, write_poses
 from mmcanon.errors import InputError, InputWarning
-from mmcanon.files import identity, name_some
+from mmcanon.files import name_some, path_key
 from mmcanon.geometry import Pose
 
 from ._results import Results
@@ -53,8 +53,8 @@ def complete_poses(
 
 def rows_by_name(file: Path, names: Sequence[str]) -> tuple[dict[str, PoseRow], list[PoseRow]]:
     """The file's rows by the name on disk, and the rows of other photos."""
-    spellings = {identity(name): name for name in names} | {name: name for name in names}
-    named = [(spellings.get(row.path) or spellings.get(identity(row.path.strip())), row) for row in read_poses(file)]
+    spellings = {path_key(name): name for name in names} | {name: name for name in names}
+    named = [(spellings.get(row.path) or spellings.get(path_key(row.path.strip())), row) for row in read_poses(file)]
     return {name: row for name, row in named if name}, [row for name, row in named if not name]
 
 

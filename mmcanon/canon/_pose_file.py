@@ -7,7 +7,7 @@ from pathlib import Path
 from torch import Tensor
 
 from mmcanon.errors import InputError
-from mmcanon.files import Line, Row, identity, read_csv, read_table, write_csv
+from mmcanon.files import Line, Row, path_key, read_csv, read_table, write_csv
 from mmcanon.geometry import Pose
 
 _DECIMALS = {"angle": 2, "scale": 4, "shift_x": 4, "shift_y": 4}
@@ -61,12 +61,12 @@ def extend_poses(file: Path, paths: Sequence[str], poses: Pose, confidence: Sequ
     table, new = read_table(file, ["path", "angle"]), {"path": paths, **pose_cells(poses, confidence)}
     titles = dict(zip(table.names, table.titles, strict=True))
     titles |= {name: name for name in new if name not in titles}
-    replaced = set(map(identity, paths))
+    replaced = set(map(path_key, paths))
 
     def cell(row: Row, name: str) -> object:
         return row.number(name) if name in (*_DECIMALS, "confidence") and row.text(name).strip() else row.text(name)
 
-    kept = [[cell(row, name) for name in titles] for row in table.rows() if identity(_path(row)) not in replaced]
+    kept = [[cell(row, name) for name in titles] for row in table.rows() if path_key(_path(row)) not in replaced]
     added = zip(*(new.get(name, [""] * len(paths)) for name in titles), strict=True)
     write_csv(file, list(titles.values()), [*kept, *added])
 

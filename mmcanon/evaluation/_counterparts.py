@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from mmcanon.errors import InputError
-from mmcanon.files import identity, image_files
+from mmcanon.files import image_files, path_key
 
 
 def counterparts(originals: Iterable[str], folder: Path) -> dict[str, str]:
@@ -15,13 +15,13 @@ def counterparts(originals: Iterable[str], folder: Path) -> dict[str, str]:
     """
     by_name, by_stem, classes = defaultdict(list), defaultdict(list), set()
     for path in image_files(folder):
-        relative = PurePosixPath(identity(path.relative_to(folder)))
+        relative = PurePosixPath(path_key(path.relative_to(folder)))
         by_name[relative.name].append((relative.parent.parts, path))
         by_stem[relative.stem].append((relative.parent.parts, path))
         classes.add(relative.parent.name)
     found: dict[Path, str] = {}
     for original in originals:
-        wanted = PurePosixPath(identity(original))
+        wanted = PurePosixPath(path_key(original))
         named = by_name[wanted.name], by_stem[wanted.name], by_stem[wanted.stem]
         if wanted.parent.name in classes:
             choices = [

@@ -16,9 +16,9 @@ from mmcanon.files import (
     class_folders,
     file_digest,
     find_spelling,
-    identity,
     image_fault,
     locked_folder,
+    path_key,
     read_image,
     read_json,
     write_image,
@@ -69,7 +69,7 @@ def build_pd_set(
         write_json(out / MANIFEST, manifest)
 
         def write_views(name: Path) -> str | InputError:
-            return _write_views(source, name, out, recipe, lossless, sources.get(identity(name)))
+            return _write_views(source, name, out, recipe, lossless, sources.get(path_key(name)))
 
         magnitudes, unreadable, noted, earlier = {}, {}, time.monotonic(), EarlierRun(out)
         # Threads suffice: decoding, warping and encoding all release the interpreter's lock.
@@ -77,10 +77,10 @@ def build_pd_set(
         try:
             for done, (name, result) in enumerate(zip(names, pool.map(write_views, names), strict=True), start=1):
                 if isinstance(result, InputError):
-                    unreadable[identity(name)] = str(result)
+                    unreadable[path_key(name)] = str(result)
                 else:
-                    sources[identity(name)] = result
-                    magnitudes[identity(name)] = {view: abs(recipe.mobius(view, name).c) for view in Mobius.VIEWS}
+                    sources[path_key(name)] = result
+                    magnitudes[path_key(name)] = {view: abs(recipe.mobius(view, name).c) for view in Mobius.VIEWS}
                 if time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
                     write_json(out / MANIFEST, manifest)
                     noted = time.monotonic()

@@ -6,6 +6,7 @@ from ._folders import (
     PREDICTIONS_MARK,
     bare_stem,
     class_folders,
+    files_below,
     held_out,
     image_files,
     nested_split_folders,
@@ -22,10 +23,8 @@ from ._images import (
     read_image,
     refuse_faults,
 )
-from ._paths import data_digest, file_digest, file_generator, find_spelling, identity, name_some
-from ._point_formats import read_json_heads, read_mat_heads
-from ._point_labels import PointLabels
-from ._points import Heads, read_heads, read_points
+from ._paths import data_digest, file_digest, file_generator, find_spelling, name_some, path_key
+from ._points import PointAnnotations, find_point_table, heads_by_image, read_heads, stated_size
 from ._tables import Row, read_csv, read_table, write_csv
 from ._text import Line, read_json, read_lines, read_text
 from ._writing import (
@@ -45,10 +44,9 @@ __all__ = [
     "ORIENTATIONS",
     "PREDICTIONS_MARK",
     "EarlierRun",
-    "Heads",
     "Line",
     "Photo",
-    "PointLabels",
+    "PointAnnotations",
     "Row",
     "as_rgb",
     "atomic_file",
@@ -58,9 +56,11 @@ __all__ = [
     "data_digest",
     "file_digest",
     "file_generator",
+    "files_below",
+    "find_point_table",
     "find_spelling",
+    "heads_by_image",
     "held_out",
-    "identity",
     "image_fault",
     "image_faults",
     "image_files",
@@ -70,18 +70,17 @@ __all__ = [
     "name_some",
     "nested_split_folders",
     "open_photo",
+    "path_key",
     "read_csv",
     "read_heads",
     "read_image",
     "read_json",
-    "read_json_heads",
     "read_lines",
-    "read_mat_heads",
-    "read_points",
     "read_table",
     "read_text",
     "refuse_faults",
     "split_folders",
+    "stated_size",
     "write_bytes",
     "write_csv",
     "write_image",

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from mmcanon.errors import InputError, InputWarning
 
-from ._paths import identity, name_some
+from ._paths import name_some, path_key
 from ._writing import EARLIER_RUNS
 
 IMAGE_SUFFIXES = frozenset(
@@ -34,7 +34,7 @@ def files_below(folder: Path) -> list[Path]:
         children[:] = [name for name in children if name != drawn and not _is_stray(name)]
         children[:] = [name for name in children if not _leads_back(Path(parent, name))]
         found += [Path(parent, name) for name in names if not _is_stray(name)]
-    return sorted(found, key=identity)
+    return sorted(found, key=path_key)
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -48,7 +48,7 @@ def image_files(folder: Path) -> list[Path]:
 def sub_folders(folder: Path) -> list[Path]:
     """In sorted order, without the hidden ones."""
     _require_folder(folder)
-    return sorted((child for child in folder.iterdir() if child.is_dir() and not _is_stray(child.name)), key=identity)
+    return sorted((child for child in folder.iterdir() if child.is_dir() and not _is_stray(child.name)), key=path_key)
 
 
 def class_folders(folder: Path) -> dict[str, list[Path]]:
@@ -58,9 +58,9 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
         raise InputError(f"The class folder {closed[0]} cannot be read: permission denied")
     for image in image_files(folder):
         found[image.parts[len(folder.parts)]].append(image)
-    classes = {identity(child.name): found.pop(child.name) for child in children if child.name in found}
+    classes = {path_key(child.name): found.pop(child.name) for child in children if child.name in found}
     if classes:
-        _name_skipped([child for child in children if identity(child.name) not in classes], "no images, so no class")
+        _name_skipped([child for child in children if path_key(child.name) not in classes], "no images, so no class")
         _name_skipped([images[0] for images in found.values()], "not in a class folder")
     return classes
 
@@ -127,6 +127,6 @@ def held_out(paths: Sequence[Path], folder: Path, fraction: float = 0.2, seed: i
     """A share of one class's images: at least one, and never all. Their paths below `folder` and the seed decide."""
 
     def lot(path: Path) -> bytes:
-        return hashlib.sha256(f"{seed}:{identity(path.relative_to(folder))}".encode(errors="surrogateescape")).digest()
+        return hashlib.sha256(f"{seed}:{path_key(path.relative_to(folder))}".encode(errors="surrogateescape")).digest()
 
     return sorted(paths, key=lot)[: min(max(round(fraction * len(paths)), 1), len(paths) - 1)]

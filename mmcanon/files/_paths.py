@@ -11,14 +11,14 @@ import numpy as np
 _FILES_READ = 200
 
 
-def identity(relative_path: str | Path) -> str:
+def path_key(relative_path: str | Path) -> str:
     """The path with composed accents (NFC) and forward slashes."""
     return unicodedata.normalize("NFC", str(relative_path).replace("\\", "/"))
 
 
 def find_spelling(folder: Path, relative_path: str) -> Path:
     """Join the two, with each accent composed or decomposed as it is on disk. A missing file keeps the NFC form."""
-    relative_path = identity(relative_path)
+    relative_path = path_key(relative_path)
     found = folder / relative_path
     if relative_path.isascii() or found.exists():
         return found
@@ -48,5 +48,5 @@ def data_digest(descriptions: Iterable[object], files: Sequence[str | Path]) -> 
 
 def file_generator(path: str | Path, *keys: object) -> np.random.Generator:
     """Seeded by `keys`, the file's name and its folder's name."""
-    text = ":".join(map(str, [*keys, *identity(path).split("/")[-2:]]))
+    text = ":".join(map(str, [*keys, *path_key(path).split("/")[-2:]]))
     return np.random.default_rng(int.from_bytes(hashlib.sha256(text.encode(errors="surrogateescape")).digest(), "big"))

@@ -27,7 +27,7 @@ _ADVICE = "put a header above them that names the columns x and y"
 
 
 @dataclass(frozen=True)
-class Heads:
+class PointAnnotations:
     """(n, 2) points, the file that they are from, and the (height, width) that it gives for the image, if any."""
 
     points: np.ndarray
@@ -40,7 +40,7 @@ class Heads:
             raise InputError(f"{self.source}: point {row + 1} is no place in an image, but {self.points[row].tolist()}")
 
     @classmethod
-    def none(cls, source: Path) -> "Heads":
+    def none(cls, source: Path) -> "PointAnnotations":
         return cls(np.empty((0, 2)), source)
 
     def require_fit(self, image: Path, size: tuple[int, int]) -> None:
@@ -58,22 +58,17 @@ class Heads:
         return int(((self.points < -1) | (self.points > size[::-1])).any(axis=1).sum())
 
 
-def read_points(path: str | Path) -> np.ndarray:
-    """(n, 2) from the columns that a header names x and y, or from the first two."""
-    return read_heads(Path(path)).points
-
-
-def read_heads(path: Path, starts_with_points: bool = False) -> Heads:
+def read_heads(path: Path, starts_with_points: bool = False) -> PointAnnotations:
     """The file of one image. With `starts_with_points`, unnamed columns are known to begin with x and y."""
     text = read_text(path)
     if table := find_point_table(path, text):
         found = heads_by_image(table)
         if len(found) > 1:
             raise InputError(f"{path} is named like one image, but lists {len(found)}. Give it another name")
-        return next(iter(found.values()), Heads.none(path))
+        return next(iter(found.values()), PointAnnotations.none(path))
     table = _unnamed_table(path, text)
     if table is None:
-        return Heads.none(path)
+        return PointAnnotations.none(path)
     heads = heads_by_image(table)[""]
     if not starts_with_points and (other := _other_meaning(heads.points, len(table.names))):
         raise Line(path, table.header_line + 1, "").error(f"{other}. If these are points in pixels, {_ADVICE}")
@@ -92,7 +87,7 @@ def find_point_table(path: Path, text: str) -> Table | None:
     return replace(table, separator=fitting[0]) if fitting else None if _separator_of(line) else table
 
 
-def heads_by_image(table: Table) -> dict[str, Heads]:
+def heads_by_image(table: Table) -> dict[str, PointAnnotations]:
     """By the column `image`, or under an empty name without one. A row without x and y lists an empty image."""
     points = np.array([list(map(as_number, table.column(axis))) for axis in "xy"], np.float64).T
     rows = _rows_by_image(table)
@@ -105,7 +100,7 @@ def heads_by_image(table: Table) -> dict[str, Heads]:
     for name, indices in rows.items():
         own, first = points[indices], table.row(indices[0])
         size = stated_size(as_number(first.text("height")), as_number(first.text("width")))
-        found[name] = Heads(own[~np.isnan(own[:, 0])], table.path, size)
+        found[name] = PointAnnotations(own[~np.isnan(own[:, 0])], table.path, size)
     return found
 
 

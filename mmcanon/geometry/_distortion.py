@@ -12,7 +12,7 @@ from ._homography import Homography
 from ._labels import Labels, as_rows
 from ._mobius import Mobius
 from ._plane import Size
-from ._read import Fill, check_fill, check_padding_mode
+from ._remap import Fill, check_fill, check_padding_mode
 from ._warp import Warp, size_of
 
 CROWD_PROBABILITY = 0.1

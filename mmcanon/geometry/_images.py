@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from ._distortion import WarpParams
-from ._read import Fill, fill_per_channel
+from ._remap import Fill, fill_per_channel
 from ._warp import Warp
 
 _ZERO_IS_NOT_BLACK = ("CMYK", "YCbCr", "LAB")

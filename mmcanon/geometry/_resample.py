@@ -10,7 +10,7 @@ import numpy as np
 from mmcanon.errors import InputError
 
 from ._plane import Affine, Chain, Projective, Size, shows_horizon
-from ._read import Fill, fill_per_channel, remap
+from ._remap import Fill, fill_per_channel, remap
 
 _OPENCV_TYPES = frozenset(map(np.dtype, (np.uint8, np.uint16, np.int16, np.float32)))
 _STEP_RANGE = 1.7  # one filter serves a region whose quarters' steps differ by up to this factor

@@ -14,7 +14,7 @@ from mmcanon.errors import InputError
 
 from ._labels import Instances, Labels, Polygons, Tile, as_rows, mirror_tiles
 from ._plane import Affine, Chain, Size, as_complex, as_pairs, centre, pixel_centres, shows_horizon
-from ._read import Fill, check_padding_mode
+from ._remap import Fill, check_padding_mode
 from ._resample import resample, resample_nearest
 from ._shapes import bounds, outlines
 

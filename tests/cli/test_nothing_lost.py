@@ -47,7 +47,10 @@ def test_a_rerun_completes_what_a_second_run_or_a_full_disk_stopped(command, tra
     arguments, result = {
         "train": (["train", config, "--work-dir", out, "--cfg-options", "train_cfg.max_epochs=1"], "epoch_1.pth"),
         "predict": (["predict", config, checkpoint, photos, "--out", out], "labels.csv"),
-        "align": (["align", photos, "--out", out, "--scorer", "polar", "--epochs", 1, "--write-images"], "aligned/b"),
+        "align": (
+            ["align", photos, "--out", out, "--scorer", "polar", "--epochs", 1, "--write-images", "--accept"],
+            "aligned/b",
+        ),
         "make-pd": (["make-pd", photos, "--out", out], "PD-BI/b/3.jpg"),
         "pretrain": (pretrain_arguments("simclr", photos, out, "--epochs 1"), "last.ckpt"),
         "robustness": (["robustness", config, checkpoint, "--out", out, "--angles", 2], "polar.png"),

@@ -8,7 +8,7 @@ from PIL import Image
 
 from mmcanon.cli import main
 from mmcanon.evaluation import counting_metrics
-from mmcanon.files import read_image, read_points
+from mmcanon.files import read_heads, read_image
 from mmcanon.mm.config import load_config
 from mmcanon.mm.inference import ClassifierEvaluator
 
@@ -36,7 +36,7 @@ def test_heads_are_counted_located_and_drawn(count, crowds):
     counts = [(row["image"], int(row["count"])) for row in table("counts.csv")]
     assert counts == [(str(image), len(heads)) for image, heads in zip(images, found, strict=True)]
     assert found[0] == []
-    assert counting_metrics(found, [read_points(image.with_suffix(".csv")) for image in images])["f1@4"] > 70
+    assert counting_metrics(found, [read_heads(image.with_suffix(".csv")).points for image in images])["f1@4"] > 70
     x, y = np.round(max(found[2])).astype(int)
     assert read_image("predictions/pictures/2.png")[y, x].tolist() == [255, 230, 0]
 

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from mmcanon.errors import InputError
-from mmcanon.files import read_mat_heads
 from mmcanon.geometry import Mobius, crowd_mobius
+from mmcanon.mm.crowd.datasets._point_formats import read_mat_heads
 
 SIGMA, RIM, FAINT = 3, 8, 0.1  # such a dot still covers a pixel where magnitude 0.6 shrinks it six times
 

@@ -10,7 +10,7 @@ from mmcv.transforms import LoadImageFromFile
 from mmengine.dataset import BaseDataset
 from mmengine.dist import all_gather_object, get_dist_info
 
-from mmcanon.files import data_digest, identity, image_faults, refuse_faults
+from mmcanon.files import data_digest, image_faults, path_key, refuse_faults
 from mmcanon.mm.transforms import LoadImage
 
 
@@ -29,7 +29,7 @@ def image_folder(leaf: BaseDataset) -> str:
 def sample_key(sample: dict[str, Any], folder: str) -> str | None:
     """Its path within its image folder or, if it has no file, a digest of its pixels."""
     if sample.get("img_path") is not None:
-        return identity(os.path.normpath(sample["img_path"]).removeprefix(folder + os.sep))
+        return path_key(os.path.normpath(sample["img_path"]).removeprefix(folder + os.sep))
     return hashlib.sha256(np.asarray(sample["img"]).tobytes()).hexdigest()[:24] if "img" in sample else None
 
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from mmpretrain.datasets.categories import VOC2007_CATEGORIES
 
 from mmcanon.errors import InputError
-from mmcanon.files import Line, file_generator, identity, image_files
+from mmcanon.files import Line, file_generator, image_files, path_key
 from mmcanon.registry import DATASETS
 
 from ._split_dataset import SplitDataset
@@ -47,7 +47,7 @@ class EUMoths(SplitDataset):
     def load_data_list(self) -> list[dict[str, Any]]:
         images = self._read("images.txt")
         labels, folds = (self._read_one_for_each(name, images) for name in ("labels.txt", "tr_ID.txt"))
-        classes = tuple(identity(line.text) for line in self._read("class_names.txt"))
+        classes = tuple(path_key(line.text) for line in self._read("class_names.txt"))
         self._metainfo.setdefault("classes", classes)
         samples = []
         for image, label_line, fold_line in zip(images, labels, folds, strict=True):

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from mmcanon.canon import PoseRow, PoseTable, match_poses, poses_of, read_poses
 from mmcanon.errors import InputError
-from mmcanon.files import identity
+from mmcanon.files import path_key
 from mmcanon.geometry import Pose
 from mmcanon.mm.config import leaf_configs
 from mmcanon.mm.datasets import image_folder, leaf_datasets, sample_key
@@ -159,12 +159,12 @@ def read_seeds(table: PoseTable, leaves: Sequence[BaseDataset], file: Path) -> t
     images: list[dict[int, str]] = [{} for _ in leaves]
     for row, key in enumerate(keys):
         number, _, path = key.partition(":")
-        images[int(number)][row] = identity(os.path.normpath(folders[int(number)] / path))
+        images[int(number)][row] = path_key(os.path.normpath(folders[int(number)] / path))
 
     seeds: dict[int, PoseRow] = {}
     claimed: dict[int, str] = {}
     for dataset, paths in enumerate(images):
-        own = {identity(pose.path).removeprefix("./"): pose for pose in listed if pose.dataset in (None, dataset)}
+        own = {path_key(pose.path).removeprefix("./"): pose for pose in listed if pose.dataset in (None, dataset)}
         for row, pose in _matches(paths, own).items():
             if claimed.setdefault(pose.line.number, paths[row]) != paths[row]:
                 both = f"{claimed[pose.line.number]} and {paths[row]}"

@@ -17,9 +17,9 @@ from mmcanon.files import (
     class_folders,
     data_digest,
     held_out,
-    identity,
     image_faults,
     image_files,
+    path_key,
     read_image,
     refuse_faults,
     split_folders,
@@ -54,7 +54,7 @@ def labelled_images(root: Path) -> tuple[list[str], LabelledImages, LabelledImag
             raise InputError(f"{test_folder / unknown[0]} is not one of the classes in {train_folder}")
     else:
         test = {name: held_out(paths, train_folder) for name, paths in train.items()}
-        train = {name: sorted(set(paths) - set(test[name]), key=identity) for name, paths in train.items()}
+        train = {name: sorted(set(paths) - set(test[name]), key=path_key) for name, paths in train.items()}
     if not any(test.values()):
         raise InputError(f"{test_folder or train_folder} leaves no images in class folders to test on")
     classes = list(train)
@@ -68,7 +68,7 @@ def require_readable(paths: Sequence[Path]) -> None:
 def images_digest(paths: Sequence[Path], labels: Sequence[int] | None) -> str:
     """It changes with the images and their labels, and not with the place of their folder."""
     folder = os.path.commonpath([path.parent for path in paths])
-    return data_digest([*(identity(path.relative_to(folder)) for path in paths), labels], paths)
+    return data_digest([*(path_key(path.relative_to(folder)) for path in paths), labels], paths)
 
 
 def _labelled(images: dict[str, list[Path]], classes: list[str]) -> LabelledImages:

@@ -10,7 +10,7 @@ from typing import Any
 from mmengine.logging import print_log
 
 from mmcanon.errors import InputError
-from mmcanon.files import Heads, held_out, image_files, image_size, name_some
+from mmcanon.files import PointAnnotations, held_out, image_files, image_size, name_some
 from mmcanon.mm.datasets import SplitDataset
 
 _MOVES_PIXELS = r"Resize|Crop|Flip|Rotat|Shear|Translate|Affine|Perspective|Augment"
@@ -53,7 +53,7 @@ class CrowdDataset(SplitDataset):
         """The images of one of the data set's own splits."""
         raise NotImplementedError
 
-    def _heads(self, image: Path) -> Heads:
+    def _heads(self, image: Path) -> PointAnnotations:
         raise NotImplementedError
 
     def load_data_list(self) -> list[dict[str, Any]]:
@@ -87,7 +87,7 @@ def warn(message: str) -> None:
     print_log(message, "current", WARNING)
 
 
-def _check_frames(heads: dict[Path, Heads]) -> None:
+def _check_frames(heads: dict[Path, PointAnnotations]) -> None:
     """A few heads beyond the frame are usual, even in the published data sets."""
     astray = []
     for image, own in heads.items():

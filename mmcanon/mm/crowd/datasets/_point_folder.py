@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from mmcanon.errors import InputError
-from mmcanon.files import Heads, PointLabels, image_files, name_some, nested_split_folders
+from mmcanon.files import PointAnnotations, image_files, name_some, nested_split_folders
 from mmcanon.registry import DATASETS
 
 from ._base import CrowdDataset, warn
+from ._point_labels import PointLabels
 
 _POLICIES = ("error", "empty", "skip")
 _LAYOUTS = "a table with the columns image, x and y; COCO JSON; or a CSV, text or LabelMe file named like each image"
@@ -59,8 +60,8 @@ class PointFolder(CrowdDataset):
         if unlisted and self._labels.unknown:
             unknown = f"Not understood: {name_some(self._labels.unknown)}. The layouts that are read: {_LAYOUTS}. "
         if unlisted and self.unlabelled == "error":
-            missing = [image for image in unlisted if not self._labels.is_among_tabled(image)]
-            if missing := missing or (unlisted if self._labels.hides_points_of(unlisted) else []):
+            missing = [image for image in unlisted if not self._labels.covered_by_table(image)]
+            if missing := missing or (unlisted if self._labels.unparsed_file_mentions(unlisted) else []):
                 raise InputError(
                     f"{unknown}{len(missing)} images have no points, such as {missing[0]}. If nobody is in it, add an "
                     f"empty {missing[0].stem}.txt, or give the datasets unlabelled='empty'; to omit it, "
@@ -71,8 +72,8 @@ class PointFolder(CrowdDataset):
             warn(f"{unknown}{len(unlisted)} images have no points, such as {unlisted[0]}")
         return [image for image in images if image in self._labels or self.unlabelled != "skip"]
 
-    def _heads(self, image: Path) -> Heads:
-        return self._labels.read(image) if image in self._labels else Heads.none(image)
+    def _heads(self, image: Path) -> PointAnnotations:
+        return self._labels.read(image) if image in self._labels else PointAnnotations.none(image)
 
     def _on_no_heads(self) -> None:
         if self.unlabelled != "empty":  # such a folder may add empty scenes to another data set

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from mmcanon.errors import InputError
-from mmcanon.files import Heads, bare_stem, find_spelling, read_heads, read_json_heads, read_mat_heads
+from mmcanon.files import PointAnnotations, bare_stem, find_spelling, read_heads
 from mmcanon.registry import DATASETS
 
 from ._base import CrowdDataset
+from ._point_formats import read_json_heads, read_mat_heads
 
 _FOLDS = range(5)
 
@@ -30,13 +31,13 @@ class ShanghaiTech(CrowdDataset):
         part = self._root if self._root.resolve().name in names else self._folder(self._root, *names)
         return self._images_in(part, f"{split}_data/images")
 
-    def _heads(self, image: Path) -> Heads:
+    def _heads(self, image: Path) -> PointAnnotations:
         folder = self._folder(image.parents[1], "ground-truth", "ground_truth")
         return read_mat_heads(folder / f"GT_{bare_stem(image)}.mat")
 
 
 class _MatBesideImage(CrowdDataset):
-    def _heads(self, image: Path) -> Heads:
+    def _heads(self, image: Path) -> PointAnnotations:
         return read_mat_heads(image.with_name(f"{bare_stem(image)}_ann.mat"))
 
 
@@ -83,7 +84,7 @@ class JHUCrowd(CrowdDataset):
     def _images(self, split: str) -> list[Path]:
         return self._images_in(self._root, f"{split}/images")
 
-    def _heads(self, image: Path) -> Heads:
+    def _heads(self, image: Path) -> PointAnnotations:
         return read_heads(image.parents[1] / "gt" / f"{bare_stem(image)}.txt", starts_with_points=True)
 
 
@@ -104,7 +105,7 @@ class NWPUCrowd(CrowdDataset):
             images.append(present[name])
         return images
 
-    def _heads(self, image: Path) -> Heads:
+    def _heads(self, image: Path) -> PointAnnotations:
         json, mat = (self._root / f"{kind}s" / f"{bare_stem(image)}.{kind}" for kind in ("json", "mat"))
         if json.is_file():
             return read_json_heads(json)
@@ -142,5 +143,5 @@ class P2PNetLists(CrowdDataset):
             self._point_files[image] = points
         return list(self._point_files)
 
-    def _heads(self, image: Path) -> Heads:
+    def _heads(self, image: Path) -> PointAnnotations:
         return read_heads(self._point_files[image], starts_with_points=True)

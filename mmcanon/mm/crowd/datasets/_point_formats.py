@@ -10,12 +10,10 @@ import numpy as np
 from scipy.io import loadmat
 
 from mmcanon.errors import InputError
-
-from ._points import Heads, stated_size
-from ._text import read_json
+from mmcanon.files import PointAnnotations, read_json, stated_size
 
 
-def read_mat_heads(path: Path) -> Heads:
+def read_mat_heads(path: Path) -> PointAnnotations:
     """From `annPoints`, or from ShanghaiTech's `image_info`."""
     if not path.is_file():
         raise InputError(f"{path} is missing")
@@ -25,18 +23,20 @@ def read_mat_heads(path: Path) -> Heads:
         raise InputError(f"{path} cannot be read as a MATLAB file ({error})") from None
     with _expecting(path, "annPoints or image_info, with rows of x and y"):
         points = content["annPoints"] if "annPoints" in content else content["image_info"][0, 0][0, 0]["location"]
-        return Heads(_pairs(points), path)
+        return PointAnnotations(_pairs(points), path)
 
 
-def read_json_heads(path: Path) -> Heads:
+def read_json_heads(path: Path) -> PointAnnotations:
     """From LabelMe's `shapes`, or from a list of `points` as in NWPU-Crowd."""
     content = read_json(path)
     with _expecting(path, "LabelMe's shapes, or points as pairs of x and y"):
         points = _shape_points(content["shapes"]) if "shapes" in content else content["points"]
-        return Heads(_pairs(points), path, stated_size(content.get("imageHeight"), content.get("imageWidth")))
+        return PointAnnotations(
+            _pairs(points), path, stated_size(content.get("imageHeight"), content.get("imageWidth"))
+        )
 
 
-def coco_heads(content: dict[str, Any], path: Path) -> dict[str, Heads]:
+def coco_heads(content: dict[str, Any], path: Path) -> dict[str, PointAnnotations]:
     """By image file name, a point for each annotation: its first labelled keypoint or its box's centre."""
     with _expecting(path, "COCO's images, and annotations of those images with keypoints, a point or a bbox"):
         images = {str(image["id"]): image for image in content["images"]}
@@ -48,7 +48,7 @@ def coco_heads(content: dict[str, Any], path: Path) -> dict[str, Heads]:
             if str(annotation.get("iscrowd")).lower() not in ("1", "1.0", "true"):
                 found[images[str(annotation["image_id"])]["file_name"]].append(_annotation_point(annotation))
         sizes = {image["file_name"]: stated_size(image.get("height"), image.get("width")) for image in images.values()}
-        return {name.strip(): Heads(_pairs(found[name]), path, size) for name, size in sizes.items()}
+        return {name.strip(): PointAnnotations(_pairs(found[name]), path, size) for name, size in sizes.items()}
 
 
 def _shape_points(shapes: list[dict[str, Any]]) -> list[np.ndarray]:

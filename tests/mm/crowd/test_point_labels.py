@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mmcanon.errors import InputError
-from mmcanon.files import PointLabels
 from mmcanon.mm.crowd.datasets import PointFolder
+from mmcanon.mm.crowd.datasets._point_labels import PointLabels
 
 PERSON = {"label": "person", "shape_type": "polygon", "group_id": 0}
 

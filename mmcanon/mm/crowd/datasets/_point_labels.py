@@ -9,12 +9,21 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 import numpy as np
 
 from mmcanon.errors import InputError
+from mmcanon.files import (
+    PREDICTIONS_MARK,
+    PointAnnotations,
+    bare_stem,
+    files_below,
+    find_point_table,
+    heads_by_image,
+    image_files,
+    path_key,
+    read_heads,
+    read_json,
+    read_text,
+)
 
-from ._folders import PREDICTIONS_MARK, bare_stem, files_below, image_files
-from ._paths import identity
 from ._point_formats import coco_heads, read_json_heads
-from ._points import Heads, find_point_table, heads_by_image, read_heads
-from ._text import read_json, read_text
 
 _READ = frozenset({".csv", ".json", ".tsv", ".txt"})
 _NOT_READ = frozenset({".geojson", ".jsonl", ".mat", ".ndjson", ".npy", ".pnt", ".xls", ".xlsx", ".xml"})
@@ -29,7 +38,7 @@ class PointLabels:
 
     def __init__(self, root: Path, source: Path) -> None:
         self._index = _ImageIndex(root, image_files(root))
-        self._found: dict[Path, tuple[Path, Callable[[], Heads]]] = {}
+        self._found: dict[Path, tuple[Path, Callable[[], PointAnnotations]]] = {}
         self._tabled_folders: set[Path] = set()
         self._with_points: list[Path] = []
         self.unknown: list[Path] = []
@@ -48,14 +57,14 @@ class PointLabels:
     def __contains__(self, image: Path) -> bool:
         return image in self._found
 
-    def read(self, image: Path) -> Heads:
+    def read(self, image: Path) -> PointAnnotations:
         return self._found[image][1]()
 
-    def is_among_tabled(self, image: Path) -> bool:
+    def covered_by_table(self, image: Path) -> bool:
         """Whether a table covers its folder. Such a table has no row for an image with nobody in it."""
         return image.parent in self._tabled_folders
 
-    def hides_points_of(self, images: Sequence[Path]) -> bool:
+    def unparsed_file_mentions(self, images: Sequence[Path]) -> bool:
         """Whether a file that seems to hold points, but was not understood, names one of these images."""
         return any(image.name in text for text in map(read_text, self._with_points) for image in images)
 
@@ -77,7 +86,7 @@ class PointLabels:
         if has_points:
             self._with_points.append(path)
 
-    def _add_many(self, by_name: dict[str, Heads], source: Path) -> list[Path]:
+    def _add_many(self, by_name: dict[str, PointAnnotations], source: Path) -> list[Path]:
         spellings = defaultdict(list)
         for name in by_name:
             spellings[self._index.find(name, source)].append(name)
@@ -87,7 +96,7 @@ class PointLabels:
             self._add(image, source, partial(_joined, [by_name[name] for name in names]))
         return list(spellings)
 
-    def _add(self, image: Path, source: Path, read: Callable[[], Heads]) -> None:
+    def _add(self, image: Path, source: Path, read: Callable[[], PointAnnotations]) -> None:
         if image in self._found:
             raise InputError(
                 f"Both {self._found[image][0]} and {source} have points for {image}. "
@@ -96,7 +105,7 @@ class PointLabels:
         self._found[image] = source, read
 
 
-def _joined(parts: Sequence[Heads]) -> Heads:
+def _joined(parts: Sequence[PointAnnotations]) -> PointAnnotations:
     return replace(parts[0], points=np.concatenate([part.points for part in parts]))
 
 
@@ -110,22 +119,22 @@ class _ImageIndex:
         self._named: dict[tuple[str, str], list[Path]] = defaultdict(list)  # by stem, and one of their folders or none
         for image, names in self._folders.items():
             for name in {"", *names}:
-                self._named[bare_stem(identity(image.name)), name].append(image)
+                self._named[bare_stem(path_key(image.name)), name].append(image)
 
     def has_stem(self, name: str) -> bool:
-        return (bare_stem(identity(name)), "") in self._named
+        return (bare_stem(path_key(name)), "") in self._named
 
     def find(self, name: str, source: Path) -> Path:
         """The image that the label file `source` calls `name`."""
-        written, stem = PurePosixPath(identity(name)), bare_stem(identity(name))
+        written, stem = PurePosixPath(path_key(name)), bare_stem(path_key(name))
         told = _folders_of(written)
         place = _folders_of(source.relative_to(self._root)) if source.is_relative_to(self._root) else ()
         # A table's own name counts too, as in annotations/instances_train.json.
-        clues = told, place, identity(source.stem).split("_")
+        clues = told, place, path_key(source.stem).split("_")
         hints = {folder for clue in clues for folder in clue}
 
         def likeness(image: Path) -> tuple[bool, int, int, bool]:
-            folders, is_named = set(self._folders[image]), identity(image.name) == written.name
+            folders, is_named = set(self._folders[image]), path_key(image.name) == written.name
             return self._folders[image] == told != (), len(folders & hints), -len(folders - hints), is_named
 
         groups = ([self._named[stem, folder] for folder in clue if (stem, folder) in self._named] for clue in clues)
@@ -153,9 +162,9 @@ class _ImageIndex:
 
 def _is_path_of(name: str, image: Path) -> bool:
     """Whether the name, and its last folder if it has one, are the image's own."""
-    parts = PurePosixPath(identity(name)).parts[-2:]
-    return parts == PurePosixPath(identity(image)).parts[-len(parts) :]
+    parts = PurePosixPath(path_key(name)).parts[-2:]
+    return parts == PurePosixPath(path_key(image)).parts[-len(parts) :]
 
 
 def _folders_of(path: Path | PurePosixPath) -> tuple[str, ...]:
-    return tuple(identity(part) for part in path.parent.parts if part not in ("/", ".."))
+    return tuple(path_key(part) for part in path.parent.parts if part not in ("/", ".."))
