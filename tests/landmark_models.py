@@ -1,12 +1,14 @@
 """A scorer and models whose right answers are known: a photo is upright when its red spot is above the middle."""
 
 import math
+import re
 
 import torch
 from torch import nn
 
-from mmcanon.canon import Canonicalizer, Scorer
+from mmcanon.canon import Canonicalized, Canonicalizer, Scorer
 from mmcanon.geometry import Pose
+from tests.support import ROOT
 
 
 class RedIsUp(Scorer):
@@ -25,6 +27,18 @@ class RedIsUp(Scorer):
 
 def red_is_up(sharpness=50.0, **options):
     return Canonicalizer(RedIsUp(sharpness), **options).eval()
+
+
+def wrapped(model, canonicalizer=None, **options):
+    return Canonicalized(model, canonicalizer or red_is_up(turns=4), **{"mean": 0, "std": 1} | options).eval()
+
+
+def guide_example(words, **names):
+    """Run the example in the wrapper's guide that holds these words, and return its variables."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/wrapper.md").read_text(encoding="utf-8"), re.DOTALL)
+    (example,) = (block for block in blocks if words in block)
+    exec(example, names)
+    return names
 
 
 def spotted(height=64, width=96, seed=0):
@@ -46,6 +60,18 @@ def green_box(photo):
     """Counted from the frame's outer corner, as torchvision does."""
     rows, columns = (photo[1] > 0.5).nonzero().T
     return torch.stack([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]).float()
+
+
+def turned_boxes(boxes, width):
+    """Where (..., 4) corners go when an image of this width makes a quarter turn counter-clockwise."""
+    left, top, right, bottom = boxes.unbind(dim=-1)
+    return torch.stack([top, width - right, bottom, width - left], dim=-1)
+
+
+class Calls(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
 
 
 class GreenDetector(nn.Module):

@@ -187,16 +187,18 @@ class Pose:
         """Apply this single pose to an (h, w) or (h, w, channels) array."""
         return self.as_warp(image.shape[:2]).warp_image(image, padding_mode, fill)
 
-    def warp_batch(self, images: Tensor, fill: Tensor | float = 0.0) -> Tensor:
+    def warp_batch(self, images: Tensor, fill: Tensor | float = 0.0, *, size: Size | None = None) -> Tensor:
         """Apply one pose to each of (n, channels, h, w) float images, differentiably and in float32.
 
-        `fill` is what lies outside the frame: a number, or one for each channel.
+        `fill` is what lies outside the frame: a number, or one for each channel. For maps that cover an image at
+        another resolution, `size` is that image's.
         """
         if not images.is_floating_point():
             raise TypeError(f"warp_batch takes float images, not {images.dtype}")
         with torch.autocast(images.device.type, enabled=False):
             outside = torch.as_tensor(fill, dtype=torch.float32, device=images.device).reshape(-1, 1, 1)
-            grid = self.to(images.device)._sampling_grid(*images.shape[-2:]).expand(images.shape[0], -1, -1, -1)
+            shape = images.shape[-2], images.shape[-1]
+            grid = self.to(images.device)._sampling_grid(shape, size or shape).expand(images.shape[0], -1, -1, -1)
             warped = F.grid_sample(images.float() - outside, grid, align_corners=False).add_(outside)
         return warped.to(images.dtype)
 
@@ -213,18 +215,20 @@ class Pose:
         x, y, cos, sin = self._handed(xy[..., 0]), xy[..., 1], self.angle.cos(), self.angle.sin()
         return torch.stack([cos * x + sin * y, cos * y - sin * x], dim=-1) * self.scale[..., None]
 
-    def _sampling_grid(self, height: int, width: int) -> Tensor:
-        """What each output pixel reads, where -1 and 1 are the frame's outer edges."""
-        x, y = (torch.arange(length, device=self.angle.device) - (length - 1) / 2 for length in (width, height))
+    def _sampling_grid(self, shape: Size, size: Size) -> Tensor:
+        """What each of `shape` pixels reads in a frame of `size`, where -1 and 1 are its outer edges."""
+        (rows, columns), (height, width) = shape, size
+        x = (torch.arange(columns, device=self.angle.device) - (columns - 1) / 2) * (width / columns)
+        y = (torch.arange(rows, device=self.angle.device) - (rows - 1) / 2) * (height / rows)
         if self._shift is not None:
             pixels = self._shift.reshape(-1, 2) * min(height, width)
             x, y = x - pixels[:, :1], y - pixels[:, 1:]
         cos, sin = (part / self.scale for part in (self.angle.cos(), self.angle.sin()))
         x_cos, x_sin, cos, sin = (part.reshape(-1, 1) for part in (self._handed(cos), self._handed(sin), cos, sin))
         from_x = torch.stack([x_cos * x * (2 / width), sin * x * (2 / height)], dim=-1)
-        a_row_down = torch.cat([-x_sin * (2 / width), cos * (2 / height)], dim=-1).repeat(1, width)
+        a_row_down = torch.cat([-x_sin * (2 / width), cos * (2 / height)], dim=-1).repeat(1, columns)
         # Whole rows at a time: broadcasting over a last axis of 2 is several times slower.
-        return torch.addcmul(from_x.flatten(1)[:, None], y[..., None], a_row_down[:, None]).view(-1, height, width, 2)
+        return torch.addcmul(from_x.flatten(1)[:, None], y[..., None], a_row_down[:, None]).view(-1, rows, columns, 2)
 
 
 def quarter_turn(count: int) -> Pose:

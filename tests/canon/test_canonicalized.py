@@ -1,24 +1,21 @@
 """A wrapped model sees each image upright, and its results come back onto the image that was given."""
 
 import copy
+import inspect
+import pickle
 
 import onnxruntime
 import pytest
 import timm
 import torch
-import torchvision
 from torch import nn
 
 from mmcanon.canon import Canonicalized, Canonicalizer, SceneScorer
 from mmcanon.errors import InputError
-from tests.landmark_models import GreenDetector, green_box, red_is_up, spotted, turned
+from tests.landmark_models import Calls, green_box, guide_example, red_is_up, spotted, turned, wrapped
 from tests.support import python
 
 QUARTERS = (0, 90, 180, 270)
-
-
-def wrapped(model, canonicalizer=None, **options):
-    return Canonicalized(model, canonicalizer or red_is_up(), **{"mean": 0, "std": 1} | options).eval()
 
 
 def classifier():
@@ -50,17 +47,18 @@ def test_a_batch_with_both_frames_gives_what_each_image_gives_alone():
     assert torch.allclose(model(batch), torch.cat(expected), atol=1e-6)
 
 
-def test_any_angle_is_undone_only_when_asked():
+def test_a_canonicalizer_keeps_its_own_turns_unless_others_are_asked_for():
     photo = turned(spotted(64, 64), 130)[None]
-    assert wrapped(Spy()).with_poses(photo)[1].degrees.item() == pytest.approx(90)
-    model = wrapped(Spy(), turns=None)
-    assert model.with_poses(photo)[1].degrees.item() == pytest.approx(130, abs=1.5)
-    assert torch.allclose(green_box(model.seen[0]), green_box(spotted(64, 64)), atol=1)
+    for in_quarters in (wrapped(Spy(), red_is_up(turns=4)), wrapped(Spy(), red_is_up(), turns=4)):
+        assert in_quarters.with_poses(photo)[1].degrees.item() == pytest.approx(90)
+    for model in (wrapped(Spy(), red_is_up()), wrapped(Spy(), red_is_up(turns=4), turns=None)):
+        assert model.with_poses(photo)[1].degrees.item() == pytest.approx(130, abs=1.5)
+        assert torch.allclose(green_box(model.seen[0]), green_box(spotted(64, 64)), atol=1)
 
 
 def test_a_doubtful_photo_is_left_alone():
     photo = turned(spotted(), 180)[None]
-    unsure = red_is_up(sharpness=0.5, leave_alone=10)
+    unsure = red_is_up(turns=4, sharpness=0.5, leave_alone=10)
     assert wrapped(Spy(), unsure).with_poses(photo)[1].degrees.item() == 0
     assert wrapped(Spy(), unsure, leave_alone=1).with_poses(photo)[1].degrees.abs().item() == pytest.approx(180)
     assert unsure.leave_alone == 10
@@ -72,85 +70,42 @@ def test_the_models_confidence_can_outvote_the_scorer():
             red_below = images[:, 0, images.shape[2] // 2 :].amax(dim=(1, 2)) > 0.5
             return 20 * red_below[:, None] * torch.eye(10)[0]
 
-    photo, unsure = turned(spotted(64, 64), 180)[None], red_is_up(sharpness=0.5)
+    photo, unsure = turned(spotted(64, 64), 180)[None], red_is_up(turns=4, sharpness=0.5)
     assert wrapped(SureWhenRedIsBelow(), unsure)(photo).max() == 0
     assert wrapped(SureWhenRedIsBelow(), unsure, model_vote=2)(photo).max() == 20
 
 
-@pytest.mark.parametrize("as_list", [True, False])
-@pytest.mark.parametrize("degrees", QUARTERS)
-def test_detections_land_on_the_given_photo(degrees, as_list):
-    photos = [turned(spotted(), degrees), turned(spotted(), (degrees + 180) % 360)]
-    for found, expected in zip(
-        wrapped(GreenDetector())(photos if as_list else torch.stack(photos)), GreenDetector()(photos), strict=True
-    ):
-        torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
-
-
-@pytest.mark.parametrize("degrees", [25, 70, 200, 305])
-def test_points_and_masks_come_back_from_any_angle(degrees):
-    photo = turned(spotted(), degrees)
-    (found,), (expected,) = wrapped(GreenDetector(), turns=None)([photo]), GreenDetector()([photo])
-    assert (found["keypoints"] - expected["keypoints"]).abs().max() < 0.5
-    ours, theirs = found["masks"] > 0.5, expected["masks"] > 0.5
-    assert (ours & theirs).sum() / (ours | theirs).sum() > 0.9
-
-
-@torch.no_grad()
-def test_torchvisions_segmenter_and_detector():
-    photo, sideways = spotted(), turned(spotted(), 90)
-    segmenter = torchvision.models.segmentation.lraspp_mobilenet_v3_large(weights_backbone=None).eval()
-    assert torch.equal(wrapped(segmenter)(sideways[None])["out"], turned(segmenter(photo[None])["out"], 90))
-    features = nn.Conv2d(3, 8, 8, 8)
-    features.out_channels = 8
-    anchors = torchvision.models.detection.rpn.AnchorGenerator([[16]], [[1]])
-    options = {"min_size": 64, "max_size": 96, "rpn_anchor_generator": anchors, "box_detections_per_img": 3}
-    detector = torchvision.models.detection.MaskRCNN(features, 2, **options).eval()
-    (found,), (upright,) = Canonicalized(detector, red_is_up())([sideways]), detector([photo])
-    left, top, right, bottom = upright["boxes"].T
-    assert len(left) == 3
-    assert torch.allclose(found["boxes"], torch.stack([top, 96 - right, bottom, 96 - left], dim=1), atol=1e-3)
-    assert torch.equal(found["masks"], turned(upright["masks"], 90))
-
-
-class Calls(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.forward = self.encode_image = self.test_step = function
-
-
-MAPS = {
-    "strided": lambda images: nn.functional.avg_pool2d(images, 2)[:, 1],
-    "whole patches": lambda images: images[:, 1, : images.shape[2] // 14 * 14, : images.shape[3] // 14 * 14],
-    "whole patches in colour": lambda images: images[..., : images.shape[2] // 14 * 14, : images.shape[3] // 14 * 14],
-}
-
-
-@pytest.mark.parametrize("size", [(64, 64), (68, 98)])
-@pytest.mark.parametrize("kind", MAPS)
-def test_a_map_comes_back_whatever_its_resolution(kind, size):
-    photo, model = spotted(*size), wrapped(Calls(MAPS[kind]))
-    expected = MAPS[kind](photo[None]).rot90(1, (-2, -1))
-    assert torch.equal(model(turned(photo, 90)[None]), expected)
-    on_list = wrapped(Calls(lambda images: [MAPS[kind](image[None])[0] for image in images]))
-    assert torch.equal(on_list([turned(photo, 90)])[0], expected[0])
-
-
-def test_sequences_are_not_taken_for_maps():
-    sequences = {"logits": torch.rand(1, 8, 12), "last_hidden_state": torch.rand(1, 16, 24), "x": torch.rand(1, 10, 15)}
-    torch.testing.assert_close(wrapped(Calls(lambda images: sequences))(turned(spotted(), 90)[None]), sequences)
-
-
 def test_other_methods_get_upright_images_or_warn():
-    model, sideways = wrapped(Calls(lambda images: images.flatten(1))), turned(spotted(), 90)[None]
+    own = Calls(lambda images: images.flatten(1))
+    own.encode_image = own.generate = own.forward
+    own.segment = lambda images: images.cumsum(dim=2)
+    model, sideways = wrapped(own, methods={"segment": "map"}), turned(spotted(), 90)[None]
     assert torch.equal(model.encode_image(sideways)[0], spotted().flatten())
-    with pytest.warns(UserWarning, match="test_step gets the images as they are"):
-        model.test_step(sideways)
+    assert torch.equal(model.segment(sideways)[0], turned(spotted().cumsum(dim=1), 90))
+    with pytest.warns(UserWarning, match="generate gets the images as they are"):
+        model.generate(sideways)
+    own.extract_feat = own.segment
+    with pytest.raises(InputError, match=r"add methods=\{'extract_feat': '\?'\}"):
+        model.extract_feat(sideways)
+
+
+def test_a_model_that_takes_bgr_gets_bgr_and_the_scorer_rgb():
+    model = wrapped(Spy(), channel_order="bgr")
+    model(turned(spotted(), 90).flip(0)[None])
+    assert torch.equal(model.seen[0], spotted().flip(0))
+
+
+def test_grey_images_stay_grey_at_any_angle():
+    model = wrapped(Spy(), turns=None, mean=(0.4, 0.5, 0.6), std=(0.2, 0.2, 0.2))
+    model.canonicalizer.scorer.score = lambda views: 50 * torch.eye(72)[[9]]
+    model(torch.ones(1, 1, 64, 64))
+    assert model.seen.shape == (1, 1, 64, 64)
+    assert model.seen[0, 0, 0, 0].item() == pytest.approx((0.45 - 0.5) / 0.2)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
 def test_a_cast_changes_the_model_and_not_the_poses(backbone, dtype):
-    model = wrapped(nn.Conv2d(3, 2, 1), Canonicalizer(SceneScorer(backbone, input_size=56)))
+    model = wrapped(nn.Conv2d(3, 2, 1), Canonicalizer(SceneScorer(backbone, input_size=56)), outputs="map")
     weights = copy.deepcopy(model.canonicalizer.state_dict())
     assert model.to(dtype)(spotted()[None].to(dtype)).dtype == dtype
     torch.testing.assert_close(model.canonicalizer.state_dict(), weights, rtol=0, atol=0)
@@ -172,21 +127,76 @@ def test_the_normalisation_is_the_models_own():
     model.pretrained_cfg = {**model.pretrained_cfg, "mean": (0.9, 0.5, 0.0), "std": (0.5, 0.5, 0.1)}
     mean, std = (torch.tensor(model.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
     photo = (spotted(64, 64)[None] - mean) / std
-    robust = Canonicalized(nn.Sequential(model), red_is_up())
+    robust = Canonicalized(nn.Sequential(model), red_is_up(turns=4))
     assert torch.equal(robust(turned(photo, 270)), model(photo))
     with pytest.warns(UserWarning, match="does not state its normalisation"):
         Canonicalized(classifier(), red_is_up())
 
 
-def test_it_behaves_as_the_module_that_it_wraps():
+def test_it_trains_and_copies_as_the_module_that_it_wraps():
     model = wrapped(timm.create_model("test_resnet", num_classes=5))
-    assert model.num_classes == 5
-    photos = turned(spotted(), 90).repeat(2, 1, 1, 1)
-    assert torch.equal(copy.deepcopy(model)(photos), model(photos))
+    photos = turned(spotted(64, 64), 90).repeat(2, 1, 1, 1)
+    for other in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert torch.equal(other(photos), model(photos))
+        other.fc = nn.Identity()
+        assert other(photos).shape != model(photos).shape
     model.train()(photos).square().sum().backward()
     assert model.model.training
     assert not model.canonicalizer.training
     assert model.model.fc.weight.grad.any()
+
+
+def test_attributes_and_the_signature_are_the_models():
+    own = timm.create_model("test_resnet", num_classes=5)
+    model = wrapped(own)
+    model.fc, model.num_classes, model.note = nn.Linear(own.fc.in_features, 3), 3, "new"
+    assert model(spotted()[None]).shape == (1, 3)
+    assert (own.num_classes, own.note, model.note) == (3, "new", "new")
+    del model.note
+    assert not hasattr(own, "note")
+    assert inspect.signature(model.forward) == inspect.signature(own.forward)
+
+
+def test_it_loads_its_own_weights_and_the_bare_models():
+    model, other = wrapped(classifier()), classifier()
+    for weights in (other.state_dict(), wrapped(other).state_dict()):
+        model.apply(lambda part: getattr(part, "reset_parameters", tuple)())
+        model.load_state_dict(weights)
+        torch.testing.assert_close(model.model.state_dict(), other.state_dict())
+
+
+def test_eval_is_the_models_eval_also_from_a_parent():
+    class Fits(nn.Module):
+        def eval(self):
+            self.training = False
+
+        def train(self, data=None):
+            pytest.fail("A training run began")
+
+    assert not nn.Sequential(wrapped(Fits())).eval()[0].model.training
+
+
+def test_the_guides_lightning_module_trains_on_upright_photos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, seen = classifier(), []
+    before = model[0].weight.clone()
+    model.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0]))
+    loader = torch.utils.data.DataLoader([(turned(spotted(64, 64), degrees), 1) for degrees in QUARTERS], 2)
+    guide_example("LightningModule", robust=wrapped(model), loader=loader)
+    assert len(seen) == 12
+    assert all(torch.equal(photo, spotted(64, 64)) for photo in seen)
+    assert not torch.equal(model[0].weight.cpu(), before)
+
+
+def test_it_takes_a_scripted_model_and_can_be_compiled():
+    model, photo = classifier(), spotted(64, 64)[None]
+    assert torch.equal(wrapped(torch.jit.script(model))(turned(photo, 90)), model(photo))
+    assert torch.equal(torch.compile(wrapped(model), backend="eager")(turned(photo, 90)), model(photo))
+
+
+def test_batch_norm_in_training_refuses_oblong_batches_before_one_has_to_be_split():
+    with pytest.raises(InputError, match="batch norm"):
+        wrapped(timm.create_model("test_resnet")).train()(spotted().repeat(2, 1, 1, 1))
 
 
 @pytest.mark.parametrize(
@@ -196,7 +206,6 @@ def test_it_behaves_as_the_module_that_it_wraps():
         ((spotted()[None].byte(),), "floats"),
         ((255 * spotted()[None],), "where 1 is white"),
         ((torch.rand(1, 5, 64, 64),), "5 channels"),
-        (([spotted()], [{"boxes": torch.zeros(1, 4)}]), "Targets"),
     ],
 )
 def test_bad_input_names_its_cause(arguments, cause):
@@ -221,7 +230,7 @@ def test_onnx_gives_the_same_answers_at_any_batch_size(backbone, tmp_path, size,
     photos = torch.nn.functional.interpolate(torch.rand(12, 3, 4, 4), size, mode="bilinear")
     make_opinionated(model, photos)
     batch = {0: torch.export.Dim("batch")}
-    torch.onnx.export(model, (photos[:2],), tmp_path / "model.onnx", dynamo=True, dynamic_shapes=((batch,),))
+    torch.onnx.export(model, (photos[:2],), tmp_path / "model.onnx", dynamo=True, dynamic_shapes=(batch,))
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     (answers,) = session.run(None, {session.get_inputs()[0].name: photos.numpy()})
     expected, poses = model.with_poses(photos)

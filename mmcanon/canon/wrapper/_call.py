@@ -1,58 +1,112 @@
-"""The user's call of a wrapped model."""
+"""One call of a wrapped model, and how its images hold their pixels."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from mmcanon.canon.scorers import normalise_for_scorer
 from mmcanon.errors import InputError
+
+Channels = Sequence[float] | Tensor | float
+
+_GREY = 0.45  # in the corners that a turn uncovers, where black misleads a trained model more
+_BRIGHTEST = 16  # far above any pixel from 0 to 1, and far below most from 0 to 255
 
 
 @dataclass(frozen=True)
-class Call:
-    """Checked, and ready to be made with other images."""
+class Pixels:
+    """Images hold `(pixels - mean) / std`, for pixels from 0 to 1. Both are in the order of the images' channels."""
 
-    model: Callable[..., Any]
-    images: Any
-    name: str | None  # None if the images came by position
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    is_bgr: bool = False
 
     @classmethod
-    def of(cls, model: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
-        """`model` is a module, or one of its methods."""
-        name = None
-        if not args:
-            name = "pixel_values" if "pixel_values" in kwargs else _parameters(model)[0]
-        elif len(args) == 2 and _parameters(model)[1:2] == ["pixel_mask"]:
-            return cls.of(model, args[:1], {**kwargs, "pixel_mask": args[1]})
-        others = {key: value for key, value in kwargs.items() if key != name}
-        call = cls(model, args[0] if name is None else kwargs.get(name), name, args[1:], others)
-        call._check()
-        return call
+    def of(cls, mean: Channels, std: Channels, is_bgr: bool = False) -> "Pixels":
+        centre, spread = (tuple(torch.as_tensor(part).flatten().tolist()) for part in (mean, std))
+        if not {len(centre), len(spread)} <= {1, 3} or not all(value > 0 for value in spread):
+            raise InputError(f"mean and std take one number or three, and std is positive, not {mean} and {std}")
+        if max(centre) > 1:
+            raise InputError(f"mean and std are for pixels from 0 to 1: divide {mean} and {std} by 255")
+        return cls(centre, spread, is_bgr)
 
-    def __call__(self, images: Any) -> Any:
-        kwargs = dict(self.kwargs)
-        if (mask := kwargs.get("pixel_mask")) is not None:
-            kwargs["pixel_mask"] = mask.new_ones(images.shape[0], *images.shape[2:])
-        if self.name is None:
-            return self.model(images, *self.args, **kwargs)
-        return self.model(**{self.name: images}, **kwargs)
-
-    def require_only_images(self) -> None:
-        if any(isinstance(value, Tensor) for value in self._others()):
+    def for_scorer(self, images: Tensor) -> Tensor:
+        mean, std = self._for(images)
+        pixels = images.float() * std + mean
+        if not is_traced() and (brightest := pixels.max().item()) > _BRIGHTEST:
             raise InputError(
-                "Some of these images lie on their side, so the model has to run twice, and its other tensor arguments "
-                "cannot be shared out: pass square images, or one at a time"
+                f"By the model's mean and std, these images have pixels of {brightest:.0f}, where 1 is white. "
+                "Normalise them, or give the mean and std that they have: 0 and 1 / 255 for values up to 255"
             )
+        return normalise_for_scorer(pixels.flip(1) if self.is_bgr else pixels)
 
-    def _others(self) -> list[Any]:
-        return [*self.args, *(value for key, value in self.kwargs.items() if key != "pixel_mask")]
+    def grey(self, images: Tensor) -> Tensor:
+        mean, std = self._for(images)
+        return (_GREY - mean) / std
 
-    def _check(self) -> None:
+    def _for(self, images: Tensor) -> list[Tensor]:
+        """A model for grey images may still state three channels' values."""
+        parts = [torch.tensor(part, dtype=torch.float32, device=images.device) for part in (self.mean, self.std)]
+        return [(part.mean() if images.shape[1] == 1 else part).reshape(-1, 1, 1) for part in parts]
+
+
+@dataclass(frozen=True, eq=False)  # torch.compile hashes what can be called, before it has its fields
+class Call:
+    """The user's call, ready to be made with other images.
+
+    Args:
+        method: The name of the model's method.
+        function: What is called.
+        arguments: All of them, by name. One that has no name goes by its position.
+        positional: Which of them are passed by position.
+        key: Which of them holds the images.
+        pixels: How the images are normalised.
+    """
+
+    method: str
+    function: Callable[..., Any]
+    arguments: dict[Any, Any]
+    positional: Sequence[Any]
+    key: Any
+    pixels: Pixels
+
+    @classmethod
+    def of(
+        cls, model: torch.nn.Module, method: str, args: Sequence[Any], kwargs: dict[str, Any], pixels: Pixels
+    ) -> "Call":
+        parameters = signature(model, method).parameters.values()
+        names = [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
+        positional = [*names, *range(len(names), len(args))][: len(args)]
+        arguments = dict(**kwargs) | dict(zip(positional, args, strict=True))
+        if len(arguments) < len(args) + len(kwargs):
+            raise TypeError(f"{method}() got an argument both by position and by name")
+        key = "pixel_values" if "pixel_values" in arguments else next(iter(names), 0)
+        function = model if method == "forward" else getattr(model, method)  # calling the model runs its hooks too
+        return cls(method, function, arguments, positional, key, pixels)
+
+    @property
+    def images(self) -> Any:
+        return self.arguments.get(self.key)
+
+    @property
+    def others(self) -> dict[Any, Any]:
+        """The arguments that might lie in the image. A single number or word is a setting."""
+        settings = bool | int | float | str | torch.dtype | torch.device
+        return {key: part for key, part in self.arguments.items() if key != self.key and not isinstance(part, settings)}
+
+    def given(self, arguments: dict[Any, Any]) -> "Call":
+        """The same call, but for these arguments."""
+        return replace(self, arguments=self.arguments | arguments)
+
+    def __call__(self) -> Any:
+        named = {key: part for key, part in self.arguments.items() if key not in self.positional}
+        return self.function(*(self.arguments[key] for key in self.positional), **named)
+
+    def require_images(self) -> None:
         is_list = isinstance(self.images, list | tuple) and len(self.images) > 0
         for images in self.images if is_list else [self.images]:
             if not isinstance(images, Tensor) or not images.is_floating_point() or images.ndim != 4 - is_list:
@@ -63,24 +117,16 @@ class Call:
                 )
             if images.shape[-3] not in (1, 3):
                 raise InputError(f"The images must be RGB or grey, but they have {images.shape[-3]} channels")
-        if (mask := self.kwargs.get("pixel_mask")) is not None and not is_traced() and not mask.all():
-            raise InputError(
-                "A padded batch cannot be turned: pass one image at a time, or use canonicalizer.align first"
-            )
-        if any(_lies_in_the_frame(value, images.shape[-2:]) for value in self._others()):
-            raise InputError("Targets and masks would not turn with the images: call the model itself to train it")
 
 
-def _parameters(model: Callable[..., Any]) -> list[str]:
-    return list(inspect.signature(model.forward if isinstance(model, nn.Module) else model).parameters)
-
-
-def _lies_in_the_frame(value: Any, size: torch.Size) -> bool:
-    if isinstance(value, list | tuple):
-        return any(_lies_in_the_frame(item, size) for item in value)
-    if isinstance(value, Mapping):
-        return "boxes" in value or "masks" in value
-    return isinstance(value, Tensor) and value.ndim >= 3 and value.shape[-2:] == size
+def signature(model: torch.nn.Module, method: str) -> inspect.Signature:
+    function = getattr(model, method)
+    if getattr(function, "__func__", None) is torch.nn.Module.forward:  # Ultralytics writes __call__ in its place
+        function = model.__call__
+    try:
+        return inspect.signature(function)
+    except ValueError:  # TorchScript and built-in functions have none
+        return inspect.signature(lambda *args, **kwargs: None)
 
 
 def is_traced() -> bool:
