@@ -1,7 +1,8 @@
 """Fitting any scorer to a set of images, without labels."""
 
 from ._fit import UPRIGHTS, fit_scorer
+from ._from_teacher import MOST_IMAGES, Labels, unrounded
 from ._task import Fit
 from ._upright import UnclearUprightError
 
-__all__ = ["UPRIGHTS", "Fit", "UnclearUprightError", "fit_scorer"]
+__all__ = ["MOST_IMAGES", "UPRIGHTS", "Fit", "Labels", "UnclearUprightError", "fit_scorer", "unrounded"]

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from mmcanon.canon._canonicalizer import Canonicalizer
 from mmcanon.canon.scorers import Scorer, require_positive
 from mmcanon.errors import InputError
 
 from ._from_features import fit_from_features
 from ._from_prior import fit_from_prior
 from ._from_scenes import fit_from_scenes
+from ._from_teacher import fit_from_teacher
 from ._task import Fit, Task
 
 UPRIGHTS = ("auto", "photo", "subject")
@@ -34,6 +36,7 @@ def fit_scorer(
     seed: int = 0,
     progress: Callable[[float], None] = lambda share: None,
     *,
+    teacher: Canonicalizer | None = None,
     epochs: int | None = None,
     cache: str | Path | None = None,
     **options: Any,
@@ -42,6 +45,7 @@ def fit_scorer(
 
     A `FeatureScorer` learns on features that are computed once, in rounds of re-alignment. A `SceneScorer` learns from
     turned views of photos that are all upright. Any other learns from the prior, and re-aligns its images as it does.
+    With a `teacher`, it learns that one's angles instead, and the verdict says whether the two agree on other images.
 
     Args:
         scorer: Its `fitted_on` says which of these ways it takes.
@@ -56,6 +60,8 @@ def fit_scorer(
             `'subject'` until they settle.
         seed: For all random draws. The global generator is left as it is.
         progress: Called with the share of the work that is done.
+        teacher: A fitted canonicalizer, for a `PolarStudent` or a `ResNetStudent` to learn from. `anchors` overrule it,
+            and `upright` says what it was fitted to.
         epochs: For the other scorers: how often they see each image.
         cache: A folder for finished work, from which a fit of the same images carries on.
         **options: For a `SceneScorer`: `views`, the number of views of each photo. Each takes 370 kB of memory.
@@ -75,9 +81,25 @@ def fit_scorer(
     require_positive(rounds=rounds, epochs=epochs)
     if scorer.fitted_on == "features" and epochs:
         raise InputError(f"A {type(scorer).__name__} is fitted in rounds, not in epochs")
-    if scorer.fitted_on != "features" and (upright != "auto" or anchors or rounds):
+    if teacher is not None or scorer.fitted_on == "teacher":
+        _require_lesson(scorer, teacher, rounds)
+    elif scorer.fitted_on != "features" and (upright != "auto" or anchors or rounds):
         raise InputError(f"upright, anchors and rounds are for a FeatureScorer, not for a {type(scorer).__name__}")
     task = Task(images, upright, anchors or {}, rounds, epochs, seed, progress, None if cache is None else Path(cache))
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(seed)
+        if teacher is not None:
+            return fit_from_teacher(scorer, task, teacher, **options)
         return _METHODS[scorer.fitted_on](scorer, task, **options)
+
+
+def _require_lesson(student: Scorer, teacher: Canonicalizer | None, rounds: int | None) -> None:
+    name = type(student).__name__
+    if not isinstance(teacher, Canonicalizer):
+        raise InputError(f"A {name} needs a fitted Canonicalizer as its teacher, not {type(teacher).__name__}")
+    if not getattr(teacher.scorer, "is_fitted", True):
+        raise InputError(f"The teacher's {type(teacher.scorer).__name__} has not been fitted")
+    if student.fitted_on not in ("teacher", "prior") or len(student.scales) > 1 or student is teacher.scorer:
+        raise InputError(f"This {name} cannot learn from a teacher: use a new PolarStudent or ResNetStudent")
+    if rounds:
+        raise InputError("A student is fitted in epochs, not in rounds")

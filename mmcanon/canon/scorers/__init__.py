@@ -7,6 +7,7 @@ from ._on_backbone import IMAGENET_MEAN, IMAGENET_STD
 from ._orbit import OrbitScorer
 from ._polar import PolarScorer, polar_grid
 from ._scene import SceneScorer
+from ._students import PolarStudent, ResNetStudent
 from .paper import EscnnScorer, GroupResNet, RotoScaleResNet, SteerableResNet, float32_on_cpu, group_body
 
 # The scorers that a canonicalizer file can name.
@@ -18,6 +19,8 @@ SHIPPED: dict[str, type[Scorer]] = {
         GroupResNet,
         OrbitScorer,
         PolarScorer,
+        PolarStudent,
+        ResNetStudent,
         RotoScaleResNet,
         SceneScorer,
         SteerableResNet,
