@@ -11,10 +11,9 @@ from rich.progress import Progress
 from torch import Tensor
 
 from mmcanon.canon import Canonicalizer, FeatureScorer, Fit, PolarStudent, PoseRow, ResNetStudent, Scorer, fit_scorer
-from mmcanon.canon.fitting import Labels, unrounded
+from mmcanon.canon.fitting import Labels, quick_precision, unrounded
 from mmcanon.errors import WeightsUnavailableError
 from mmcanon.geometry import Pose
-from mmcanon.memory import cpu_has_bfloat16
 
 from ._canonicalizer import fit_canonicalizer
 from ._results import Settings
@@ -96,7 +95,7 @@ def fit_with_student(
     rows, is_held_out = _draw(len(views), known, settings.seed)
     sample, fitted = np.stack([views[row] for row in rows.tolist()]), rows[~is_held_out]
     anchors = {place: known[row] for place, row in enumerate(fitted.tolist()) if row in known}
-    with _quick_precision(scorer):
+    with quick_precision(scorer):
         fit = fit_canonicalizer(scorer, sample[~is_held_out.numpy()], anchors, settings, cache, progress)
 
     if not fit.verdict.found:
@@ -135,11 +134,6 @@ def worthwhile_students(scorer: Scorer, count: int, settings: Settings) -> list[
     return [student for student in STUDENTS if rest * (image_cost - student.image_cost) > _MARGIN * student.lesson_cost]
 
 
-def _quick_precision(scorer: Scorer) -> torch.autocast:
-    """Only the backbone runs in it, and takes half the time."""
-    return torch.autocast("cpu", torch.bfloat16, enabled=scorer.device.type == "cpu" and cpu_has_bfloat16())
-
-
 def _draw(count: int, known: Mapping[int, PoseRow], seed: int) -> tuple[Tensor, Tensor]:
     """The anchors and some random rows, in order, and which of them are kept from both teacher and student."""
     order = np.random.default_rng(seed).permutation(count)
@@ -152,7 +146,7 @@ def _labels(fit: Fit, sample: np.ndarray, rows: Tensor, is_held_out: Tensor, kno
     """For the sample, which holds these rows of the views. The fit has read its own images already."""
     assert fit.reading is not None
     teacher, held_out = unrounded(fit.canonicalizer), is_held_out.nonzero()[:, 0]
-    with _quick_precision(teacher.scorer):
+    with quick_precision(teacher.scorer):
         unseen = teacher.estimate_all(batches(sample, held_out.numpy()))
     seen = teacher.decide(fit.reading)
     degrees = zip(fit.rows.tolist(), seen.pose.degrees.tolist(), strict=True)

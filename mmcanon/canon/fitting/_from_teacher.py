@@ -9,7 +9,7 @@ from torch import Tensor
 from mmcanon.canon._canonicalizer import Canonicalizer
 from mmcanon.canon._copies import subtract_border_color
 from mmcanon.canon._posterior import Posterior, Prior
-from mmcanon.canon._verdict import LEAST_PHOTOS, Verdict
+from mmcanon.canon._verdict import CLOSE_DEGREES, LEAST_PHOTOS, Verdict
 from mmcanon.canon.scorers import BLACK, Scorer
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
@@ -23,7 +23,7 @@ _BATCH = 32
 _BACKBONE_RATE = 1e-3
 _PRIOR = Prior(concentration=20, outlier_share=0.05)  # the share caps what a teacher's mistake costs
 
-_MIRRORED_IMAGES = 32
+_MIRRORED_IMAGES = 24
 _LEAST_SYMMETRY = 0.7
 
 _CHECKED_TURNS = 4
@@ -106,15 +106,24 @@ def unrounded(teacher: Canonicalizer) -> Canonicalizer:
     return Canonicalizer(teacher.scorer, **options).train(teacher.training)
 
 
+def quick_precision(scorer: Scorer) -> torch.autocast:
+    """bfloat16 on a CPU that has it. There is no cache, which would keep weights that a step has changed."""
+    is_quicker = scorer.device.type == "cpu" and cpu_has_bfloat16()
+    return torch.autocast("cpu", torch.bfloat16, enabled=is_quicker, cache_enabled=False)
+
+
 def _symmetry(teacher: Canonicalizer, task: Task, rows: Tensor, angles: Tensor) -> Pose | None:
     """The mirroring that leaves a subject in the common pose, if the teacher knows one.
 
     A common pose may point anywhere, so the axis need not be the vertical.
     """
     picks = torch.randperm(len(rows))[:_MIRRORED_IMAGES]
-    mirrored = task.squares(rows[picks], teacher.scorer.view_size).flip(-1)
-    sums = unrounded(teacher).estimate_all([mirrored]).pose.angle + angles[picks]
-    is_near = Pose(sums[:, None] - sums).degrees.abs() <= _TOLERANCES["subject"]
+    squares = task.squares(rows[picks], teacher.scorer.view_size)
+    with quick_precision(teacher.scorer):
+        plain, mirrored = unrounded(teacher).estimate_all([squares, squares.flip(-1)]).pose.angle.chunk(2)
+    correction = angles[picks] - plain  # a user may have turned the common pose
+    sums = angles[picks] + mirrored + correction
+    is_near = Pose(sums[:, None] - sums).degrees.abs() <= CLOSE_DEGREES
     agreeing = sums[is_near[is_near.sum(dim=1).argmax()]]
     if len(agreeing) < _LEAST_SYMMETRY * len(picks):
         return None
@@ -129,7 +138,6 @@ def _teach(student: Scorer, task: Task, rows: Tensor, angles: Tensor, mirror: Po
     for part in torch.arange(len(rows)).split(_BATCH):
         faded, grounds[part] = subtract_border_color(task.squares(rows[part], side))  # so no edge comes into view
         subjects[part] = faded.half()
-    in_bfloat16 = student.device.type == "cpu" and cpu_has_bfloat16()
 
     def loss(step: int) -> Tensor:
         task.progress(step / steps)
@@ -139,7 +147,7 @@ def _teach(student: Scorer, task: Task, rows: Tensor, angles: Tensor, mirror: Po
         zoom, shift = torch.empty(_BATCH).uniform_(*recipe.zoom), torch.empty(_BATCH, 2).uniform_(-1, 1) * recipe.shift
         change = Pose(turn.angle, zoom, shift) @ flip @ Pose(angles[picks]).inverse()
         copies = change.warp_batch(subjects[picks].to(student.device).float()) + grounds[picks].to(student.device)
-        with torch.autocast("cpu", torch.bfloat16, enabled=in_bfloat16, cache_enabled=False):
+        with quick_precision(student):
             logits = student(copies)
         return _PRIOR.loss(Posterior(logits, origin=turn.inverse().to(student.device))).mean()
 
