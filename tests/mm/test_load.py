@@ -21,7 +21,7 @@ from mmcanon.mm.crowd.datasets import PointFolder
 from mmcanon.mm.crowd.transforms import in_file_pixels
 from mmcanon.mm.inference import find_checkpoint
 from tests.mm.reid.released import CHECKPOINT as EMBEDDER
-from tests.support import ROOT
+from tests.support import ROOT, tiny_config, train
 
 FIRST = ROOT / "tests/fixtures/0.1.0"
 CLASSIFIER = FIRST / "epoch_40.pth"
@@ -177,6 +177,7 @@ def test_statements_imports_and_hooks_in_a_checkpoint_are_not_run(monkeypatch):
         {"model.backbone": {"type": "HuggingFaceClassifier"}},
         {"test_dataloader.dataset.pipeline.1": {"type": "torchvision/ConvertImageDtype", "dtype": "x(open('ran'))"}},
         {"test_dataloader.dataset.ann_file": "labels.pkl"},
+        {"test_dataloader.dataset.ann_file": "labels.yaml"},
     ],
 )
 def test_names_that_mmengine_would_import_evaluate_or_unpickle_are_refused(changes):
@@ -190,7 +191,16 @@ def test_the_files_that_training_started_from_are_not_needed():
     assert mmcanon.load(holding(changes)).predict(MOTH)[0].score == mmcanon.load(CLASSIFIER).predict(MOTH)[0].score
 
 
-@pytest.mark.parametrize("text", [None, "not Python (", "model = make()"])
+def test_nor_is_the_file_that_a_canonicalizer_was_built_from(specimens):
+    mmcanon.load(CLASSIFIER).model.canonicalizer.save("start.safetensors")
+    neck = {"_delete_": True, "type": "mmcanon.CanonicalizerNeck", "pretrained": "start.safetensors"}
+    train(tiny_config(specimens, "run", model__canonicalizer=neck, custom_hooks=[], train_cfg__max_epochs=1))
+    (expected,) = mmcanon.load("run", config="run/tiny_specimens_boot.py").predict(MOTH)
+    Path("start.safetensors").unlink()
+    assert mmcanon.load("run").predict(MOTH)[0].score == expected.score
+
+
+@pytest.mark.parametrize("text", [None, "not Python (", "model = dict()\ndata_preprocessor = make()"])
 def test_a_checkpoint_that_does_not_describe_itself_needs_a_config(text):
     with pytest.raises(InputError, match="does not describe its model"):
         mmcanon.load(with_text(text))

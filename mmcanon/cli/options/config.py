@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 CONFIG_HELP = "a config file, or the name of a shipped one, such as canon/resnet18_eumoths_fast"
 _RUN_HELP = "a work folder or a checkpoint; or a config, followed by its checkpoint"
+_CONFIG_SUFFIXES = (".py", ".json", ".yaml", ".yml")
 _DICT_IN_VALUE = re.compile(r"""=[\[( ]*(dict\(|\{['"]\w+['"]:)""")
 
 
@@ -104,6 +105,8 @@ def checkpoint_from(arguments: argparse.Namespace) -> str:
     from mmcanon.mm.inference import find_checkpoint
 
     if _is_run(arguments.config):
+        if str(arguments.checkpoint).endswith(_CONFIG_SUFFIXES):
+            raise InputError(f"{arguments.config} is not a config: put {arguments.checkpoint} before it")
         if arguments.checkpoint and "images" not in arguments:
             raise InputError(f"{arguments.config} is a run and not a config, so leave out {arguments.checkpoint}")
         return find_checkpoint(arguments.config)
@@ -135,4 +138,4 @@ def _is_run(name: str) -> bool:
     if path.is_dir():
         return True
     is_short_name = not path.exists() and path.suffix not in (".pth", ".pt", ".ckpt", ".safetensors")
-    return path.suffix not in (".py", ".json", ".yaml", ".yml") and not is_short_name
+    return path.suffix not in _CONFIG_SUFFIXES and not is_short_name

@@ -4,7 +4,6 @@ import ast
 import math
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from ._loading import leaf_configs
 # Nothing else is taken over: no custom_imports, no hooks, and no place to write to.
 _MODEL_KEYS = ("model", "data_preprocessor", "default_scope", "train_flags")
 _TEST_KEYS = ("test_dataloader", "test_evaluator", "test_cfg", "tta_model", "tta_pipeline", "randomness")
+_READ_KEYS = (*_MODEL_KEYS, *_TEST_KEYS, "val_dataloader", "visualizer", "runner_type")
 # Where training began, and how it mixed images. The checkpoint holds the weights now.
 _TRAINING_ONLY = ("init_cfg", "checkpoint_path", "train_cfg", "batch_augments")
 
@@ -27,19 +27,20 @@ _REGISTRIES = ("MODELS", "TRANSFORMS", "DATASETS", "DATA_SAMPLERS", "METRICS", "
 # These models fetch code or unpickle files as they are built.
 _UNSAFE_MODULES = re.compile(r"mmpretrain\.models\.(multimodal|retrievers|selfsup|classifiers\.hugging_face)")
 _OUTSIDE_KEYS = ("backend_args", "file_client_args", "collect_dir", "file_path", "out_file_path", "save_dir")
-_OUTSIDE_VALUE = re.compile(r"://|\.(pkl|pickle)$", re.IGNORECASE)
+_OUTSIDE_VALUE = re.compile(r"://|\.(pkl|pickle|yaml|yml)$", re.IGNORECASE)  # MMEngine's readers of these run code
 _NUMBERS = {"inf": math.inf, "nan": math.nan}
 
 
 def stored_settings(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
-    """Each setting of the stored config that is written as plain values. Build nothing from these."""
-    text, settings = (checkpoint.get("meta") or {}).get("cfg"), {}
-    with suppress(MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
-        for statement in ast.parse(text).body:  # type: ignore[arg-type]
+    """The settings that testing needs, or none unless all are plain values. Build nothing from these."""
+    text, settings = (checkpoint.get("meta") or {}).get("cfg") or "", {}
+    try:
+        for statement in ast.parse(text).body:
             match statement:
-                case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                    with suppress(TypeError, ValueError):
-                        settings[name] = _literal(value)
+                case ast.Assign(targets=[ast.Name(id=name)], value=value) if name in _READ_KEYS:
+                    settings[name] = _literal(value)
+    except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+        return {}
     return settings
 
 
@@ -48,8 +49,9 @@ def stored_config(checkpoint: Mapping[str, Any], filename: str, *, with_test_set
     stored = stored_settings(checkpoint)
     if not isinstance(stored.get("model"), dict):
         raise InputError(f"{filename} does not describe its model: give its config too")
-    settings = {key: stored[key] for key in (*_MODEL_KEYS, *_TEST_KEYS * with_test_set) if key in stored}
-    _forget_training(settings["model"])
+    keys = (*_MODEL_KEYS, *_TEST_KEYS) if with_test_set else _MODEL_KEYS
+    settings = {key: stored[key] for key in keys if key in stored}
+    _forget_training(settings["model"], checkpoint["meta"].get("scorer"))
     if with_test_set and stored.get("visualizer"):
         settings["visualizer"] = {"type": stored["visualizer"].get("type", "Visualizer")}
     if not with_test_set and (loader := evaluation_loader(stored)):
@@ -92,9 +94,11 @@ def _literal(node: ast.expr | None) -> Any:
     return ast.literal_eval(node)  # type: ignore[arg-type]
 
 
-def _forget_training(model: dict[str, Any]) -> None:
-    # Without a scorer, only the file that a canonicalizer started from says how it is built.
+def _forget_training(model: dict[str, Any], scorer: dict[str, Any] | None) -> None:
+    """A canonicalizer that names no scorer was built from a file. Since 0.3.0, `scorer` says what that held."""
     canonicalizer = model.get("canonicalizer") or {}
+    if scorer and not canonicalizer.get("scorer") and _is_registered(scorer.get("type")):
+        canonicalizer["scorer"] = dict(scorer)
     needs_file = not canonicalizer.get("scorer")
     for part in [value for _, value in _entries("", model) if isinstance(value, dict)]:
         for key in _TRAINING_ONLY:

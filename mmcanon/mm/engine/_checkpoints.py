@@ -18,7 +18,7 @@ from mmcanon.mm.compat import drop_executable_config, extend_checkpoint_loading,
 from mmcanon.mm.datasets import leaf_datasets, training_digest
 from mmcanon.registry import HOOKS
 
-from ._access import is_training
+from ._access import bare_model, is_training
 from ._work_folder import saved_config
 
 _EPOCH, _ITERATION, _WORKER = range(3)
@@ -63,6 +63,10 @@ class ResumeHook(Hook):
         checkpoint["meta"]["training_data"] = self._data
         if flags := runner.cfg.get("train_flags"):
             checkpoint["meta"]["train_flags"] = flags
+        neck = runner.cfg.model.get("canonicalizer") if isinstance(runner.cfg.get("model"), dict) else None
+        if isinstance(neck, dict) and not neck.get("scorer"):  # it came from a file, which loading should not need
+            scorer: Any = bare_model(runner).get_submodule("canonicalizer.scorer")
+            checkpoint["meta"]["scorer"] = {"type": f"mmcanon.{type(scorer).__name__}", **scorer.arguments()}
         make_plain(checkpoint)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:

@@ -13,14 +13,12 @@ from mmengine.config import Config
 from mmcanon.errors import InputError
 from mmcanon.mm.config import (
     TrainFlags,
-    apply_overrides,
+    apply_options,
     evaluation_pipeline,
-    leaf_configs,
     load_config,
     stored_config,
     stored_settings,
     type_name,
-    use_our_loader,
 )
 from mmcanon.mm.tasks import task_of
 
@@ -72,11 +70,7 @@ def open_run(
     trained = stored_settings(checkpoint)
     if config is None:
         chosen = stored_config(checkpoint, filename, with_test_set=with_test_set)
-        apply_overrides(chosen, overrides or {})
-        if data_root is not None and chosen.get("test_dataloader"):
-            for dataset in leaf_configs(chosen.test_dataloader.dataset):
-                dataset["data_root"] = data_root
-        use_our_loader(chosen)
+        apply_options(chosen, data_root, overrides or {})
     else:
         flags = TrainFlags.stored_in(checkpoint.get("meta") or {}).of_the_model()
         chosen = load_config(config, data_root, overrides, flags)

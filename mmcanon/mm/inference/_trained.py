@@ -16,13 +16,13 @@ from mmengine.dataset import Compose, default_collate
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 
 from mmcanon.canon import usable_device
 from mmcanon.errors import InputError
 from mmcanon.evaluation import Prediction
-from mmcanon.files import as_rgb, image_fault, read_image
+from mmcanon.files import Photo, as_rgb, image_fault, read_image
 from mmcanon.geometry import Pose
 from mmcanon.mm.config import count_classes, evaluation_loader, evaluation_pipeline, use_trained_classes
 from mmcanon.mm.tasks import task_of
@@ -133,7 +133,7 @@ class TrainedModel:
         _ = self.steps  # a config without a pipeline is at fault, and not each image
         size = evaluation_loader(self.config).get("batch_size", 1)
         prepared = ((name, self.packed(loaded)) for name, loaded in samples)
-        for _, alike in itertools.groupby(prepared, lambda pair: pair[1]["inputs"].shape):
+        for _, alike in itertools.groupby(prepared, lambda pair: getattr(pair[1]["inputs"], "shape", None)):
             while batch := list(itertools.islice(alike, size)):
                 with torch.no_grad():
                     answers = self.model.test_step(default_collate([packed for _, packed in batch]))
@@ -151,7 +151,7 @@ def build_model(config: Config) -> Any:
 
 def _as_rgb(image: object) -> np.ndarray:
     if isinstance(image, Image.Image):
-        return as_rgb(ImageOps.exif_transpose(image))
+        return Photo(image).rgb()
     if not isinstance(image, np.ndarray):
         raise InputError(f"An image must be a path, a PIL image or an array, not {type(image).__name__}")
     if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
