@@ -13,7 +13,7 @@ from mmcanon.errors import InputError
 from mmcanon.mm.config import load_config
 from mmcanon.mm.export import ExportWrapper, export_model, format_of
 from mmcanon.mm.inference import ClassifierEvaluator, TrainedModel, build_model
-from tests.support import ROOT, python, tiny_config
+from tests.support import ROOT, python, tiny_config, train
 
 WITHOUT_MM = """
 import json, sys, torch
@@ -22,6 +22,17 @@ about = {"mmcanon.json": ""}
 model = torch.export.load("model.pt2", extra_files=about).module()
 torch.save([model(torch.load("images.pt")), json.loads(about["mmcanon.json"])], "answer.pt")
 """
+ONE_STAGE = {"num_stages": 1, "strides": [1], "dilations": [1], "out_indices": [0]}
+
+
+@pytest.fixture(scope="module")
+def trained(specimens, tmp_path_factory):
+    """Shallower than the shared run, since tracing takes time for each layer."""
+    work_dir = tmp_path_factory.mktemp("shallow")
+    config = tiny_config(specimens, work_dir, model__head__in_channels=4)
+    config.model.backbone |= ONE_STAGE
+    train(config)
+    return work_dir
 
 
 def export(trained, out, *options):
@@ -71,7 +82,7 @@ def test_a_torch_export_file_runs_without_mmpretrain(trained, answers, tmp_path)
 
 def untrained(specimens, folder, name="canon/tiny_specimens_boot", backbone=None, **options):
     config = tiny_config(specimens, folder, name, model__head__num_classes=3, **options)
-    config.model.backbone |= {"num_stages": 1, "strides": [1], "dilations": [1], "out_indices": [0]}
+    config.model.backbone |= ONE_STAGE
     config.model.backbone = backbone or config.model.backbone
     config.model.head.in_channels = 4
     init_default_scope("mmpretrain")
