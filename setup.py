@@ -16,6 +16,7 @@ REQUIREMENTS = [
     "numpy>=1.26",
     "pillow>=10.1",
     "pytorch-lightning>=2.6,<3",
+    "pyyaml>=6",
     "rich>=13",
     "safetensors>=0.4",
     "scipy>=1.11",

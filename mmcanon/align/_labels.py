@@ -12,7 +12,7 @@ import numpy as np
 
 from mmcanon.canon import upright_warp
 from mmcanon.errors import InputError
-from mmcanon.files import EarlierRun, file_digest, files_below, identity, read_json, write_bytes, write_json
+from mmcanon.files import EarlierRun, file_digest, files_below, path_key, read_json, write_bytes, write_json
 from mmcanon.geometry import Pose, Warp, frame_box
 
 from ._datasets import DataSet, Instance, Labelled, coco_files, mask_of, runs_of, yolo_files, yolo_label_name, yolo_rows
@@ -51,7 +51,7 @@ def _movable_labels(source: Path, names: Sequence[str]) -> Iterator[Path]:
         file for folder in above for pattern in ("*.json", "[aA]nnotations/*.json") for file in folder.glob(pattern)
     ]
     inside = [file for file in files_below(source) if file.suffix.lower() == ".json"]
-    last_parts = {identity(name).rpartition("/")[2] for name in names}
+    last_parts = {path_key(name).rpartition("/")[2] for name in names}
     if found := [file for file in (*inside, *sorted(nearby)) if _lists_any(file, last_parts)]:
         if len(found) == 1:
             yield found[0]
@@ -76,7 +76,7 @@ def _lists_any(file: Path, last_parts: set[str]) -> bool:
     try:
         content = file.read_bytes().replace(b"\0", b"")  # which makes ASCII of UTF-16
         listed = (json.loads(match[1].decode(errors="replace")) for match in _COCO_NAME.finditer(content))
-        return b'"annotations"' in content and any(identity(name).rpartition("/")[2] in last_parts for name in listed)
+        return b'"annotations"' in content and any(path_key(name).rpartition("/")[2] in last_parts for name in listed)
     except (OSError, ValueError):
         return False
 

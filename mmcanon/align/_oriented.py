@@ -56,7 +56,7 @@ def _directions(angles: np.ndarray) -> np.ndarray:
 
 
 def _outline(sides: np.ndarray, angles: np.ndarray) -> tuple[float, float]:
-    """The power that fits the subjects, and the angle from their common pose, which may point anywhere, to their axes."""
+    """The power that fits the subjects, and the angle to their axes from a common pose that may point anywhere."""
     if len(sides) < _LEAST_BOXES:
         return _POWERS[0], 0.0
     sample = np.random.default_rng(0).permutation(len(sides))[:_SAMPLE]
@@ -70,7 +70,7 @@ def _outline(sides: np.ndarray, angles: np.ndarray) -> tuple[float, float]:
 
 
 def _extents(sides: np.ndarray, angles: np.ndarray, power: float, tracks: np.ndarray) -> np.ndarray:
-    """(n, 2) breadths and lengths. The nearer to 45 degrees, the more a box takes its shape from its track and class."""
+    """(n, 2) breadths and lengths. Near 45 degrees, a box takes its shape from its track and its class."""
     directions = _directions(angles)
     seen, lever = _contrast(sides, power), _contrast(directions, power)
     usual = seen @ lever / (lever @ lever + 1e-3)

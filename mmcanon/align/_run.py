@@ -86,7 +86,7 @@ def align_folder(
 
         rows, verdict = current_rows(results.poses, photos.names), Verdict(**results.record["verdict"])
         to_try = advice(verdict, scorer, results.record.get("upright"), settings)
-        write_report(results, photos, rows, canonicalizer, to_try, progress)
+        write_report(results, photos, rows, canonicalizer, to_try, progress, anchors=anchors)
         unreadable = photos.unreadable
         if copying is not None and (verdict.found is not False or copying.accept):
             results.note(copies=True)

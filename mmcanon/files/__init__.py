@@ -25,7 +25,7 @@ from ._images import (
 )
 from ._paths import data_digest, file_digest, file_generator, find_spelling, name_some, path_key
 from ._points import PointAnnotations, find_point_table, heads_by_image, read_heads, stated_size
-from ._tables import Row, read_csv, read_table, write_csv
+from ._tables import Row, as_number, csv_cells, read_csv, read_table, write_csv
 from ._text import Line, read_json, read_lines, read_text
 from ._writing import (
     EarlierRun,
@@ -48,11 +48,13 @@ __all__ = [
     "Photo",
     "PointAnnotations",
     "Row",
+    "as_number",
     "as_rgb",
     "atomic_file",
     "atomic_path",
     "bare_stem",
     "class_folders",
+    "csv_cells",
     "data_digest",
     "file_digest",
     "file_generator",

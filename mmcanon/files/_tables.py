@@ -183,6 +183,12 @@ def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[o
     write_bytes(path, file.getvalue().encode("utf-8-sig", errors="surrogateescape"))
 
 
+def csv_cells(cells: Iterable[object]) -> bytes:
+    """Part of a row as `write_csv` writes it, for a table that is put together elsewhere."""
+    csv.writer(file := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerow(map(_guarded, cells))
+    return file.getvalue().removesuffix("\r\n").encode(errors="surrogateescape")
+
+
 def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell) else cell
 

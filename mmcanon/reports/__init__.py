@@ -1,16 +1,16 @@
 """Internal: plots and contact sheets."""
 
-from ._alignment_page import Example, Findings, save_alignment_page
+from ._alignment_page import Findings, Sample, save_alignment_page
 from ._panels import Panel, draw_heads, save_before_after, save_panels, with_heat
 from ._polar_plot import save_polar_plot
 from ._predictions import make_room, require_no_foreign_files, write_matches
 from ._training_page import Gallery, TrainingRun, save_training_page
 
 __all__ = [
-    "Example",
     "Findings",
     "Gallery",
     "Panel",
+    "Sample",
     "TrainingRun",
     "draw_heads",
     "make_room",

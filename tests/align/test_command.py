@@ -64,7 +64,7 @@ def test_each_readable_image_gets_a_row_and_a_copy_under_its_own_name(photos, fi
 def test_the_report_stands_alone_and_names_stay_text(finished):
     page = (finished / "report.html").read_text(encoding="utf-8")
     assert {*ODD_NAMES[:3], "<b>broken.jpg"} <= set(map(html.unescape, re.findall('"path">([^<]*)</bdi>', page)))
-    assert "<script" not in page
+    assert page.count("<script") == 1
     assert all(link.startswith(("data:image/", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
     assert "Variance by round" in page
 

@@ -15,8 +15,8 @@ from mmcanon.align._photos import opened
 from mmcanon.canon import upright_warp
 from mmcanon.errors import InputError, InputWarning
 from mmcanon.files import (
-    identity,
     name_some,
+    path_key,
 )
 from mmcanon.geometry import Pose, Size, Warp
 
@@ -84,16 +84,16 @@ def _matched(file: Path, images: list[Any], source: Path, names: Sequence[str]) 
     """Each listed image goes to the file whose path ends most like its name, wherever the data set once lay."""
     by_last = defaultdict(list)
     for name in names:
-        parts = identity(source / name).split("/")[::-1]
+        parts = path_key(source / name).split("/")[::-1]
         by_last[parts[0]].append((name, parts))
     claims: dict[str, list[tuple[int, Any]]] = defaultdict(list)
     for image in images:
-        listed = identity(image["file_name"].strip())
+        listed = path_key(image["file_name"].strip())
         wanted = listed.split("/")[::-1]
         fits = {name: _shared_parts(wanted, parts) for name, parts in by_last[wanted[0]]}
         best = [name for name, fit in fits.items() if fit == max(fits.values())]
         best = [name for name in best if source / name == file.parent / listed] or best
-        best = [name for name in best if identity(name) == listed] or best
+        best = [name for name in best if path_key(name) == listed] or best
         if len(best) > 1:
             raise InputError(f"{file} lists {listed}, which could be {name_some(best)}: align one folder at a time")
         if best:

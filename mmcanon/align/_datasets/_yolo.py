@@ -16,8 +16,8 @@ from mmcanon.files import (
     Line,
     as_number,
     files_below,
-    identity,
     name_some,
+    path_key,
     read_lines,
     read_text,
 )
@@ -112,7 +112,7 @@ def read_yolo(path: Path, source: Path, names: Sequence[str]) -> DataSet:
 def _label_files(path: Path, source: Path, names: Sequence[str]) -> dict[str, Path]:
     """By Ultralytics' rule, or else laid out below `path` as the images are. An image without a file is background."""
     folder = path if path.is_dir() else path.parent
-    present = {identity(file): file for file in files_below(folder) if file.suffix == ".txt"}
+    present = {path_key(file): file for file in files_below(folder) if file.suffix == ".txt"}
     present = {key: file for key, file in present.items() if file.name not in _CLASS_LISTS}
     texts = {name: PurePosixPath(name).with_suffix(".txt") for name in names}
     layouts = [
@@ -123,9 +123,9 @@ def _label_files(path: Path, source: Path, names: Sequence[str]) -> dict[str, Pa
     if len({text.name for text in texts.values()}) == len(names):  # a detector writes all files to one folder
         layouts += [{name: place / texts[name].name for name in names} for place in (folder, folder / "labels")]
     if not path.is_dir():  # a data.yaml may lie anywhere
-        present |= {identity(file): file for file in layouts[0].values() if file.is_file()}
+        present |= {path_key(file): file for file in layouts[0].values() if file.is_file()}
     found = [
-        {name: present[key] for name, file in each.items() if (key := identity(file)) in present} for each in layouts
+        {name: present[key] for name, file in each.items() if (key := path_key(file)) in present} for each in layouts
     ]
     files = max(found, key=len)
     used = set(files.values())
@@ -267,5 +267,5 @@ def _moved_description(
 
 def _first_existing(folders: Sequence[Path], *names: str) -> Path | None:
     """Links are not followed, since they may lead out of the data set."""
-    paths = (Path(os.path.normpath(folder / identity(name))) for name in names for folder in folders)
+    paths = (Path(os.path.normpath(folder / path_key(name))) for name in names for folder in folders)
     return next(filter(Path.exists, paths), None)
