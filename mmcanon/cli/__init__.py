@@ -4,8 +4,11 @@ import argparse
 import functools
 import importlib
 import logging
+import os
 import pkgutil
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +16,7 @@ from typing import Any, NoReturn
 
 from mmcanon import __version__
 from mmcanon.errors import InputWarning
+from mmcanon.limits import require_options_within_limits
 
 from . import commands
 from ._mistakes import is_mistake, one_line
@@ -25,22 +29,47 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which so passes through all that keeps finished work after Ctrl-C."""
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a sub-command and return the exit status: 2 after a mistake in the input, which is named in one line."""
     arguments = _parser().parse_args(argv)
     logging.raiseExceptions = False  # on a full disk, each line of the log would print a traceback
     try:
-        with _plain_warnings():
+        require_options_within_limits(vars(arguments))
+        with _plain_warnings(), _sigterm_as_interrupt():
             arguments.run(arguments)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print(f"mmcanon {arguments.command}: interrupted", file=sys.stderr)
-        return 130
+        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
     except Exception as error:
         if not is_mistake(error):
             raise
         print(f"mmcanon {arguments.command}: error: {one_line(error)}", file=sys.stderr)
         return 2
     return 0
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():  # the only one that may handle signals
+        yield
+        return
+    command = os.getpid()
+
+    def stop(number: int, _: object) -> NoReturn:
+        if os.getpid() != command:  # a forked worker, which has nothing to save
+            os._exit(128 + number)
+        signal.signal(number, lambda *_: None)  # `timeout` sends a second one, which would cut the saving short
+        raise _Terminated
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

@@ -13,15 +13,18 @@ if TYPE_CHECKING:
 _FILES = ("results.json", "polar.png", "aligned.png")
 
 
+def require_room_for_results(out: Path) -> None:
+    from mmcanon.files import require_own
+
+    require_own("measurement", *(out / name for name in _FILES))
+
+
 def save_results(out: Path, result: SuiteResult) -> None:
     """Write `results.json`. An earlier one is moved aside with its pictures."""
-    from mmcanon.files import EarlierRun, write_json
+    from mmcanon.files import make_room, without_local_paths, write_json
 
-    earlier = EarlierRun(out)
-    earlier.move(*(out / name for name in _FILES))
-    if earlier.note:
-        print(earlier.note)
-    write_json(out / "results.json", result.as_dict())
+    make_room(out, "measurement", *(out / name for name in _FILES))
+    write_json(out / "results.json", result.as_dict() | {"settings": without_local_paths(result.settings)})
 
 
 def save_rotation_pictures(

@@ -3,7 +3,6 @@
 from ._colours import as_rgb, levels_as_rgb
 from ._folders import (
     IMAGE_SUFFIXES,
-    PREDICTIONS_MARK,
     bare_stem,
     class_folders,
     files_below,
@@ -23,6 +22,21 @@ from ._images import (
     read_image,
     refuse_faults,
 )
+from ._outputs import (
+    DEMO_MARK,
+    PREDICTIONS_MARK,
+    SHEET_LIST,
+    SHEET_SOFTWARE,
+    SHOWN_MARK,
+    is_untouched_sheet,
+    keeping_earlier,
+    listed_sheets,
+    make_room,
+    own_outputs,
+    require_own,
+    shown_pictures,
+    without_local_paths,
+)
 from ._paths import data_digest, file_digest, file_generator, find_spelling, name_some, path_key
 from ._points import PointAnnotations, find_point_table, heads_by_image, read_heads, stated_size
 from ._tables import Row, as_number, csv_cells, read_csv, read_table, write_csv
@@ -39,10 +53,14 @@ from ._writing import (
 )
 
 __all__ = [
+    "DEMO_MARK",
     "IMAGE_SUFFIXES",
     "MAX_PIXELS",
     "ORIENTATIONS",
     "PREDICTIONS_MARK",
+    "SHEET_LIST",
+    "SHEET_SOFTWARE",
+    "SHOWN_MARK",
     "EarlierRun",
     "Line",
     "Photo",
@@ -67,11 +85,16 @@ __all__ = [
     "image_faults",
     "image_files",
     "image_size",
+    "is_untouched_sheet",
+    "keeping_earlier",
     "levels_as_rgb",
+    "listed_sheets",
     "locked_folder",
+    "make_room",
     "name_some",
     "nested_split_folders",
     "open_photo",
+    "own_outputs",
     "path_key",
     "read_csv",
     "read_heads",
@@ -81,8 +104,11 @@ __all__ = [
     "read_table",
     "read_text",
     "refuse_faults",
+    "require_own",
+    "shown_pictures",
     "split_folders",
     "stated_size",
+    "without_local_paths",
     "write_bytes",
     "write_csv",
     "write_image",

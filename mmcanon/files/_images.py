@@ -15,12 +15,11 @@ import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from mmcanon.errors import InputError
+from mmcanon.limits import MAX_PIXELS, shape_fault
 
 from ._colours import as_rgb, levels_as_rgb
 from ._deep import deep_levels, float_tiff_size, has_deep_colour
 from ._paths import name_some
-
-MAX_PIXELS = 100_000_000
 
 _THREADS = 8  # in checking files, the time goes into waiting for storage
 _CLOSING_BYTES = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
@@ -142,6 +141,8 @@ def _opened(path: str | Path, least_side: int | None = None) -> Iterator[Image.I
         raise InputError(f"{path} {_why_unknown(Path(path).suffix.lower())}") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"{path} has more than {MAX_PIXELS // 10**6} million pixels") from None
+    except _PastLimitError as fault:
+        raise InputError(f"{path} {fault}") from None
     except Exception as error:  # Pillow's decoders raise many kinds
         raise InputError(f"{path} cannot be read ({' '.join(str(error).split())})") from None
 
@@ -157,9 +158,13 @@ def _float_tiff(file: IO[bytes], path: str | Path) -> Image.Image:
     return stand_in
 
 
+class _PastLimitError(Exception):
+    pass
+
+
 def _require_within_limit(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise Image.DecompressionBombError
+    if fault := shape_fault(height, width):
+        raise _PastLimitError(fault)
 
 
 def _why_unknown(suffix: str) -> str:

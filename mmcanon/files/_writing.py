@@ -1,5 +1,6 @@
 """Writes that lose nothing: each leaves the old file or the whole new one, and earlier results are put aside."""
 
+import errno
 import hashlib
 import io
 import itertools
@@ -7,7 +8,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from PIL import Image
 from mmcanon.errors import InputError
 
 EARLIER_RUNS = "earlier-runs"
+
+_NO_LOCKS = (errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)  # from NFS without its lock service, and from SMB
 
 
 @contextmanager
@@ -96,11 +99,16 @@ def write_image(target: str | Path, image: Image.Image, kind: str | None = None,
 def _locked(lock_file: Path, subject: Path) -> Iterator[None]:
     """The system frees the lock when its process dies, so a killed run leaves nothing to clear away."""
     lock_file.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(lock_file).acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another mmcanon run is writing to {subject}: wait for it, or write elsewhere") from None
-    with held:
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(lock_file, timeout=0))
+        except Timeout:
+            raise InputError(f"Another mmcanon run is writing to {subject}: wait for it, or write elsewhere") from None
+        except NotImplementedError:  # older filelock's word for a file system without locks
+            pass
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
         try:
             yield
         finally:

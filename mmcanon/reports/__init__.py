@@ -1,9 +1,9 @@
 """Internal: plots and contact sheets."""
 
 from ._alignment_page import Findings, Sample, save_alignment_page
+from ._matches import write_matches
 from ._panels import Panel, draw_heads, save_before_after, save_panels, with_heat
 from ._polar_plot import save_polar_plot
-from ._predictions import make_room, require_no_foreign_files, write_matches
 from ._training_page import Gallery, TrainingRun, save_training_page
 
 __all__ = [
@@ -13,8 +13,6 @@ __all__ = [
     "Sample",
     "TrainingRun",
     "draw_heads",
-    "make_room",
-    "require_no_foreign_files",
     "save_alignment_page",
     "save_before_after",
     "save_panels",

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import matplotlib
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from mmcanon.errors import InputError
-from mmcanon.files import write_image
+from mmcanon.files import SHEET_SOFTWARE, write_image
 from mmcanon.geometry import Warp
 
 _SIDE = 240
@@ -55,7 +55,9 @@ def save_panels(path: Path, panels: Sequence[Panel], columns: int, *, side: int 
     sheet = Image.new("RGB", (columns * width + _GAP, math.ceil(len(tiles) / columns) * height + _GAP), "white")
     for index, tile in enumerate(tiles):
         sheet.paste(tile, (index % columns * width + _GAP, index // columns * height + _GAP))
-    write_image(path, sheet)
+    tags = Image.Exif()
+    tags[ExifTags.Base.Software] = SHEET_SOFTWARE
+    write_image(path, sheet, exif=tags.tobytes())
 
 
 def save_before_after(

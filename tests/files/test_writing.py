@@ -1,9 +1,10 @@
+import errno
 import json
 
 import pytest
 
 from mmcanon.errors import InputError
-from mmcanon.files import atomic_path, write_json, write_text
+from mmcanon.files import atomic_path, locked_folder, write_json, write_text
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -39,3 +40,14 @@ def test_a_file_has_one_writer_at_a_time(tmp_path):
         with pytest.raises(InputError, match="Another mmcanon run"):
             write_text(target, "second")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["first"]
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOTSUP, errno.ENOSYS])
+def test_a_share_without_locks_is_written_to_and_left_tidy(code, tmp_path, monkeypatch):
+    def flock(*_):
+        raise OSError(code, "no locks here")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    with locked_folder(tmp_path):
+        write_text(tmp_path / "a.txt", "a")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.txt": "a"}

@@ -162,9 +162,9 @@ def test_the_mobius_options_reach_the_views(pretrained, specimens, tmp_path):
     [
         ("--batch-size 512", "A batch of 512 is larger than the 21 images"),
         ("--batch-size 9 --devices 2", "must split evenly over 2 processes"),
-        ("--epochs 0", "--epochs must be at least 1"),
-        ("--lr nan", "--lr must be above 0"),
-        ("--workers -1", "--workers must be at least 0"),
+        ("--epochs 0", "--epochs must be 1 or more"),
+        ("--lr 0", "--lr must be above 0"),
+        ("--workers -1", "--workers must be 0 or more"),
         ("--mobius-prob 80", "between 0 and 1"),
         ("--teacher-momentum 0.9", "belongs to --method dino"),
         ("--sinkhorn", "--sinkhorn belongs to --method dino"),

@@ -16,9 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mmcanon.files import locked_folder
+    from mmcanon.files import DEMO_MARK, locked_folder, make_room
 
-    with locked_folder(arguments.out):
+    out = arguments.out = arguments.out.expanduser()
+    with locked_folder(out):
+        make_room(out, "demo", *(out / name for name in ("specimens", "plain", "canonicalized", "polar.png")))
+        (out / DEMO_MARK).touch()
         _compare(arguments)
 
 

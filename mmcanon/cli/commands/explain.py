@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import math
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from mmcanon.cli.options.picture_paths import picture_paths
 from mmcanon.errors import InputError
 
 if TYPE_CHECKING:
+    from mmcanon.files import EarlierRun
     from mmcanon.mm.inference import TrainedModel
 
 _COLUMNS = 5
@@ -36,18 +37,20 @@ def run(arguments: argparse.Namespace) -> None:
         images = [Path(name) for name in (arguments.config, arguments.checkpoint, *arguments.images) if name]
     else:
         images = images_from(arguments)
-    if not all(map(math.isfinite, [*arguments.degrees, arguments.magnitude])):
-        raise InputError("--degrees and --magnitude take finite numbers")
 
-    from mmcanon.files import EarlierRun, locked_folder, refuse_faults
-    from mmcanon.mm.inference import Explainer
-    from mmcanon.reports import save_panels
+    from mmcanon.files import SHEET_LIST, EarlierRun, locked_folder, refuse_faults, require_own, write_json
 
     out = arguments.out.expanduser()
     sheets, earlier, faults = picture_paths(images, out), EarlierRun(out), []
+    require_own("sheet", *sheets.values())
+
+    from mmcanon.mm.inference import Explainer
+    from mmcanon.reports import save_panels
+
     trained = _trained(arguments)
     explainer = Explainer(trained, arguments.degrees, arguments.magnitude, arguments.layer)
     with locked_folder(out):
+        write_json(out / SHEET_LIST, {"version": 1, "sheets": _follow_images(out, sheets, earlier)})
         for image, sheet in sheets.items():
             try:
                 loaded = trained.loaded(image)
@@ -61,6 +64,18 @@ def run(arguments: argparse.Namespace) -> None:
     if earlier.note:
         print(earlier.note)
     refuse_faults(faults)
+
+
+def _follow_images(out: Path, sheets: dict[Path, Path], earlier: EarlierRun) -> dict[str, str]:
+    """Put aside the sheets of images that are gone. Returns the list of the others and of the new ones."""
+    from mmcanon.files import is_untouched_sheet, listed_sheets
+
+    listed = {name: image for name, image in listed_sheets(out).items() if (out / name).exists()}
+    gone = [name for name, image in listed.items() if not (out / image).exists() and is_untouched_sheet(out / name)]
+    earlier.move(*(out / name for name in gone))
+    for image, sheet in sheets.items():
+        listed[sheet.relative_to(out).as_posix()] = os.path.relpath(image.resolve(), out.resolve())
+    return {name: image for name, image in listed.items() if (out / image).exists()}
 
 
 def _trained(arguments: argparse.Namespace) -> TrainedModel:

@@ -1,6 +1,8 @@
 """Write what was trained in a form that other tools load."""
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from mmcanon.cli.options.config import add_config_options, add_run_arguments, checkpoint_from, run_from
@@ -14,12 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         own = parsers[kind] = kinds.add_parser(kind, help=export.__doc__, description=export.__doc__)
         own.add_argument("--out", type=Path, metavar="FILE", help=f"default: {default_name} beside the checkpoint")
         if kind != "backbone":
-            own.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+            own.add_argument("--overwrite", action="store_true", help="replace FILE, and keep a copy in earlier-runs/")
     for kind in ("canonicalizer", "model"):
         add_run_arguments(parsers[kind])
         add_config_options(parsers[kind])
     parsers["backbone"].add_argument("checkpoint", type=Path, help="from mmcanon pretrain, or its work folder")
-    parsers["backbone"].set_defaults(overwrite=True)
     parsers["poses"].add_argument("run_name", metavar="RUN", help="a work folder or a checkpoint, from BootstrapHook")
     parsers["model"].add_argument(
         "--size", type=int, nargs=2, metavar=("H", "W"), help="of the input (default: what the test pipeline gives)"
@@ -42,9 +43,8 @@ def _backbone(arguments: argparse.Namespace) -> None:
 
     source = checkpoint_file(arguments.checkpoint)
     model, settings = read_pretrained(source)
-    out = _target(arguments, source)
     exported = backbone_checkpoint(model, settings.backbone, timm_options(settings), settings.size)
-    with atomic_file(out) as file:
+    with _target(arguments, source) as out, atomic_file(out) as file:
         torch.save(exported, file)
     loading = {"type": "Pretrained", "checkpoint": str(out), "prefix": "backbone"}
     print(f"{out} holds all {len(exported['state_dict'])} keys of this MMPretrain backbone:")
@@ -55,26 +55,23 @@ def _canonicalizer(arguments: argparse.Namespace) -> None:
     """Write a checkpoint's canonicalizer on its own, for another classifier or for mmcanon align."""
     from mmcanon.mm.inference import TrainedModel
 
-    out = _target(arguments, checkpoint_from(arguments))
-    model = TrainedModel(*run_from(arguments), "cpu").model
-    if not hasattr(model, "canonicalizer"):
-        raise InputError(f"The model of {arguments.config} has no canonicalizer")
-    model.canonicalizer.save(out)
+    with _target(arguments, checkpoint_from(arguments)) as out:
+        model = TrainedModel(*run_from(arguments), "cpu").model
+        if not hasattr(model, "canonicalizer"):
+            raise InputError(f"The model of {arguments.config} has no canonicalizer")
+        model.canonicalizer.save(out)
     print(f"Wrote {out}")
 
 
 def _model(arguments: argparse.Namespace) -> None:
     """Write a classifier, with its canonicalizer, as one ONNX or torch.export file that needs no MMPretrain."""
-    if arguments.size and min(arguments.size) < 1:
-        raise InputError(f"--size must be positive, not {arguments.size}")
-
     from mmcanon.mm.export import ExportWrapper, export_model, format_of
     from mmcanon.mm.inference import TrainedModel
 
-    out = _target(arguments, checkpoint_from(arguments))
-    file_format = format_of(out)
-    classifier = ExportWrapper(TrainedModel(*run_from(arguments), "cpu"), arguments.size)
-    difference = export_model(classifier, file_format, out)
+    with _target(arguments, checkpoint_from(arguments)) as out:
+        file_format = format_of(out)
+        classifier = ExportWrapper(TrainedModel(*run_from(arguments), "cpu"), arguments.size)
+        difference = export_model(classifier, file_format, out)
     about = classifier.description()
     print(f"Wrote {out}. On trial images, its scores are within {difference:.1e} of MMPretrain's.")
     print(f"Input: {about['input']}")
@@ -89,20 +86,26 @@ def _poses(arguments: argparse.Namespace) -> None:
     from mmcanon.mm.inference import find_checkpoint
 
     checkpoint = find_checkpoint(arguments.run_name)
-    out = _target(arguments, checkpoint)
-    print(f"{out} holds the poses of {export_poses(Path(checkpoint), out)} training images.")
+    with _target(arguments, checkpoint) as out:
+        print(f"{out} holds the poses of {export_poses(Path(checkpoint), out)} training images.")
 
 
-def _target(arguments: argparse.Namespace, checkpoint: str | Path) -> Path:
+@contextmanager
+def _target(arguments: argparse.Namespace, checkpoint: str | Path) -> Iterator[Path]:
+    from mmcanon.files import keeping_earlier, require_own
+
     _, default_name = _EXPORTS[arguments.kind]
     if not Path(checkpoint).is_file():
         raise InputError(f"{checkpoint} is not a file")
     out = (arguments.out or Path(checkpoint).with_name(default_name)).expanduser()
     if out.is_dir() or (out.exists() and out.samefile(checkpoint)):
         raise InputError(f"{out} is {'a folder' if out.is_dir() else 'the checkpoint itself'}: choose another --out")
-    if out.exists() and not arguments.overwrite:
+    if arguments.kind == "backbone":
+        require_own("backbone", out)
+    elif out.exists() and not arguments.overwrite:
         raise InputError(f"{out} exists: choose another --out, or add --overwrite")
-    return out
+    with keeping_earlier(out):
+        yield out
 
 
 _EXPORTS = {

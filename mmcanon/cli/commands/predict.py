@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mmcanon.mm.inference import TrainedModel
 
 _TOP = 10
+_OUTPUTS = ("counts.csv", "points.csv", "labels.csv", "matches.csv", "matches.html", "pictures")
 _FEATURES = "features.safetensors"
 
 
@@ -38,25 +39,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mmcanon.files import locked_folder, refuse_faults
-    from mmcanon.reports import require_no_foreign_files
+    from mmcanon.files import locked_folder, refuse_faults, require_own
 
     if not arguments.gallery and (arguments.top is not None or arguments.features):
         raise InputError("--top and --features are for a search, which needs --gallery")
-    if arguments.top is not None and arguments.top < 1:
-        raise InputError(f"--top must be 1 or more, not {arguments.top}")
     out = arguments.out.expanduser()
     pictures = picture_paths(images_from(arguments), out / "pictures")
     gallery = list(picture_paths(arguments.gallery, out / "pictures")) if arguments.gallery else []
     faults: list[str] = []
     with locked_folder(out):
-        require_no_foreign_files(out)
+        require_own("prediction", *(out / name for name in _OUTPUTS))
         trained = _trained(arguments)
         if gallery:
             _search(arguments, trained, list(pictures), gallery, faults)
         else:
             _predict(arguments, trained, pictures, faults)
     refuse_faults(list(dict.fromkeys(faults)))
+
+
+def _make_room(out: Path) -> None:
+    from mmcanon.files import PREDICTIONS_MARK, make_room
+
+    make_room(out, "prediction", *(out / name for name in _OUTPUTS))
+    (out / PREDICTIONS_MARK).touch()
 
 
 def _trained(arguments: argparse.Namespace) -> TrainedModel:
@@ -81,13 +86,12 @@ def _predict(
     arguments: argparse.Namespace, trained: TrainedModel, pictures: dict[Path, Path], faults: list[str]
 ) -> None:
     from mmcanon.console import track
-    from mmcanon.reports import make_room
 
     out = arguments.out.expanduser()
     predictions: dict[Path, object] = {}
     for path, prediction in track(trained.predict_files(pictures, faults), "Predicting", len(pictures)):
         if not predictions:
-            make_room(out)
+            _make_room(out)
         predictions[path] = prediction
         if not arguments.no_pictures:
             try:
@@ -102,7 +106,7 @@ def _search(
     arguments: argparse.Namespace, trained: TrainedModel, queries: list[Path], gallery: list[Path], faults: list[str]
 ) -> None:
     from mmcanon.mm.reid import Search
-    from mmcanon.reports import make_room, write_matches
+    from mmcanon.reports import write_matches
 
     out = arguments.out.expanduser()
     search = Search(trained, (arguments.features or out / _FEATURES).expanduser())
@@ -110,5 +114,5 @@ def _search(
     gallery, computed = search.embed(gallery, "gallery", faults)
     print(f"Computed the features of {computed} gallery images, and reused {len(gallery) - computed}")
     matches = search.best_matches(queries, gallery, arguments.top or _TOP)
-    make_room(out)
+    _make_room(out)
     print(write_matches(out, matches, len(gallery), with_page=not arguments.no_pictures))

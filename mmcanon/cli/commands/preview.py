@@ -1,7 +1,9 @@
 """Draw a picture under each Möbius view and strength, or the samples of a config's pipeline."""
 
 import argparse
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from mmcanon.cli.options.config import CONFIG_HELP, add_config_options, config_from
 from mmcanon.errors import InputError
@@ -34,43 +36,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    given = Path(arguments.config).expanduser()
-    if given.exists() and arguments.out.exists() and arguments.out.samefile(given):
+    from mmcanon.files import is_untouched_sheet, keeping_earlier, read_image, require_own
+
+    given, out = Path(arguments.config).expanduser(), arguments.out.expanduser()
+    if given.exists() and out.exists() and out.samefile(given):
         raise InputError(f"--out would overwrite {given}")
-    if given.suffix in _CONFIG_SUFFIXES:
-        _draw_pipeline(arguments)
-    else:
-        _draw_views(given, arguments)
-    print(f"Wrote {arguments.out}")
+    require_own("sheet", out)
+    with nullcontext() if is_untouched_sheet(out) else keeping_earlier(out):  # a preview is quick to draw again
+        if given.suffix in _CONFIG_SUFFIXES:
+            _draw_pipeline(arguments, out)
+        else:
+            _draw_views(given, read_image(given), arguments, out)
+    print(f"Wrote {out}")
 
 
-def _draw_views(path: Path, arguments: argparse.Namespace) -> None:
+def _draw_views(path: Path, image: Any, arguments: argparse.Namespace, out: Path) -> None:
     import numpy as np
 
-    from mmcanon.files import read_heads, read_image
+    from mmcanon.files import read_heads
     from mmcanon.geometry import Mobius
     from mmcanon.reports import Panel, save_panels
 
-    image, points = read_image(path), np.empty((0, 2))
+    points = np.empty((0, 2))
     if arguments.points:
         heads = read_heads(arguments.points)
         heads.require_fit(path, (image.shape[0], image.shape[1]))
         points = heads.points
     original, panels, padding_mode = Panel(image, "original", points).fitted(), [], arguments.padding_mode
-    for view in arguments.views or Mobius.VIEWS + Mobius.DIAGONAL_VIEWS:
+    for view in dict.fromkeys(arguments.views or Mobius.VIEWS + Mobius.DIAGONAL_VIEWS):
         panels.append(original)
         for magnitude in arguments.magnitudes:
             mobius = Mobius.view(view, magnitude, arguments.d)
             moved = mobius.warp_labels(image.shape[:2], points=points, padding_mode=padding_mode).points
             panels.append(Panel(mobius.warp_image(image, padding_mode), f"{view}, |c| = {magnitude:g}", moved).fitted())
-    save_panels(arguments.out, panels, len(arguments.magnitudes) + 1)
+    save_panels(out, panels, len(arguments.magnitudes) + 1)
 
 
-def _draw_pipeline(arguments: argparse.Namespace) -> None:
+def _draw_pipeline(arguments: argparse.Namespace, out: Path) -> None:
     from mmcanon.mm.inference import pipeline_samples
     from mmcanon.reports import save_panels
 
-    if arguments.samples < 1:
-        raise InputError(f"--samples must be at least 1, not {arguments.samples}")
     panels = pipeline_samples(config_from(arguments), arguments.split, arguments.samples, arguments.seed)
-    save_panels(arguments.out, panels, min(len(panels), _COLUMNS))
+    save_panels(out, panels, min(len(panels), _COLUMNS))

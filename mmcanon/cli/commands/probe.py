@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from mmcanon.cli._result_files import save_results
+from mmcanon.cli._result_files import require_room_for_results, save_results
 from mmcanon.cli.options.lightning import MOBIUS_OPTIONS, add_mobius_options, add_run_options, given, run_from
 from mmcanon.cli.options.recipes import add_recipe_options, recipe_from
 from mmcanon.errors import InputError
@@ -53,6 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     name = f"{arguments.protocol}_untrained" if arguments.untrained else arguments.protocol
     place = run_from(arguments, arguments.out or checkpoint.parent / name)
     with place.locked():
+        require_room_for_results(place.folder)
         probe = Probe(backbone, settings, arguments.data.expanduser(), source, place)
         if arguments.protocol == "linear":
             result = probe.linear(**given(arguments, (*_LINEAR_SETTINGS, "seed")))

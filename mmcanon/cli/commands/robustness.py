@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmcanon.cli._result_files import save_results, save_rotation_pictures
+from mmcanon.cli._result_files import require_room_for_results, save_results, save_rotation_pictures
 from mmcanon.cli.options.config import add_config_options, add_run_arguments, overrides, run_from
 from mmcanon.cli.options.recipes import (
     add_recipe_options,
@@ -19,6 +19,7 @@ from mmcanon.cli.options.recipes import (
     tilt_recipe_from,
 )
 from mmcanon.errors import InputError
+from mmcanon.limits import MAX_PASSES, MAX_VALUES
 
 if TYPE_CHECKING:
     from mmengine.config import Config
@@ -79,6 +80,7 @@ def run(arguments: argparse.Namespace) -> None:
     out = arguments.out or Path("work_dirs", name, arguments.suite)
     has_pictures = arguments.suite in ("rotation", "quarter", "rotoscale")
     with locked_folder(out):
+        require_room_for_results(out)
         evaluator = _evaluator(arguments, config, checkpoint)
         result = _measure(arguments, evaluator, factors)
         save_results(out, result)
@@ -151,6 +153,8 @@ def _factors(text: str) -> list[float]:
         low, high, count = factors
         if count < 2 or not count.is_integer():
             raise ValueError(text)
+        if count > MAX_VALUES:
+            raise argparse.ArgumentTypeError(f"COUNT must be at most {MAX_VALUES}, not {count:.0f}")
         return [round(low * (high / low) ** (step / (count - 1)), 6) for step in range(int(count))]
     except ValueError:
         raise argparse.ArgumentTypeError(f"give positive factors as 1,1.25 or 0.8:1.25:17, not {text!r}") from None
@@ -161,6 +165,8 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError(
             "Give either a run (a work folder, a checkpoint, or a config and a checkpoint) or --model timm/NAME"
         )
+    if arguments.suite == "rotoscale" and (passes := arguments.angles * len(arguments.scales or ())) > MAX_PASSES:
+        raise InputError(f"--angles times the number of --scales must be at most {MAX_PASSES:,}, not {passes:,}")
     if arguments.backbone and not arguments.canonicalizer:
         raise InputError("--backbone belongs to --canonicalizer")
     for option, suites in _SUITES_OF_OPTION.items():

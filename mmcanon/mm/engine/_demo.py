@@ -6,7 +6,6 @@ from pathlib import Path
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, frechet_spread
 from mmcanon.mm.config import load_config
 from mmcanon.mm.inference import ClassifierEvaluator
@@ -21,8 +20,6 @@ def train_on_specimens(
     """Train a config quietly. Also returns the variance of the true poses at the start and after each epoch."""
     config = load_config(name, str(data), {"work_dir": str(work_dir), "log_level": "ERROR"})
     if epochs is not None:
-        if epochs < 1:
-            raise InputError(f"--epochs must be 1 or more, not {epochs}")
         config.train_cfg.max_epochs = epochs
     runner = build_runner(config)
     watch = _TrueVariance(true_degrees)

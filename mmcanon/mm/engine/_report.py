@@ -4,7 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -15,7 +15,7 @@ from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from mmcanon.errors import InputError
-from mmcanon.files import read_json, write_json
+from mmcanon.files import read_json, without_local_paths, write_json
 from mmcanon.mm.datasets import image_folder, leaf_datasets
 from mmcanon.mm.inference import open_run, read_checkpoint
 from mmcanon.mm.tasks import task_of
@@ -93,7 +93,7 @@ class ReportHook(Hook):
         with _at_most_a_warning(runner, "the report"):
             run = self._run(runner)
             if runner.iter > self._first_step or not path.exists():  # resuming a finished run validates nothing
-                save_training_page(path, run)
+                save_training_page(path, _to_share(run))
             runner.logger.info(f"Report: {shortest(path)}")
             if run.next_steps:
                 runner.logger.info(f"Next: {next(iter(run.next_steps.values()))}")
@@ -126,6 +126,12 @@ class ReportHook(Hook):
     def _save_history(self, runner: Runner) -> None:
         with _at_most_a_warning(runner, "history.json"):
             self._history.save(_history_file(runner))
+
+
+def _to_share(run: TrainingRun) -> TrainingRun:
+    steps = {purpose: shlex.join(without_local_paths(shlex.split(line))) for purpose, line in run.next_steps.items()}
+    summary, checkpoint = without_local_paths([run.summary, run.checkpoint])
+    return replace(run, summary=summary, checkpoint=checkpoint, next_steps=steps)
 
 
 def _history_file(runner: Runner) -> Path:

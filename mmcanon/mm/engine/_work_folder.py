@@ -6,7 +6,7 @@ from pathlib import Path
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner, find_latest_checkpoint
 
-from mmcanon.files import EarlierRun, atomic_path
+from mmcanon.files import EarlierRun, atomic_path, require_own
 
 _BESIDE_CHECKPOINTS = ("last_checkpoint", "verdict.json", "history.json", "report.html", "bootstrap")
 
@@ -44,16 +44,19 @@ def make_room(runner: Runner, resumed_from: Path | None) -> None:
             patterns.setdefault(folder, []).append(f"(best_.+_)?{name}")
     for folder, names in patterns.items():
         checkpoints = [path for path in folder.glob("*") if re.fullmatch("|".join(names), path.name)]
-        if not checkpoints:
-            continue
-        earlier = EarlierRun(folder)
+        earlier, beside = EarlierRun(folder), [folder / name for name in _BESIDE_CHECKPOINTS]
+        require_own("training run", *beside, option="--work-dir")
         if folder == work_dir and saved_config(runner).exists():
-            earlier.copy(saved_config(runner))
+            if checkpoints:
+                earlier.copy(saved_config(runner))
+            elif not _is_given_config(runner):
+                require_own("training run", saved_config(runner), option="--work-dir")
         for path in checkpoints:
             is_needed = resumed_from is not None and resumed_from.exists() and path.samefile(resumed_from)
             (earlier.copy if is_needed else earlier.move)(path)
-        earlier.move(*(folder / name for name in _BESIDE_CHECKPOINTS))
-        runner.logger.warning(earlier.note)
+        earlier.move(*beside)
+        if earlier.note:
+            runner.logger.warning(earlier.note)
 
 
 def _is_given_config(runner: Runner) -> bool:

@@ -51,6 +51,7 @@ def export_model(classifier: ExportWrapper, file_format: Format, path: Path) -> 
         try:
             # Traced and tried at different batch sizes, so that one baked into the file would show.
             program = torch.export.export(classifier, (images[:2].clone(),), dynamic_shapes=[{0: Dim.DYNAMIC}])
+            _drop_stack_traces(program)
             file_format.write(program, classifier, partial)
             run = file_format.open(partial)
             found = [torch.cat(parts) for parts in zip(run(images[:1]), run(images[1:]), strict=True)]
@@ -71,6 +72,14 @@ def _trial_images(shape: Sequence[int]) -> Tensor:
     """Coarse blotches, which unlike noise still differ from each other once shrunk."""
     coarse = torch.rand(4, shape[0], 7, 7, generator=torch.Generator().manual_seed(0))
     return F.interpolate(255 * coarse, shape[1:], mode="bilinear").round()
+
+
+def _drop_stack_traces(program: ExportedProgram) -> None:
+    """They hold the paths of this machine."""
+    for module in program.graph_module.modules():
+        if isinstance(module, torch.fx.GraphModule):
+            for node in module.graph.nodes:
+                node.meta.pop("stack_trace", None)
 
 
 def _write_program(program: ExportedProgram, classifier: ExportWrapper, path: Path) -> None:

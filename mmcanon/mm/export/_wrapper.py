@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from mmcanon import __version__
 from mmcanon.canon import EscnnScorer
 from mmcanon.errors import InputError
+from mmcanon.files import without_local_paths
 from mmcanon.geometry import Pose
 from mmcanon.mm.compat import make_batch_size_dynamic
 from mmcanon.mm.inference import TrainedModel
@@ -116,4 +117,4 @@ def _in_words(step: Step) -> str:
         return f"Resize the {step.edge} edge to {step.scale} pixels ({step.backend}, {step.interpolation})"
     if isinstance(step, CenterCrop):
         return f"Keep the middle {step.crop_size[1]} x {step.crop_size[0]} pixels"
-    return f"Do as MMPretrain's {step!r}"
+    return without_local_paths(f"Do as MMPretrain's {step!r}")

@@ -24,6 +24,7 @@ from mmcanon.errors import InputError
 from mmcanon.evaluation import Prediction
 from mmcanon.files import Photo, as_rgb, image_fault, read_image
 from mmcanon.geometry import Pose
+from mmcanon.limits import shape_fault
 from mmcanon.mm.config import count_classes, evaluation_loader, evaluation_pipeline, use_trained_classes
 from mmcanon.mm.tasks import task_of
 from mmcanon.mm.transforms import Step, loading_steps
@@ -88,6 +89,8 @@ class TrainedModel:
                 return Compose(loading)({"img_path": str(path)})
             image = read_image(path)
         pixels = np.ascontiguousarray(self.swap_colours(_as_rgb(image), axis=2))
+        if fault := shape_fault(*pixels.shape[:2]):
+            raise InputError(f"The image {fault}")
         if loading and getattr(loading[0], "color_type", None) == "grayscale":
             pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
         if loading and getattr(loading[0], "to_float32", False):

@@ -28,10 +28,10 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from mmcanon.errors import InputError
-from mmcanon.files import atomic_file, locked_folder, write_json
+from mmcanon.files import atomic_file, locked_folder, make_room, write_json
 from mmcanon.memory import cpu_has_bfloat16
 from mmcanon.ssl._backbones import LAST, epochs_done, read_checkpoint, stored_settings
-from mmcanon.ssl._settings import Training, layered, option, resumed
+from mmcanon.ssl._settings import Training, layered, resumed
 
 from ._loading import EpochSampler, TrainingImages, images_digest, require_readable
 from ._task import Task
@@ -54,9 +54,6 @@ class Run:
     workers: int | None = None
 
     def __post_init__(self) -> None:
-        for name, lowest in (("stop_after", 1), ("devices", 1), ("num_nodes", 1), ("workers", 0)):
-            if (value := getattr(self, name)) is not None and value < lowest:
-                raise InputError(f"{option(name)} must be at least {lowest}, not {value}")
         if self.accelerator == "cuda" and not torch.cuda.is_available():
             raise InputError("--accelerator cuda needs a GPU, and none was found")
         if self.accelerator == "mps" and not torch.backends.mps.is_available():
@@ -101,6 +98,8 @@ class Run:
         loader = self._loader(images, task, trainer, done)
         self.folder.mkdir(parents=True, exist_ok=True)
         if trainer.is_global_zero:
+            if not done:
+                make_room(self.folder, "pretraining history", self.folder / "history.json", option="folder")
             start = f"Resuming after epoch {done}" if done else "Starting"
             hardware = f"{trainer.world_size} x {self.device.type}"
             print(f"{start}: {len(paths)} images, {len(loader)} steps an epoch, on {hardware}", flush=True)

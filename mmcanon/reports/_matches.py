@@ -1,4 +1,4 @@
-"""The folder that `mmcanon predict` writes, and in it the matches of a search."""
+"""The matches of a search, as a table and as a page."""
 
 import functools
 import itertools
@@ -8,12 +8,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mmcanon.errors import InputError
-from mmcanon.files import PREDICTIONS_MARK, EarlierRun, read_image, write_csv
+from mmcanon.files import read_image, write_csv
 
 from ._pages import picture_url, save_page
 
-_FILES = ("counts.csv", "points.csv", "labels.csv", "matches.csv", "matches.html")
 _MOST_MATCHES = 50  # of each query
 _MOST_PICTURES = 1100
 _SIDE = 160
@@ -33,22 +31,6 @@ def write_matches(
         _save_matches_page(shown := out / "matches.html", matches, gallery_size)
     queries = "1 query" if len(matches) == 1 else f"{len(matches)} queries"
     return f"Searched {gallery_size} images for {queries}. See {shown}"
-
-
-def require_no_foreign_files(out: Path) -> None:
-    """A user's own tables and pictures stay where they are."""
-    own = [path for path in (*(out / name for name in _FILES), *out.glob("pictures/*")) if path.exists()]
-    if own and not (out / PREDICTIONS_MARK).exists():
-        raise InputError(f"{own[0]} is not an earlier prediction; choose another --out")
-
-
-def make_room(out: Path) -> None:
-    """Earlier predictions may have been corrected, so none is overwritten."""
-    earlier = EarlierRun(out)
-    earlier.move(*(out / name for name in (*_FILES, "pictures")))
-    if earlier.note:
-        print(earlier.note)
-    (out / PREDICTIONS_MARK).touch()
 
 
 def _save_matches_page(path: Path, matches: Mapping[Path, Sequence[tuple[Path, float]]], gallery_size: int) -> None:
