@@ -22,7 +22,7 @@ REQUIREMENTS = [
     "scipy>=1.11",
     "setuptools<82",  # MMEngine finds `mmpretrain::` configs through pkg_resources
     "tifftools>=1.7",
-    "timm>=1.0.15",  # earlier ones lose evaluation mode when they synchronise batch norm
+    "timm>=1.0.17",  # as OpenCLIP needs. Before 1.0.15, synchronised batch norm loses evaluation mode
     "torch>=2.7",
     "torchvision>=0.22",
 ]
