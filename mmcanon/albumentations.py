@@ -22,6 +22,7 @@ from mmcanon.geometry import (
 
 try:
     from albumentations import DualTransform
+    from albumentations.core import transforms_interface
     from albumentations.core.type_definitions import ALL_TARGETS
 except ModuleNotFoundError as error:
     raise ImportError("mmcanon.albumentations needs Albumentations: pip install albumentations") from error
@@ -42,8 +43,19 @@ class _RandomDistortion(DualTransform):
         self._distortion = Distortion(views, padding_mode, fill)
         self.padding_mode, self.fill, self.fill_mask = padding_mode, fill, fill_mask
 
-    def get_params_dependent_on_data(self, params: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
-        drawn: Any = self._distortion.draw(params["shape"][:2], self.random_generator.random)
+    # AlbumentationsX installs under the same name, and refuses a class that has the older hook.
+    if hasattr(DualTransform, "sample_parameters"):
+
+        def sample_parameters(self, params: dict[str, Any], data: dict[str, Any], targets: Any, sampling: Any) -> Any:
+            return transforms_interface.SampledParams(self._draw(params, sampling.random_generator))
+
+    else:
+
+        def get_params_dependent_on_data(self, params: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
+            return self._draw(params, self.random_generator)
+
+    def _draw(self, params: dict[str, Any], generator: np.random.Generator) -> dict[str, Any]:
+        drawn: Any = self._distortion.draw(params["shape"][:2], generator.random)
         return {"drawn": drawn, "warp": drawn.warp}
 
     def apply(self, img: np.ndarray, drawn: WarpParams, **params: Any) -> np.ndarray:

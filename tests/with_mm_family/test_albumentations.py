@@ -76,7 +76,8 @@ def test_seeds_saving_and_replay(kind, tmp_path):
     assert warped(A.Compose([step], seed=1)) == warped(A.Compose(loaded, seed=1)) != warped(A.Compose([step], seed=2))
     first = A.ReplayCompose([step])(image=PICTURE)
     np.testing.assert_array_equal(A.ReplayCompose.replay(first["replay"], image=PICTURE)["image"], first["image"])
-    warp = first["replay"]["transforms"][0]["params"]["warp"]
+    recorded = first["replay"]["transforms"][0]["params"]
+    warp = recorded.get("params", recorded)["warp"]  # AlbumentationsX nests them
     landmarks.assert_on_its_pixels(first["image"], [60, 40], warp.warp_points([60, 40]))
 
 
