@@ -23,13 +23,17 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 TIMM_REFUSALS = (AssertionError, IndexError, KeyError, RuntimeError, TypeError, ValueError)  # it has no error class
 
-# DINOv2's weights come from its authors' own repositories, in the layout of `transformers`. Fitted heads depend on
-# every weight, so each is pinned to a commit.
-_DINOV2 = {
-    "vit_small_patch14_dinov2": ("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
-    "vit_base_patch14_dinov2": ("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415"),
-    "vit_large_patch14_dinov2": ("facebook/dinov2-large", "47b73eefe95e8d44ec3623f8890bd894b6ea2d6c"),
+# The commit of each model that mmcanon chooses itself, since fitted heads and published figures depend on every weight.
+_REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    "facebook/dinov2-large": "47b73eefe95e8d44ec3623f8890bd894b6ea2d6c",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet18.tv_in1k": "bbd144b3e5565108aad885f145491d11bc6ce807",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
 }
+# DINOv2's weights come from its authors' own repositories, in the layout of `transformers`.
+_DINOV2 = {f"vit_{size}_patch14_dinov2": f"facebook/dinov2-{size}" for size in ("small", "base", "large")}
 _DINOV2_BY_WIDTH = dict(zip((384, 768, 1024), _DINOV2, strict=True))
 _TIMM_NAMES = {
     r"^embeddings\.position_embeddings": "pos_embed",
@@ -97,15 +101,14 @@ def create_backbone(
     if found.file is not None:
         return _load(network, found.file)
     if found.name in _DINOV2:
-        from huggingface_hub import hf_hub_download
-
-        repository, revision = _DINOV2[found.name]
-        with fetching(repository, folder_option):
-            file = hf_hub_download(repository, "model.safetensors", revision=revision)
-        return _load(network, Path(file))
-    if not network.pretrained_cfg.get("hf_hub_id") and not network.pretrained_cfg.get("url"):
+        return _load(network, hub_file(_DINOV2[found.name], folder_option))
+    repository = network.pretrained_cfg.get("hf_hub_id")
+    if not repository and not network.pretrained_cfg.get("url"):
         raise InputError(f"timm has no pretrained weights for {found.name}")
-    with fetching(network.pretrained_cfg.get("hf_hub_id") or found.name, folder_option):
+    if repository in _REVISIONS:
+        pin = {"hf_hub_id": f"{repository}@{_REVISIONS[repository]}"}
+        arguments["pretrained_cfg_overlay"] = pin | (arguments.get("pretrained_cfg_overlay") or {})
+    with fetching(repository or found.name, folder_option):
         network, missing = _loaded_by_timm(found.name, arguments)
     if missing:
         message = f"With these options, {found.name} has no weights for {name_some(missing)}"
@@ -122,6 +125,15 @@ def as_tokens(features: Any, network: nn.Module) -> Tensor:
     if features.ndim == 4 and getattr(network, "output_fmt", None) != "NHWC":
         features = features.permute(0, 2, 3, 1)
     return features.flatten(1, -2)
+
+
+def hub_file(source: str, folder_option: str) -> Path:
+    """The `model.safetensors` of `<repository>` or `<repository>@<revision>`, downloaded if it is not cached."""
+    from huggingface_hub import hf_hub_download
+
+    repository, _, revision = source.partition("@")
+    with fetching(source, folder_option):
+        return Path(hf_hub_download(repository, "model.safetensors", revision=revision or _REVISIONS.get(repository)))
 
 
 @contextmanager
@@ -150,7 +162,7 @@ def _with_random_weights(name: str, img_size: int | None, arguments: dict[str, A
     import timm
 
     if img_size is not None:
-        sized = arguments | {"img_size": img_size}
+        sized: dict[str, Any] = arguments | {"img_size": img_size}
         try:
             return timm.create_model(name, pretrained=False, checkpoint_path=None, **sized), sized
         except TypeError:  # only transformers take the size

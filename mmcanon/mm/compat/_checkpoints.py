@@ -5,6 +5,7 @@ It also trusts downloads, and runs code from a checkpoint that it resumes.
 
 import functools
 import hashlib
+import pickle
 from collections.abc import Callable
 from pathlib import Path, PurePath
 from typing import Any
@@ -17,14 +18,15 @@ from mmengine.logging import HistoryBuffer
 from mmengine.runner import checkpoint
 from mmengine.runner.checkpoint import CheckpointLoader
 
-from mmcanon.errors import InputError
+from mmcanon.backbones import hub_file
+from mmcanon.errors import InputError, WeightsUnavailableError
 
 _STATISTICS = ("current", "max", "mean", "min")
 
 
 @functools.cache
 def extend_checkpoint_loading() -> None:
-    """Let safe loading read MMEngine's log history, and add `hf://<repository>` and `*.safetensors` as sources."""
+    """Let safe loading read MMEngine's log history, and add the sources `hf://` and `*.safetensors`."""
     arrays = [np.empty(0).__reduce__()[0], np.float64().__reduce__()[0]]
     allowed: list[Any] = [
         HistoryBuffer,
@@ -49,21 +51,31 @@ def _history_statistic(owner: object, name: str) -> Callable[..., Any]:
 
 
 def _load_from_url(url: str, model_dir: str | None = None, **options: Any) -> dict[str, Any]:
-    if not urlparse(url).path.endswith(".safetensors"):
-        return torch.hub.load_state_dict_from_url(url, model_dir, weights_only=True, **options)
-    # Named after the whole address, since most of these files are called model.safetensors.
-    name = f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.safetensors"
+    name = Path(urlparse(url).path).name
+    if is_safetensors := name.endswith(".safetensors"):  # most of these are called model.safetensors
+        name = f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.safetensors"
     file = Path(model_dir or Path(torch.hub.get_dir(), "checkpoints"), name)
-    if not file.exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(url, str(file), progress=options.get("progress", False))
-    return _load_safetensors(str(file))
+    was_cached = file.exists()
+    try:
+        if not is_safetensors:
+            return torch.hub.load_state_dict_from_url(url, model_dir, weights_only=True, **options)
+        if not was_cached:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            torch.hub.download_url_to_file(url, str(file), progress=options.get("progress", False))
+        return _load_safetensors(str(file))
+    except Exception as error:  # HTTP and the two formats share no other base
+        if was_cached:
+            raise
+        file.unlink(missing_ok=True)  # torch keeps a download that was cut short, and would never fetch it again
+        if isinstance(error, InputError | pickle.UnpicklingError):
+            raise
+        cause = error if isinstance(error, OSError) else "it was cut short, or is no checkpoint"
+        raise WeightsUnavailableError(f"Cannot fetch {url} ({cause}). Try again, or give a copy's path") from error
 
 
 def _load_from_hub(filename: str, map_location: Any = None) -> dict[str, torch.Tensor]:
-    from huggingface_hub import hf_hub_download
-
-    return _load_safetensors(hf_hub_download(filename.removeprefix("hf://"), "model.safetensors"))
+    file = hub_file(filename.removeprefix("hf://"), f"the path of its model.safetensors, in place of {filename}")
+    return _load_safetensors(str(file))
 
 
 def _load_safetensors(filename: str, map_location: Any = None) -> dict[str, torch.Tensor]:
