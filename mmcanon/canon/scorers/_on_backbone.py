@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from mmcanon.backbones import IMAGENET_MEAN, IMAGENET_STD, BackboneSource, as_tokens, create_backbone
 from mmcanon.errors import InputError
@@ -13,6 +14,8 @@ from mmcanon.errors import InputError
 from ._base import BLACK, Scorer
 
 _Self = TypeVar("_Self", bound="BackboneScorer")
+_SKETCH_PERIOD = 4099  # a prime, so that no network's width is a multiple of it
+_SKETCH_TOLERANCE = 0.01  # which weights that were stored in bfloat16 still meet
 
 
 class BackboneScorer(Scorer):
@@ -80,18 +83,32 @@ class BackboneScorer(Scorer):
         return network.requires_grad_(False).eval()
 
     def _stored_weights(self) -> dict[str, Tensor]:
-        return self.heads() | {"backbone_size": self._backbone_size()}
+        size, sketch = self._fingerprint()
+        return self.heads() | {"backbone_size": size, "backbone_sketch": sketch}
 
     def _load_stored_weights(self, weights: dict[str, Tensor]) -> None:
-        heads = dict(weights)
-        if not torch.isclose(heads.pop("backbone_size", torch.zeros(())), self._backbone_size(), rtol=1e-4):
+        heads, (size, sketch) = dict(weights), self._fingerprint()
+        stored = heads.pop("backbone_sketch", sketch)  # files of 0.2.0 have the size alone
+        is_alike = stored.shape == sketch.shape and torch.allclose(stored, sketch, rtol=0, atol=_SKETCH_TOLERANCE)
+        if not is_alike or not torch.isclose(heads.pop("backbone_size", torch.zeros(())), size, rtol=1e-4):
             raise InputError(f"The canonicalizer was fitted on other weights than those of {self.backbone_name}")
         self.load_state_dict(heads | self.backbone.state_dict(prefix="backbone."))
 
-    def _backbone_size(self) -> Tensor:
-        """A fingerprint that, unlike a hash, survives another CPU's rounding of the position embedding."""
-        sizes = [weight.detach().cpu().double().abs().mean() for weight in self.backbone.parameters()]
-        return torch.stack(sizes).sum().float()
+    def _fingerprint(self) -> tuple[Tensor, Tensor]:
+        """Unlike a hash, it survives another CPU's rounding of the position table.
+
+        The first part is the weights' summed mean size. The second projects each weight, scaled to unit length, on a
+        few fixed patterns, so it also changes with the order and the signs of the values.
+        """
+        places = torch.arange(_SKETCH_PERIOD, dtype=torch.float64)
+        patterns = (places[:, None].square() * torch.arange(1, 5)).cos()
+        sizes, sketches = [], []
+        for _, weight in sorted(self.backbone.named_parameters()):
+            values = weight.detach().cpu().double().flatten()
+            folded = F.pad(values, (0, -len(values) % _SKETCH_PERIOD)).view(-1, _SKETCH_PERIOD).sum(dim=0)
+            sizes.append(values.abs().mean())
+            sketches.append(folded @ patterns / values.norm().clamp(min=1e-3))  # in a weight near zero, rounding is all
+        return torch.stack(sizes).sum().float(), torch.stack(sketches).float()
 
     def _all_tokens(self, views: Tensor) -> Tensor:
         features = self.backbone.forward_features(views * self._gain + self._offset)
