@@ -1,9 +1,12 @@
 import torch
 
-from mmcanon.canon import BootstrapRound
+from mmcanon.canon import BootstrapRound, FeatureScorer
+from mmcanon.canon.fitting import SharedImages
+from mmcanon.canon.fitting._bank import collect
+from mmcanon.canon.fitting._task import Task
 from mmcanon.mm.engine import build_runner
-from mmcanon.mm.engine._training_set import score_all
-from tests.support import bootstrap_hook, log_of, tiny_config, train_in_two_processes
+from mmcanon.mm.engine._training_set import score_all, shared_map
+from tests.support import bootstrap_hook, log_of, specimen_batch, tiny_config, train_in_two_processes
 
 
 def test_two_processes_make_the_same_table_as_one(specimens, tmp_path):
@@ -25,3 +28,34 @@ def test_two_processes_make_the_same_table_as_one(specimens, tmp_path):
         BootstrapRound(0.4).apply(hook.table, *scores)
         assert hook.table[:].angle.count_nonzero() >= 9
         torch.testing.assert_close(hook.table.state_dict(), checkpoint["pose_table"], rtol=0, atol=0)
+
+
+def test_a_process_finds_only_its_share_of_the_features_and_meets_the_others_after_each_batch(backbone, monkeypatch):
+    """This is the second of two processes. The first one's results are those of a run alone."""
+    scorer, images, events = FeatureScorer(backbone, 56), specimen_batch(range(20)), []
+
+    class Images(SharedImages):
+        map = staticmethod(shared_map)
+
+        def __len__(self):
+            return len(images)
+
+        def __getitem__(self, row):
+            events.append(row)
+            return images[row]
+
+    def features():
+        torch.manual_seed(0)
+        return collect(scorer, Task(Images(), "photo", {}, None, None, 0, lambda share: None, None), print).tokens
+
+    def gather(own):
+        events.append("meet")
+        return [[next(others)], own]
+
+    alone = features()
+    others = iter(alone.split(8)[::2])
+    events.clear()
+    monkeypatch.setattr("mmcanon.mm.engine._training_set.get_dist_info", lambda: (1, 2))
+    monkeypatch.setattr("mmcanon.mm.engine._training_set.all_gather_object", gather)
+    assert torch.equal(features(), alone)
+    assert events == [*range(8, 16), "meet", "meet"]

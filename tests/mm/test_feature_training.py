@@ -59,7 +59,8 @@ def test_resuming_is_exact_and_runs_no_scorer(run, config_for, tmp_path, monkeyp
 
 
 def test_two_processes_fit_the_same_scorer_and_table_as_one(run, config_for, tmp_path):
-    train_in_two_processes(config_for(tmp_path / "two"), tmp_path)
+    """Also where each process has a seed of its own."""
+    train_in_two_processes(config_for(tmp_path / "two", randomness__diff_rank_seed=True), tmp_path)
     assert "Epoch(train) [2][3/3]" in log_of(tmp_path / "two")
     one, two = (table_of(folder / "epoch_2.pth").as_tensor() for folder in (run, tmp_path / "two"))
     assert torch.equal(one, two)

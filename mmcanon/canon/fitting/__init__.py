@@ -2,7 +2,7 @@
 
 from ._fit import UPRIGHTS, fit_scorer
 from ._from_teacher import MOST_IMAGES, Labels, quick_precision, unrounded
-from ._task import Fit
+from ._task import Fit, SharedImages
 from ._upright import UnclearUprightError
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "UPRIGHTS",
     "Fit",
     "Labels",
+    "SharedImages",
     "UnclearUprightError",
     "fit_scorer",
     "quick_precision",

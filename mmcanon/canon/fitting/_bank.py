@@ -11,7 +11,7 @@ from mmcanon.canon.scorers import FeatureScorer
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 
-from ._task import Task
+from ._task import SharedImages, Task
 
 COPIES = 4
 _BATCH = 8
@@ -62,9 +62,14 @@ def collect(scorer: FeatureScorer, task: Task, progress: Callable[[float], None]
         square = task.square(int(rows[photo]), scorer.view_size).to(scorer.device)
         return scorer.round_view(Pose(turns[photo, 0]).warp_batch(square))  # turning before shrinking blurs less
 
-    for part in torch.arange(len(rows)).split(_BATCH):
+    def features(part: Tensor) -> Tensor:
         views = torch.cat([view(photo) for photo in part])
         copies = torch.stack([views.rot90(copy, (2, 3)) for copy in range(COPIES)], dim=1)
-        tokens[part] = scorer.tokens(copies.flatten(0, 1)).unflatten(0, (-1, COPIES)).half().cpu()
+        return scorer.tokens(copies.flatten(0, 1)).unflatten(0, (-1, COPIES)).half().cpu()
+
+    parts = torch.arange(len(rows)).split(_BATCH)
+    found = task.images.map(features, parts) if isinstance(task.images, SharedImages) else map(features, parts)
+    for part, values in zip(parts, found, strict=True):
+        tokens[part] = values
         progress((int(part[-1]) + 1) / len(rows))
     return FeatureBank(rows, tokens, turns)

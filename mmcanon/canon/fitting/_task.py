@@ -1,7 +1,8 @@
 """What every way of fitting shares: its inputs, its result, and the training loop."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,14 @@ from mmcanon.canon.scorers import Reading, middle_square
 from mmcanon.errors import InputError
 from mmcanon.files import read_image
 from mmcanon.geometry import Spread
+
+
+class SharedImages(Sequence[Any]):
+    """Images on which several processes fit alike, with one seed. They share the work of finding the features."""
+
+    @abstractmethod
+    def map(self, function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterator[Any]:
+        """Every process gets all the results in order, though it computes only some."""
 
 
 @dataclass(frozen=True)

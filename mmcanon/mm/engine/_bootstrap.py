@@ -1,6 +1,6 @@
 """Re-aligning the training set as the canonicalizer learns, or once, after fitting its scorer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from mmengine.runner import EpochBasedTrainLoop, Runner
 from torch import Tensor
 
 from mmcanon.canon import BootstrapRound, Fit, PoseTable, RoundReport, UnclearUprightError, fit_scorer, with_anchors
-from mmcanon.canon.fitting import UPRIGHTS
+from mmcanon.canon.fitting import UPRIGHTS, SharedImages
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, frechet_spread, scale_spread, shift_spread
 from mmcanon.mm.datasets import leaf_datasets
@@ -24,7 +24,7 @@ from mmcanon.reports import save_before_after
 
 from ._access import bare_model
 from ._standard_hooks import add_standard_hooks
-from ._training_set import TrainingSet, match_all, plain_steps, read_seeds, score_all
+from ._training_set import TrainingSet, match_all, plain_steps, read_seeds, score_all, shared_map
 from ._verdict import WORDING, record_fit
 
 _SHEET_SAMPLES = 20
@@ -209,15 +209,16 @@ def _log_round(runner: Runner, report: RoundReport) -> None:
     runner.visualizer.add_scalars({f"bootstrap/{name}": value for name, value in figures.items()}, runner.epoch + 1)
 
 
-@master_only
 def _save_sheet(runner: Runner, samples: TrainingSet, rows: Tensor, corrections: Pose, epoch: int) -> None:
-    before, after, captions = [], [], []
-    for pick, row in enumerate(rows[:_SHEET_SAMPLES].tolist()):
-        now, correction = samples.table[row], corrections[pick]
-        before.append(as_picture(samples.view(row, now @ correction.inverse())["inputs"], bare_model(runner)))
-        after.append(as_picture(samples.view(row, now)["inputs"], bare_model(runner)))
-        captions.append(caption(correction))
-    if before:
+    def panel(pick: int) -> tuple[Any, Any, str]:
+        row, correction = int(rows[pick]), corrections[pick]
+        poses = samples.table[row] @ correction.inverse(), samples.table[row]
+        before, after = (as_picture(samples.view(row, pose)["inputs"], bare_model(runner)) for pose in poses)
+        return before, after, caption(correction)
+
+    panels = list(shared_map(panel, range(min(len(rows), _SHEET_SAMPLES))))
+    if panels and is_main_process():
+        before, after, captions = zip(*panels, strict=True)
         save_before_after(Path(runner.work_dir, "bootstrap", f"epoch_{epoch}.png"), before, after, captions)
 
 
@@ -226,18 +227,15 @@ def _fit_and_align(runner: Runner, samples: TrainingSet, known_rows: Tensor, kno
     model: Any = bare_model(runner)
     scorer = model.canonicalizer.scorer
     if model.canonicalizer.pretrained is None:
-        refusal: list[InputError | None] = [None]
-        if is_main_process():
-            runner.logger.info(f"Fitting the scorer on the features of {scorer.backbone_name}")
-            anchors = dict(zip(known_rows.tolist(), known.degrees.tolist(), strict=True))
-            try:
-                _log_fit(runner, fit_scorer(scorer, _Inputs(samples, model), upright, anchors, seed=runner.seed))
-            except UnclearUprightError as error:
-                refusal[0] = WORDING.unclear(error)
-        broadcast_object_list(refusal)
-        if refusal[0] is not None:
-            raise refusal[0]
-        for weight in scorer.heads().values():
+        runner.logger.info(f"Fitting the scorer on the features of {scorer.backbone_name}")
+        anchors, seed = dict(zip(known_rows.tolist(), known.degrees.tolist(), strict=True)), [runner.seed]
+        broadcast_object_list(seed)  # a config may give each process its own
+        # The processes share the features. Each then repeats the short rest, so that none waits for another.
+        try:
+            _log_fit(runner, fit_scorer(scorer, _Inputs(samples, model), upright, anchors, seed=seed[0]))
+        except UnclearUprightError as error:
+            raise WORDING.unclear(error) from error
+        for weight in scorer.heads().values():  # GPUs round differently
             shared = weight.float()  # NCCL sends no booleans
             broadcast(shared)
             weight.copy_(shared)
@@ -252,6 +250,7 @@ def _fit_and_align(runner: Runner, samples: TrainingSet, known_rows: Tensor, kno
     return poses
 
 
+@master_only
 def _log_fit(runner: Runner, fit: Fit) -> None:
     variances = ", ".join(f"{spread.variance:.0f}" for spread in fit.spreads)
     runner.logger.info(f"Fitted on {len(fit.rows):,} images. Variance by round: {variances} deg^2")
@@ -259,7 +258,7 @@ def _log_fit(runner: Runner, fit: Fit) -> None:
     record_fit(runner, fit)
 
 
-class _Inputs(Sequence[Tensor]):
+class _Inputs(SharedImages):
     """Each training image as the model takes it, loaded when it is asked for."""
 
     def __init__(self, samples: TrainingSet, model: Any) -> None:
@@ -271,3 +270,6 @@ class _Inputs(Sequence[Tensor]):
     def __getitem__(self, row: Any) -> Any:
         batch = {"inputs": self._samples[row]["inputs"][None]}
         return self._model.data_preprocessor(batch, training=False)["inputs"][0]
+
+    def map(self, function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterator[Any]:
+        return shared_map(function, parts)

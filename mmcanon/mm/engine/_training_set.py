@@ -1,7 +1,7 @@
 """A training set as the pose table sees it, and the ways to find a pose for each of its rows."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.dataset import BaseDataset, Compose, default_collate
-from mmengine.dist import all_reduce, broadcast, get_dist_info
+from mmengine.dist import all_gather_object, broadcast, get_dist_info
 from mmengine.runner import Runner
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
@@ -99,6 +99,18 @@ def plain_steps(runner: Runner) -> list[Step]:
     return [SquareResize(min(training[0]["inputs"].shape[-2:])), *masks, steps[-1]]
 
 
+def shared_map(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    """`map`, with the items dealt out among the processes. Each gets all the results, in order.
+
+    They meet after every item, so none waits for long, however many there are. NCCL gives up after ten minutes.
+    """
+    rank, world_size = get_dist_info()
+    for start in range(0, len(items), world_size):
+        own = [function(items[start + rank])] if start + rank < len(items) else []
+        for results in all_gather_object(own):
+            yield from results
+
+
 @torch.no_grad()
 def score_all(
     model: CanonClassifier, samples: TrainingSet, like: DataLoader, prior_only: bool
@@ -116,17 +128,13 @@ def score_all(
     batches = [range(start, min(start + size, len(samples))) for start in range(0, len(samples), size)]
     own = [list(rows) for rows in batches[rank::world_size]]
     loader = DataLoader(samples, batch_sampler=own, num_workers=like.num_workers, collate_fn=default_collate)
-    scores = torch.zeros(len(samples), 3 + Pose().as_tensor().numel())
-    was_training = model.training
+    was_training, loaded = model.training, iter(loader)
     model.eval()
-    for rows, batch in zip(own, loader, strict=True):
-        scores[rows] = _score_batch(model, batch, prior_only).cpu()
+    scores = torch.cat(list(shared_map(lambda _: _score_batch(model, next(loaded), prior_only).cpu(), batches)))
     model.train(was_training)
-    all_reduce(scores)
-    confidence, loss, visits = scores[:, :3].unbind(dim=1)
-    if not (visits == 1).all():
-        raise RuntimeError("The processes disagree on the training set: some samples were scored twice or not at all")
-    return Pose.from_tensor(scores[:, 3:]), confidence, loss
+    if len(scores) != len(samples):
+        raise RuntimeError("The processes disagree on the size of the training set")
+    return Pose.from_tensor(scores[:, 2:]), scores[:, 0], scores[:, 1]
 
 
 def match_all(model: CanonClassifier, samples: TrainingSet, like: DataLoader) -> Pose:
@@ -148,8 +156,7 @@ def _score_batch(model: CanonClassifier, batch: dict[str, Any], prior_only: bool
         loss = estimate.prior_loss
     else:
         estimate, loss = model.sample_losses(data["inputs"], data["data_samples"])
-    visits = torch.ones_like(estimate.confidence)
-    return torch.column_stack([estimate.confidence, loss.float(), visits, estimate.pose.as_tensor()])
+    return torch.column_stack([estimate.confidence, loss.float(), estimate.pose.as_tensor()]).float()
 
 
 def read_seeds(table: PoseTable, leaves: Sequence[BaseDataset], file: Path) -> tuple[Tensor, Pose, str]:
