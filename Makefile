@@ -6,6 +6,8 @@ INSTALLED := .venv/.installed
 ESCNN_PYTHON := .venv-escnn/bin/python
 FAMILY_PYTHON := .venv-mm-family/bin/python
 ONEDL_PYTHON := .venv-onedl/bin/python
+X_PYTHON := .venv-albumentationsx/bin/python
+LOWEST ?= .venv-lowest
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
 # The MM stack asks for OpenCV's desktop build, which cannot load on a server without libGL.
@@ -17,10 +19,12 @@ layer = $(BIN)/python -m venv --clear --without-pip $(1) && \
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" > "$$($(1)/bin/python $(SITE_PACKAGES))/first.pth"
 
 export NO_ALBUMENTATIONS_UPDATE := 1
+export ALBUMENTATIONS_OFFLINE := 1
+export ALBUMENTATIONS_NO_TELEMETRY := 1
 # The checks start many interpreters, and each would compile all that it imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs test test-escnn test-gpu test-mm-family test-onedl lint wheel-check install
+.PHONY: demo docs test test-albumentationsx test-escnn test-gpu test-lowest test-mm-family test-onedl lint wheel-check install
 
 demo: install
 	$(BIN)/mmcanon demo --out work_dirs/demo
@@ -32,6 +36,9 @@ docs: install
 # By default the files with the fewest tests would come last, and those are the slowest.
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+test-albumentationsx: .venv-albumentationsx/.installed
+	$(X_PYTHON) -m pytest tests/with_mm_family/test_albumentations.py
 
 # The import comes first, since these tests are skipped without escnn.
 test-escnn: .venv-escnn/.installed
@@ -45,6 +52,9 @@ test-gpu: install
 		{ echo "No CUDA GPU was found, so nothing was checked. To check the CPU: make test-gpu DEVICE=cpu"; exit 1; }
 	$(ON_DEVICE) -m pytest tests/on_device
 	$(ON_DEVICE) benchmarks/mobius_batch.py --no-compile
+
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test-mm-family: .venv-mm-family/.installed
 	$(FAMILY_PYTHON) -c 'import albumentations, mmdet, mmpose, mmseg, pycocotools, transformers'
@@ -84,6 +94,21 @@ $(INSTALLED): pyproject.toml setup.py constraints.txt
 	$(call layer,.venv-mm-family)
 	$(FAMILY_PYTHON) -m $(PIP_INSTALL) -r tests/with_mm_family/requirements.txt mmcv-lite
 	$(FAMILY_PYTHON) -m $(PIP_INSTALL) --no-deps mmpose
+	@touch $@
+
+# It is AGPL, so it is a dependency of these tests alone.
+.venv-albumentationsx/.installed: $(INSTALLED)
+	$(call layer,.venv-albumentationsx)
+	$(X_PYTHON) -m $(PIP_INSTALL) albumentationsx
+	@touch $@
+
+# Each lower bound in the two files becomes an exact version. The bound on setuptools is only for building.
+$(LOWEST)/.installed: pyproject.toml setup.py
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install --upgrade pip
+	grep -ohE '"[A-Za-z0-9_-]+>=[0-9.]+' $^ | grep -v setuptools | sed 's/"//; s/>=/==/' > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/pip install -c $(LOWEST)/lowest.txt $(PIP_OPTIONS) -e '.[albumentations,test]'
+	@$(call mend_opencv,$(LOWEST)/bin/python)
 	@touch $@
 
 .venv-onedl/.installed: $(INSTALLED)
