@@ -9,6 +9,7 @@ nav:
   - Tutorials:
       - tutorials/sideways.md
       - tutorials/any-way.md
+      - tutorials/video.md
       - tutorials/tilted.md
       - tutorials/count.md
       - tutorials/find.md
@@ -16,6 +17,7 @@ nav:
       - Turned images:
           - align.md
           - copies.md
+          - video.md
           - canonicalization.md
           - scorers.md
           - wrapper.md

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
 from mmcanon.canon import read_poses
-from mmcanon.files import image_files, read_csv, read_image, write_image
+from mmcanon.files import Video, image_files, read_csv, read_image, write_image
 from mmcanon.geometry import disc
 
 DOCS = Path(__file__).resolve().parent
@@ -42,6 +42,22 @@ def draw_any_way(folder: Path) -> None:
     pairs = [[np.dstack([read_image(place / row.path) / 255, disc((64, 64))]) for place in places] for row in rows]
     save_before_after("any-way.jpg", pairs, [row.degrees for row in rows])
     save_smaller("any-way-accuracy.jpg", folder / "moth_results/polar.png", WIDTH // 2)
+
+
+def draw_video(folder: Path) -> None:
+    out, shown = folder / "beetle_headings", (60, 180)
+    preview = dict(Video(out / "preview.mp4").frames({shown[0] - 1}))[shown[0] - 1]
+    write_image(DOCS / "pictures/video-preview.jpg", Image.fromarray(preview), quality=90)
+    frames = dict(Video(folder / "practice/beetles/video.mp4").frames({frame - 1 for frame in shown}))
+    boxes = np.loadtxt(folder / "practice/beetles/tracks.txt", delimiter=",")
+    pairs, degrees = [], []
+    for box, row in zip(boxes, read_csv(out / "poses.csv", ["angle"]), strict=True):
+        if (frame := int(box[0])) in shown:
+            crop = Image.open(out / f"aligned/track_{box[1]:.0f}/{frame:06}.jpg")
+            corner = box[2:4] + (box[4:6] - crop.width) / 2
+            pairs.append([Image.fromarray(frames[frame - 1]).crop((*corner, *(corner + crop.width))), crop])
+            degrees.append(row.number("angle"))
+    save_before_after("video.jpg", pairs, degrees)
 
 
 def draw_tilted(folder: Path) -> None:
@@ -102,6 +118,7 @@ def save_smaller(name: str, source: Path, width: int = WIDTH) -> None:
 DRAW = {
     "sideways": draw_sideways,
     "any-way": draw_any_way,
+    "video": draw_video,
     "tilted": draw_tilted,
     "count": draw_count,
     "find": draw_find,

@@ -1,8 +1,9 @@
-"""Internal: `mmcanon align`, which straightens a folder of photos without labels or a config."""
+"""Internal: `mmcanon align`, which straightens photos, or the subjects in boxes, without labels or a config."""
 
 from ._canonicalizer import WORDING, new_scorer
 from ._results import Settings
-from ._run import Copying, Outcome, align_folder
+from ._run import Outcome, align, is_video, views_of_run
+from ._samples import Copying
 from ._thumbnails import batches
 
-__all__ = ["WORDING", "Copying", "Outcome", "Settings", "align_folder", "batches", "new_scorer"]
+__all__ = ["WORDING", "Copying", "Outcome", "Settings", "align", "batches", "is_video", "new_scorer", "views_of_run"]

@@ -95,6 +95,8 @@ def advice(verdict: Verdict, scorer: Scorer, upright: str | None, settings: Sett
         return "Look at the report before you use them."
     if verdict.found is False and settings.canonicalizer is not None:
         return "These photos may be unlike those that the canonicalizer learnt from. Try without --canonicalizer."
+    if verdict.found is False and settings.boxes is not None and upright == "subject":
+        return "Check that the boxes fit, and hold one kind of subject. Or give 16 or so known angles with --anchors."
     return advise(verdict, scorer, upright, WORDING)
 
 

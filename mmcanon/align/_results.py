@@ -1,5 +1,6 @@
 """The output folder, and the rules for what in it may be replaced."""
 
+import itertools
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,8 @@ from ._thumbnails import CacheTable
 _CANONICALIZER = "canonicalizer.safetensors"
 _POSES = "poses.csv"
 _COPIES = "aligned"
+_PREVIEW = "preview.mp4"
+_ORIENTED = "oriented"
 _CACHE = ".align-cache"
 _RECORD = "align.json"
 _FORMAT_VERSION = 3
@@ -41,6 +44,7 @@ class Settings:
     min_confidence: float | None = None
     backbone: str | None = None
     level: bool = False
+    boxes: Path | None = None
 
     def resolved(self, recorded_scorer: str | None) -> "Settings":
         """With a choice for the scorer `'auto'`, which is the recorded one if a run carries on."""
@@ -56,12 +60,20 @@ class Settings:
             raise InputError("--scale is for the polar scorer. With features, --centre finds both place and size")
         return replace(self, scorer=scorer)
 
+    def for_fitting(self) -> "Settings":
+        """Boxes ask for each subject's heading, even where most subjects happen to point up."""
+        if self.boxes is not None and self.upright == "auto" and self.scorer == "features":
+            return replace(self, upright="subject")
+        return self
+
     def as_dict(self) -> dict[str, Any]:
         files = {"canonicalizer": self.canonicalizer, "anchors": self.anchors}
         digests = {name: file and file_digest(file)[:12] for name, file in files.items()}
         if self.canonicalizer == canonicalizer_file("everyday"):  # the same setting, whichever release's head it is
             digests["canonicalizer"] = "everyday"
-        return {**vars(self), "source": str(self.source.resolve()), **digests}
+        # Like the photos, the boxes may change between two runs, so only their place is a setting.
+        places = {"source": str(self.source.resolve()), "boxes": self.boxes and str(self.boxes.resolve())}
+        return vars(self) | places | digests
 
 
 class Results:
@@ -74,6 +86,8 @@ class Results:
         self.folder = folder
         self.poses = folder / _POSES
         self.report = folder / "report.html"
+        self.preview = folder / _PREVIEW
+        self.oriented = folder / _ORIENTED
         self.canonicalizer = folder / _CANONICALIZER
         self.copies = folder / _COPIES
         self.cache = folder / _CACHE
@@ -92,6 +106,8 @@ class Results:
         if self._overwrite:
             return
         foreign = [] if self.record else [self._file, self.poses, self.report, self.canonicalizer]
+        if self.settings.boxes is not None and not self.record:
+            foreign += [self.preview, self.oriented]
         if writes_copies and not self.record.get("copies"):
             foreign.append(self.copies)
         if taken := [path for path in foreign if path.exists()]:
@@ -118,6 +134,8 @@ class Results:
             self.earlier.move(self.report, self.poses)
             (self.earlier.copy if self._was_given_own_canonicalizer() else self.earlier.move)(self.canonicalizer)
             self.earlier.move(self._file)
+        if self.settings.boxes or self.record.get("settings", {}).get("boxes"):
+            self.earlier.move(self.preview, self.oriented)
         posed.clear()
         self.record = {
             "version": _FORMAT_VERSION,
@@ -152,6 +170,13 @@ def require_apart(source: Path, names: Sequence[str], out: Path) -> None:
     originals = (*read, *(link.resolve() for link in links if link.exists()))
     if writes_into_source or any(path.is_relative_to(copies) for path in originals):
         raise InputError(f"Writing to {out} would write into the source {source}: choose another --out")
+
+
+def require_no_input(paths: Sequence[Path], out: Path) -> None:
+    """Refuse to write where that would replace one of these files. They may lie beside the results."""
+    for path, name in itertools.product(paths, (_POSES, _PREVIEW, _ORIENTED, _COPIES, _CACHE)):
+        if path.resolve().is_relative_to((out / name).resolve()):
+            raise InputError(f"Writing to {out} would replace {path}: choose another --out")
 
 
 def read_record(folder: Path, overwrite: bool) -> dict[str, Any]:

@@ -1,30 +1,27 @@
-"""The steps from a folder of photos to its poses, report and copies. A step that is done is skipped."""
+"""The steps from samples to their poses, report and copies. A step that is done is skipped."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from rich.progress import Progress
 
-from mmcanon.canon import Verdict, poses_of, usable_device
-from mmcanon.files import locked_folder, write_bytes
-from mmcanon.geometry import Pose
+from mmcanon.canon import Canonicalizer, Fit, PoseRow, Scorer, Verdict, key_cells, poses_of, usable_device
+from mmcanon.errors import InputError
+from mmcanon.files import IMAGE_SUFFIXES, file_digest, locked_folder, write_bytes
 
-from ._canonicalizer import advice, fit_canonicalizer, judge_given, load_canonicalizer, new_scorer
-from ._copies import set_copies_aside, write_copies
-from ._photos import photo_names
+from ._canonicalizer import advice, judge_given, load_canonicalizer, new_scorer
+from ._copies import set_copies_aside
+from ._labels import write_labels
 from ._poses import anchors_by_row, complete_poses, current_rows, read_anchors
 from ._report import write_report
-from ._results import Results, Settings, require_apart
-from ._thumbnails import make_thumbnails, open_cache
-
-
-@dataclass(frozen=True)
-class Copying:
-    """How to write the copies. `accept` writes them even if the verdict is that no common pose was found."""
-
-    crop: bool = False
-    lossless: bool = False
-    accept: bool = False
+from ._results import Results, Settings, read_record
+from ._samples import Copying, PhotoBoxes, Photos, Samples
+from ._student import fit_with_student
+from ._thumbnails import open_cache
+from ._video import VideoBoxes
 
 
 @dataclass(frozen=True)
@@ -32,76 +29,144 @@ class Outcome:
     """What to tell the user. `found` counts the poses of this run, and is None if it wrote them all."""
 
     results: Results
+    plural: str
     count: int
     moved: int
     found: int | None
     unreadable: dict[str, str]
     verdict: Verdict
     advice: str
+    remark: str
 
 
-def align_folder(
+def align(
     settings: Settings,
     out: Path,
     progress: Progress,
     *,
     copying: Copying | None = None,
+    accept: bool = False,
     overwrite: bool = False,
     device: str | None = None,
 ) -> Outcome:
-    """The report and the copies follow `out/poses.csv`, so they take up corrections made there between two runs."""
+    """All that is written follows `out/poses.csv`, and so takes up corrections made there between two runs.
+
+    `accept` writes copies and oriented boxes even if the verdict is that no common pose was found.
+    """
     # Wrong files are refused before anything is fetched or written.
-    names, source, target = photo_names(settings.source), settings.source.resolve(), usable_device(device)
-    anchors = {} if settings.anchors is None else read_anchors(settings.anchors, names)
+    samples, target = _samples(settings.source, settings.boxes, accept), usable_device(device)
+    anchors = {} if settings.anchors is None else read_anchors(settings.anchors, samples)
     canonicalizer = None if settings.canonicalizer is None else load_canonicalizer(settings.canonicalizer, settings)
-    require_apart(settings.source, names, out)
+    samples.check(out, copying)
     with locked_folder(out):
         results = Results(out, settings, overwrite)
         results.require_ours(copying is not None)
         settings = results.settings
-        if canonicalizer is None and results.canonicalizer.exists() and not overwrite:
-            canonicalizer = load_canonicalizer(results.canonicalizer, settings)
-        scorer = new_scorer(settings) if canonicalizer is None else canonicalizer.scorer
+        if results.canonicalizer.exists() and not overwrite:
+            # A run keeps to the canonicalizer that it began with, even if a later release has another 'everyday'.
+            if canonicalizer is None or file_digest(results.canonicalizer) != file_digest(settings.canonicalizer or ""):
+                canonicalizer = load_canonicalizer(results.canonicalizer, settings)
+            size = results.record.get("view_size", canonicalizer.scorer.view_size)  # a student's own is smaller
+        else:
+            scorer = new_scorer(settings) if canonicalizer is None else canonicalizer.scorer
+            size = scorer.view_size
 
         with open_cache(results.cache) as (thumbnails, posed):
-            photos = make_thumbnails(source, names, scorer.view_size, thumbnails, results.cache, progress)
-            known, fit = anchors_by_row(anchors, photos), None
-            results.begin(photos.digest, posed)
+            samples.read(size, thumbnails, results.cache, anchors, progress)
+            known, fit = anchors_by_row(anchors, samples.thumbnails), None
+            results.begin(samples.thumbnails.digest, posed)
+            results.note(view_size=size)
             if canonicalizer is None and results.canonicalizer.exists():  # an unfinished run under --overwrite
                 canonicalizer = load_canonicalizer(results.canonicalizer, settings)
             if canonicalizer is None:
-                fit = fit_canonicalizer(scorer.to(target), photos.views, known, settings, results.fitting, progress)
-                variances = [spread.variance for spread in fit.spreads]
-                results.note(upright=fit.upright, reason=fit.reason, verdict=asdict(fit.verdict), variances=variances)
-                canonicalizer = fit.canonicalizer
-            found = complete_poses(canonicalizer.to(target), photos, fit, known, results, posed, progress)
-
-        # The canonicalizer is stored after the poses, since a fit knows them better than it does.
-        if fit is not None:
+                canonicalizer, fit = _fit(scorer.to(target), samples, known, results, progress)
+            elif settings.canonicalizer is not None and not results.canonicalizer.exists():
+                write_bytes(results.canonicalizer, settings.canonicalizer.read_bytes())
+            found = complete_poses(canonicalizer.to(target), samples, fit, anchors, results, posed, progress)
+        if not results.canonicalizer.exists():
             canonicalizer.save(results.canonicalizer)
-        elif settings.canonicalizer is not None and not results.canonicalizer.exists():
-            write_bytes(results.canonicalizer, settings.canonicalizer.read_bytes())
         if "verdict" not in results.record:
-            results.note(verdict=asdict(judge_given(canonicalizer, photos.views)))
+            results.note(verdict=asdict(judge_given(canonicalizer, samples.thumbnails.views)))
 
-        rows, verdict = current_rows(results.poses, photos.names), Verdict(**results.record["verdict"])
-        to_try = advice(verdict, scorer, results.record.get("upright"), settings)
-        write_report(results, photos, rows, canonicalizer, to_try, progress, anchors=anchors)
-        unreadable = photos.unreadable
-        if copying is not None and (verdict.found is not False or copying.accept):
+        rows, verdict = current_rows(results.poses, samples), Verdict(**results.record["verdict"])
+        to_try = advice(verdict, canonicalizer.scorer, results.record.get("upright"), settings)
+        keys = samples.key, partial(key_cells, samples.key)
+        write_report(
+            results,
+            samples.thumbnails,
+            rows,
+            canonicalizer,
+            to_try,
+            progress,
+            anchors=anchors,
+            keys=keys,
+            pictures=samples.picture,
+        )
+        samples.write_preview(rows, results, progress)
+        faults, remark, is_usable = {}, "", verdict.found is not False or accept
+        if is_usable:
+            samples.write_boxes(rows, results, progress)
+        if is_usable and copying is not None:
             results.note(copies=True)
-            poses = {name: Pose.from_degrees(*row.parts) for name, row in rows.items()}
-            unreadable = unreadable | write_copies(
-                source,
-                poses,
-                out,
-                crop=copying.crop,
-                lossless=copying.lossless,
-                earlier=results.earlier,
-                progress=progress,
-            )
+            faults, remark = samples.write_copies(rows, copying, results, progress)
         elif results.record["copies"]:
-            set_copies_aside(out, results.earlier, keep=rows)
+            set_copies_aside(out, results.earlier, keep=samples.copy_names(rows))
+            write_labels(None, settings.source, {}, out, earlier=results.earlier)
+        unreadable = samples.thumbnails.unreadable | faults
         results.finish(unreadable)
     moved = int(poses_of(list(rows.values())).differs(degrees=0.005).sum())
-    return Outcome(results, len(rows), moved, found, unreadable, verdict, to_try)
+    return Outcome(results, samples.plural, len(rows), moved, found, unreadable, verdict, to_try, remark)
+
+
+def views_of_run(folder: Path, progress: Progress) -> tuple[np.ndarray, dict[int, PoseRow]]:
+    """The square views of a finished run's samples, and by their index, the rows that `poses.csv` now has for them."""
+    record = read_record(folder, overwrite=False)
+    if not record.get("complete"):
+        raise InputError(f"{folder} is not the output folder of a finished mmcanon align")
+    source, boxes = (record["settings"][name] for name in ("source", "boxes"))
+    samples = _samples(Path(source), boxes and Path(boxes), accept=True)
+    with locked_folder(folder):
+        results = Results(folder, Settings(Path(source)), overwrite=False)
+        size = record.get("view_size") or Canonicalizer.load(results.canonicalizer).scorer.view_size
+        with open_cache(results.cache) as (thumbnails, _):
+            samples.read(size, thumbnails, results.cache, (), progress)
+    rows = current_rows(results.poses, samples)
+    return samples.thumbnails.views, {
+        place: rows[name] for place, name in enumerate(samples.thumbnails.names) if name in rows
+    }
+
+
+def is_video(source: Path) -> bool:
+    return source.is_file() and source.suffix.lower() not in IMAGE_SUFFIXES
+
+
+def _samples(source: Path, boxes: Path | None, accept: bool) -> Samples:
+    if not is_video(source):
+        return Photos(source) if boxes is None else PhotoBoxes(source, boxes)
+    if boxes is None:
+        raise InputError(f"{source} is not a folder. If it is a video, give its subjects' boxes with --boxes")
+    return VideoBoxes(source, boxes, accept=accept)
+
+
+def _fit(
+    scorer: Scorer, samples: Samples, known: Mapping[int, PoseRow], results: Results, progress: Progress
+) -> tuple[Canonicalizer, Fit]:
+    settings, count = results.settings.for_fitting(), len(samples.thumbnails.digests)
+    canonicalizer, fit, student = fit_with_student(
+        scorer,
+        samples.thumbnails.views,
+        known,
+        settings,
+        results.fitting,
+        progress,
+        count=count,
+        adjust=lambda fit: fit if known else samples.adjust(fit),
+    )
+    variances = [spread.variance for spread in fit.spreads]
+    results.note(
+        upright=fit.upright, reason=fit.reason, verdict=asdict(fit.verdict), variances=variances, student=student
+    )
+    # A fit that has read every photo knows the poses better than its canonicalizer does, so they are stored first.
+    if len(fit.rows) < count or isinstance(samples, VideoBoxes):
+        canonicalizer.save(results.canonicalizer)
+    return canonicalizer, fit

@@ -1,23 +1,20 @@
-"""A folder as one array of small views, and the cache on disk from which a stopped run carries on."""
+"""Samples as one array of small views, and the cache on disk from which a stopped run carries on."""
 
 import hashlib
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from rich.progress import Progress
 from torch import Tensor
 
 from mmcanon.canon.scorers import normalise_for_scorer
 from mmcanon.errors import InputError
-
-from ._photos import read_view, thread_map
 
 _DECODER_VERSION = 2  # a new one makes the thumbnails anew
 _WRITES_A_COMMIT = 64
@@ -25,7 +22,7 @@ _BATCH = 32
 
 
 class CacheTable:
-    """Bytes for each photo's name, with a stamp that says what they were made from."""
+    """Bytes for each sample's name, with a stamp that says what they were made from."""
 
     def __init__(self, database: sqlite3.Connection, name: str) -> None:
         self._database, self._table, self._writes = database, name, 0
@@ -42,7 +39,7 @@ class CacheTable:
         values = os.fsencode(name), os.fsencode(stamp), content
         self._database.execute(f"REPLACE INTO {self._table} VALUES (?, ?, ?)", values)
         self._writes += 1
-        if self._writes % _WRITES_A_COMMIT == 0:
+        if content and self._writes % _WRITES_A_COMMIT == 0:
             self.commit()
 
     def commit(self) -> None:
@@ -70,43 +67,48 @@ def open_cache(folder: Path) -> Iterator[tuple[CacheTable, CacheTable]]:
 
 @dataclass(frozen=True)
 class Thumbnails:
-    """The readable photos' names and (n, size, size, 3) RGB views, which lie on disk.
+    """The names and (n, size, size, 3) RGB views, which lie on disk, of the readable samples or of some of them.
 
-    Also a digest of all and one of each view, and why the other photos are unreadable.
+    `digests` has every readable sample, and changes with what it shows. `unreadable` says what is wrong with the rest.
     """
 
     names: list[str]
     views: np.ndarray
     digest: str
-    digests: list[str]
+    digests: dict[str, str]
     unreadable: dict[str, str]
 
 
 def make_thumbnails(
-    source: Path, names: Sequence[str], size: int, cache: CacheTable, scratch: Path, progress: Progress
+    made_from: Mapping[str, tuple[object, ...]],
+    read: Callable[[list[str]], Iterable[tuple[str, np.ndarray | str]]],
+    size: int,
+    cache: CacheTable,
+    scratch: Path,
 ) -> Thumbnails:
-    """Decode the photos that are not in the cache yet. Unreadable ones are tried anew on every run."""
-    stamps = {name: _stamp(source / name, size) for name in names}
-    due = [name for name in names if cache.get(name, stamps[name]) is None]
-    unreadable = {}
-    results = thread_map(lambda name: _view_or_fault(source / name, size), due)
-    for name, result in zip(due, progress.track(results, len(due), description="Reading"), strict=True):
+    """Of these samples, each with the facts whose change makes it anew. Unreadable ones are tried anew on every run.
+
+    `read` takes the names that are not in the cache yet, and yields each with its view or its fault.
+    """
+    stamps = {name: repr((*facts, size, _DECODER_VERSION)) for name, facts in made_from.items()}
+    due, unreadable = [name for name, stamp in stamps.items() if cache.get(name, stamp) is None], {}
+    for name, result in read(due):
         if isinstance(result, str):
             unreadable[name] = result
         else:
-            cache.put(name, stamps[name], result)
+            cache.put(name, stamps[name], result.tobytes())
     cache.commit()
-    readable = [name for name in names if name not in unreadable]
+    readable = [name for name in stamps if name not in unreadable]
     if not readable:
-        raise InputError(f"None of the {len(names)} images in {source} can be read: {due[0]} {unreadable[due[0]]}")
+        raise InputError(f"None of the {len(stamps)} images can be read: {due[0]} {unreadable[due[0]]}")
 
-    digest, digests = hashlib.sha256(), []
+    digest, digests = hashlib.sha256(), {}
     with tempfile.TemporaryFile(dir=scratch) as file:
         for name in readable:
             view = cache.get(name, stamps[name]) or b""
             file.write(view)
             digest.update(os.fsencode(name) + b"\0" + view)
-            digests.append(hashlib.sha256(view).hexdigest()[:16])
+            digests[name] = hashlib.sha256(view).hexdigest()[:16]
         file.flush()
         views = np.memmap(file, np.uint8, "r+", shape=(len(readable), size, size, 3))
     return Thumbnails(readable, views, digest.hexdigest(), digests, unreadable)
@@ -118,19 +120,3 @@ def batches(views: np.ndarray, rows: Sequence[int] | np.ndarray | None = None) -
     for start in range(0, len(rows), _BATCH):
         pixels = torch.tensor(views[rows[start : start + _BATCH]]).permute(0, 3, 1, 2)
         yield normalise_for_scorer(pixels.contiguous() / 255)
-
-
-def _stamp(path: Path, size: int) -> str:
-    """It changes with the file, even if the file keeps its date."""
-    try:
-        status = path.stat()
-    except OSError:
-        return "missing"
-    return repr((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, size, _DECODER_VERSION))
-
-
-def _view_or_fault(path: Path, size: int) -> bytes | str:
-    try:
-        return read_view(path, size).tobytes()
-    except InputError as error:
-        return str(error).removeprefix(f"{path} ")

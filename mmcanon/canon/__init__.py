@@ -9,9 +9,20 @@ from ._device import usable_device
 from ._file import canonicalizer_file
 from ._matching import match_poses
 from ._photo import upright, upright_warp, warp_photo
-from ._pose_file import PoseRow, extend_poses, pose_cells, poses_of, read_poses, with_anchors, write_poses
+from ._pose_file import (
+    PoseRow,
+    extend_poses,
+    key_cells,
+    key_name,
+    pose_cells,
+    poses_of,
+    read_poses,
+    with_anchors,
+    write_poses,
+)
 from ._posterior import Posterior, Prior
 from ._table import PoseTable
+from ._tracks import TrackCanonicalizer, box_warp, read_headings, smooth_track
 from ._verdict import Verdict, Wording, advise, judge
 from .fitting import UPRIGHTS, Fit, UnclearUprightError, fit_scorer
 from .scorers import (
@@ -52,6 +63,7 @@ __all__ = [
     "SceneScorer",
     "Scorer",
     "SteerableResNet",
+    "TrackCanonicalizer",
     "Verdict",
     "canonicalizer_file",
     "fit_scorer",

@@ -7,16 +7,20 @@ from pathlib import Path
 from torch import Tensor
 
 from mmcanon.errors import InputError
-from mmcanon.files import Line, Row, path_key, read_csv, read_table, write_csv
+from mmcanon.files import Line, Row, path_key, read_table, write_csv
 from mmcanon.geometry import Pose
 
+_PATH = ("path",)
 _DECIMALS = {"angle": 2, "scale": 4, "shift_x": 4, "shift_y": 4}
 _MIRROR_WORDS = {"": False, "0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 
 
 @dataclass(frozen=True)
 class PoseRow:
-    """One image's pose. `dataset` tells equal paths apart in the table of a run on several datasets."""
+    """One image's pose, or one box's, whose `path` is then its `key_name`.
+
+    `dataset` tells equal paths apart in the table of a run on several datasets.
+    """
 
     line: Line
     path: str
@@ -49,35 +53,42 @@ def write_poses(
     poses: Pose,
     confidence: Sequence[float] | None = None,
     datasets: Sequence[int] | None = None,
+    *,
+    key: Sequence[str] = _PATH,
 ) -> None:
-    columns = {"path": paths, **pose_cells(poses, confidence)}
+    columns = {**_key_columns(key, paths), **pose_cells(poses, confidence)}
     if datasets is not None:
         columns["dataset"] = datasets
     write_csv(file, list(columns), zip(*columns.values(), strict=True))
 
 
-def extend_poses(file: Path, paths: Sequence[str], poses: Pose, confidence: Sequence[float]) -> None:
+def extend_poses(
+    file: Path, paths: Sequence[str], poses: Pose, confidence: Sequence[float], *, key: Sequence[str] = _PATH
+) -> None:
     """Put these images' rows at the end, in place of any that they had. The other rows keep all their cells."""
-    table, new = read_table(file, ["path", "angle"]), {"path": paths, **pose_cells(poses, confidence)}
+    table, new = read_table(file, [*key, "angle"]), {**_key_columns(key, paths), **pose_cells(poses, confidence)}
     titles = dict(zip(table.names, table.titles, strict=True))
     titles |= {name: name for name in new if name not in titles}
     replaced = set(map(path_key, paths))
 
     def cell(row: Row, name: str) -> object:
+        if name in key:
+            return _key_cell(row, name)
         return row.number(name) if name in (*_DECIMALS, "confidence") and row.text(name).strip() else row.text(name)
 
-    kept = [[cell(row, name) for name in titles] for row in table.rows() if path_key(_path(row)) not in replaced]
+    kept = [[cell(row, name) for name in titles] for row in table.rows() if path_key(_name(row, key)) not in replaced]
     added = zip(*(new.get(name, [""] * len(paths)) for name in titles), strict=True)
     write_csv(file, list(titles.values()), [*kept, *added])
 
 
-def read_poses(file: Path) -> list[PoseRow]:
-    """Only the columns `path` and `angle` are required."""
+def read_poses(file: Path, *, key: Sequence[str] = _PATH) -> list[PoseRow]:
+    """Only `angle` and the `key` columns, which say what a row is about, are required."""
     found: dict[tuple[int | None, str], PoseRow] = {}
-    for row in read_csv(file, ["path", "angle"]):
+    table = read_table(file, [*key, "angle"])
+    for row in map(table.row, range(len(table.column("angle")))):  # one at a time, since a video has many
         pose = PoseRow(
             row.line,
-            _path(row),
+            _name(row, key),
             row.number("angle"),
             row.number("scale", default=1.0),
             row.number("confidence") if row.text("confidence").strip() else None,
@@ -111,7 +122,33 @@ def with_anchors(poses: Pose, rows: Tensor | list[int], anchors: Pose) -> Pose:
     return Pose.from_tensor(packed)
 
 
-def _path(row: Row) -> str:
+def key_name(key: Sequence[str], cells: Sequence[str | int]) -> str:
+    """The name of a row with these cells in the `key` columns: 'a.jpg', 'a.jpg, box 3' or 'frame 12, track 3'."""
+    return ", ".join(
+        f"{cell}" if column == "path" else f"{column} {cell}" for column, cell in zip(key, cells, strict=True)
+    )
+
+
+def key_cells(key: Sequence[str], name: str) -> tuple[str | int, ...]:
+    """The reverse of `key_name`."""
+    parts = zip(key, name.rsplit(", ", len(key) - 1), strict=True)
+    return tuple(part if column == "path" else int(part.removeprefix(column)) for column, part in parts)
+
+
+def _key_columns(key: Sequence[str], names: Sequence[str]) -> dict[str, Sequence[object]]:
+    cells = [key_cells(key, name) for name in names]
+    return {column: [row[place] for row in cells] for place, column in enumerate(key)}
+
+
+def _name(row: Row, key: Sequence[str]) -> str:
+    return key_name(key, [_key_cell(row, column) for column in key])
+
+
+def _key_cell(row: Row, column: str) -> str | int:
+    if column != "path":
+        if (number := row.number(column)) % 1:
+            raise row.line.error(f"the {column} must be a whole number, found {number:g}")
+        return int(number)
     if path := row.text("path").rstrip():
         return path
     raise row.line.error("the row names no image")

@@ -41,6 +41,7 @@ from ._paths import data_digest, file_digest, file_generator, find_spelling, nam
 from ._points import PointAnnotations, find_point_table, heads_by_image, read_heads, stated_size
 from ._tables import Row, as_number, csv_cells, read_csv, read_table, write_csv
 from ._text import Line, read_json, read_lines, read_text
+from ._video import Video, video_writer
 from ._writing import (
     EarlierRun,
     atomic_file,
@@ -66,6 +67,7 @@ __all__ = [
     "Photo",
     "PointAnnotations",
     "Row",
+    "Video",
     "as_number",
     "as_rgb",
     "atomic_file",
@@ -109,6 +111,7 @@ __all__ = [
     "split_folders",
     "stated_size",
     "without_local_paths",
+    "video_writer",
     "write_bytes",
     "write_csv",
     "write_image",

@@ -32,9 +32,9 @@ class Canvas:
     def line(self, points: Points, width: float, colour: Colour) -> None:
         self._pen.line(_enlarged(points), _rgb(colour), max(round(width * _OVERSAMPLING), 1))
 
-    def photograph(self, random: np.random.Generator) -> Image.Image:
-        """The finished picture, with a camera's changes of exposure and grain."""
-        pixels = np.asarray(self._image.reduce(_OVERSAMPLING)) * random.uniform(0.85, 1.1)
+    def photograph(self, random: np.random.Generator, exposure: float | None = None) -> Image.Image:
+        """The finished picture, with a camera's grain, and by default with its changes of exposure."""
+        pixels = np.asarray(self._image.reduce(_OVERSAMPLING)) * (exposure or random.uniform(0.85, 1.1))
         return Image.fromarray((pixels + random.normal(0, _GRAIN, pixels.shape)).clip(0, 255).astype(np.uint8))
 
 

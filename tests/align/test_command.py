@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmcanon.align import _copies, _poses, _thumbnails
+from mmcanon.align import _copies, _poses, _samples
 from mmcanon.canon import read_poses
 from mmcanon.canon.fitting._from_prior import _Run
 from mmcanon.cli import main
@@ -84,7 +84,7 @@ def test_a_run_that_is_stopped_at_every_step_ends_the_same_and_repeats_no_work(p
         monkeypatch.setattr(owner, name, step)
 
     monkeypatch.setattr("mmcanon.align._photos._QUEUED", 1)
-    stop_once(_thumbnails, "read_view", after=5)
+    stop_once(_samples, "read_view", after=5)
     stop_once(_Run, "run_epoch", after=1)
     stop_once(_poses, "write_poses", after=0)
     stop_once(_copies, "aligned_copy", after=3)
@@ -192,6 +192,9 @@ def test_nothing_is_written_into_the_source(photos, tmp_path, capsys):
         ("broken", "--device abacus", "Cannot use the device"),
         ("broken", "--lossless --level", "cannot go with --level"),
         ("broken", "--lossless --turns 8", "cannot go with --turns 8"),
+        ("broken", "--clips", "--clips needs a video"),
+        ("broken", "--boxes b.json --crop", "cannot go with --boxes"),
+        ("broken", "--labels b.json --no-labels", "cannot go with --labels"),
         ("broken", "--centre", "--centre needs --scorer features"),
         ("broken", "--scorer features --scale", "--scale is for the polar scorer"),
         ("broken", "--scorer features --backbone nothing", "neither a timm model nor a folder"),

@@ -33,7 +33,7 @@ def test_the_default_fits_features_and_a_second_run_repeats_nothing(specimens, b
     assert not poses.replace(angle=0).differs().any()
     assert Canonicalizer.load(tmp_path / "canonicalizer.safetensors").turns == 4
     page = (tmp_path / "report.html").read_bytes()
-    monkeypatch.setattr("mmcanon.align._run.fit_canonicalizer", None)
+    monkeypatch.setattr("mmcanon.align._run.fit_with_student", None)
     assert align(specimens, tmp_path, *options) == 0
     assert (tmp_path / "report.html").read_bytes() == page
 

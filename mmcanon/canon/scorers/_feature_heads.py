@@ -44,6 +44,13 @@ class AngleHead(nn.Module):
         scene = self.scene((votes[..., 5:].softmax(dim=-2) * hidden).sum(dim=-2))
         return self.sharpness * (parts + 2 * self.reads_scene * scene.unflatten(-1, (FREQUENCIES, 2)))
 
+    @torch.no_grad()
+    def shift(self, angle: float) -> None:
+        """From now on, find every image turned further by this angle."""
+        for rows in (self.parts.weight[1:5], self.parts.bias[1:5, None], self.scene.weight):
+            pairs = nn.functional.pad(rows.T, (0, 2 * FREQUENCIES - len(rows))).unflatten(1, (FREQUENCIES, 2))
+            rows.copy_(phase_shift(pairs, pairs.new_tensor(angle)).flatten(1).T[: len(rows)])
+
 
 def phase_shift(coefficients: Tensor, angle: Tensor) -> Tensor:
     """The coefficients that the same views would have if they were turned further by `angle`."""

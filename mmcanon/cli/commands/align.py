@@ -1,4 +1,4 @@
-"""Find how each photo in a folder is turned, without labels or a config, and report on it."""
+"""Find how each photo, or each subject in a box, is turned, without labels or a config, and report on it."""
 
 from __future__ import annotations
 
@@ -17,13 +17,25 @@ _TRAINING_OPTIONS = ("scorer", "scale", "epochs", "seed", "upright", "anchors")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, metavar="SRC", help="a folder of images, of up to 100 megapixels each")
+    parser.add_argument(
+        "source", type=Path, metavar="SRC", help="a folder of images, of up to 100 megapixels each, or a video"
+    )
     parser.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="give it again to resume, or to take in new photos"
     )
-    parser.add_argument("--write-images", action="store_true", help="also write aligned copies, to DIR/aligned")
+    parser.add_argument(
+        "--write-images", action="store_true", help="also write aligned copies or crops, to DIR/aligned"
+    )
     parser.add_argument("--crop", action="store_true", help="write copies, and cut the black wedges off them")
     parser.add_argument("--lossless", action="store_true", help="write copies that lose nothing, by quarter turns only")
+    parser.add_argument(
+        "--boxes", type=Path, metavar="PATH", help="find a pose for each of these COCO, YOLO or MOT boxes"
+    )
+    parser.add_argument("--clips", action="store_true", help="write an upright clip of each track in a video")
+    parser.add_argument(
+        "--labels", type=Path, metavar="PATH", help="write copies, and move these COCO or YOLO labels with them"
+    )
+    parser.add_argument("--no-labels", action="store_true", help="write copies even if that leaves labels behind")
     parser.add_argument("--accept", action="store_true", help="use the poses even if the check of them fails")
     parser.add_argument(
         "--level", action="store_true", help="also remove a slant of up to 45 degrees, by default with 'everyday'"
@@ -41,9 +53,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--upright",
         choices=["auto", "photo", "subject"],
-        help="keep the way up that most photos have, or bring the subjects to a common pose (default: auto)",
+        help="keep the way up that most photos have, or bring the subjects to a common pose (default: auto, which is subject with --boxes)",
     )
-    parser.add_argument("--anchors", type=Path, metavar="CSV", help="a few known angles, in columns path and angle")
+    parser.add_argument("--anchors", type=Path, metavar="CSV", help="a few known angles, in the columns of poses.csv")
     parser.add_argument("--centre", action="store_true", help="also cut each picture to its subject")
     parser.add_argument("--turns", type=int, metavar="N", help="turn only by multiples of 360 / N degrees, such as 4")
     parser.add_argument("--min-confidence", type=float, metavar="P", help="leave less certain photos as they are")
@@ -60,19 +72,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mmcanon.align import Copying, align_folder
+    from mmcanon.align import Copying, align
     from mmcanon.console import progress_bar
 
     _complete(arguments)
-    copying = Copying(arguments.crop, arguments.lossless, arguments.accept) if arguments.write_images else None
+    copying = None
+    if arguments.write_images or arguments.clips:
+        options = {name: getattr(arguments, name) for name in ("crop", "lossless", "clips", "labels")}
+        copying = Copying(images=arguments.write_images, leaves_labels=arguments.no_labels, **options)
     with progress_bar() as progress:
-        options = {"copying": copying, "overwrite": arguments.overwrite, "device": arguments.device}
-        outcome = align_folder(_settings(arguments), arguments.out.expanduser(), progress, **options)
+        options = {name: getattr(arguments, name) for name in ("accept", "overwrite", "device")}
+        outcome = align(_settings(arguments), arguments.out, progress, copying=copying, **options)
     _tell(outcome, arguments)
 
 
 def _complete(arguments: argparse.Namespace) -> None:
-    """Set the options that others imply."""
+    """Refuse the options that do not go together, and set those that others imply."""
+    from mmcanon.align import is_video
+
+    for name in ("source", "out", "anchors", "boxes", "labels"):
+        if (path := getattr(arguments, name)) is not None:
+            setattr(arguments, name, path.expanduser())
+    if arguments.boxes is not None:
+        _refuse(arguments, ("crop", "lossless", "labels", "level"), "is for whole photos, so it cannot go with --boxes")
+    if not is_video(arguments.source):
+        _refuse(arguments, ("clips",), f"needs a video, and {arguments.source} is none")
+    elif arguments.boxes is not None:
+        _refuse(
+            arguments,
+            ("centre", "scale", "turns", "min_confidence"),
+            "is not for a video, where headings change smoothly",
+        )
+    if arguments.labels is not None:
+        _refuse(arguments, ("no_labels",), "cannot go with --labels")
     if arguments.lossless:
         for name in ("level", "crop", "centre", "scale"):
             if getattr(arguments, name):
@@ -80,9 +112,15 @@ def _complete(arguments: argparse.Namespace) -> None:
         if arguments.turns not in (None, 2, 4):
             raise InputError(f"--lossless makes only quarter turns, so it cannot go with --turns {arguments.turns}")
         arguments.turns = arguments.turns or 4
-    arguments.write_images |= arguments.lossless or arguments.crop
+    arguments.write_images |= arguments.lossless or arguments.crop or arguments.labels is not None
     if arguments.level and arguments.canonicalizer is None:
         arguments.canonicalizer = "everyday"
+
+
+def _refuse(arguments: argparse.Namespace, names: tuple[str, ...], why: str) -> None:
+    for name in names:
+        if getattr(arguments, name):
+            raise InputError(f"--{name.replace('_', '-')} {why}")
 
 
 def _settings(arguments: argparse.Namespace) -> Settings:
@@ -98,16 +136,13 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         raise InputError(f"--turns must lie between 2 and 72, not {arguments.turns}")
     if arguments.min_confidence is not None and not 0 <= arguments.min_confidence <= 1:
         raise InputError(f"--min-confidence must lie between 0 and 1, not {arguments.min_confidence}")
-    options = {name: getattr(arguments, name) for name in ("centre", "turns", "min_confidence", "backbone", "level")}
+    names = ("centre", "turns", "min_confidence", "backbone", "level", "boxes")
+    options = {name: getattr(arguments, name) for name in names}
     if arguments.canonicalizer is None:
-        training |= {
-            "scorer": arguments.scorer or "auto",
-            "anchors": arguments.anchors and arguments.anchors.expanduser(),
-        }
-        return Settings(arguments.source.expanduser(), **training, **options)
+        return Settings(arguments.source, **{"scorer": "auto"} | training, **options)
     if training:
         raise InputError(f"--{next(iter(training))} is for training, which --canonicalizer and --level do without")
-    return Settings(arguments.source.expanduser(), canonicalizer=canonicalizer_file(arguments.canonicalizer), **options)
+    return Settings(arguments.source, canonicalizer=canonicalizer_file(arguments.canonicalizer), **options)
 
 
 def _tell(outcome: Outcome, arguments: argparse.Namespace) -> None:
@@ -120,19 +155,26 @@ def _tell(outcome: Outcome, arguments: argparse.Namespace) -> None:
         print(f"Left out: {len(outcome.unreadable) - _NAMED} more, which align.json lists", file=sys.stderr)
     if results.settings.scorer == "features":
         print(WORDING.chosen(results.record["upright"], results.record.get("reason", "")))
+    if results.record.get("student"):
+        print(results.record["student"])
+    moved = f"{outcome.moved:,} of {outcome.count:,} {outcome.plural}"
     if not has_failed:
-        verdict = f"{outcome.verdict} The poses move {outcome.moved:,} of {outcome.count:,} images. {outcome.advice}"
+        verdict = f"{outcome.verdict} The poses move {moved}. {outcome.advice}"
         print(verdict.strip(), file=sys.stdout if outcome.verdict.found else sys.stderr)
     change = f" (with rows for {outcome.found} new or changed)" if outcome.found else " (kept as it was)"
-    print(f"Poses of {outcome.count} images: {results.poses}{'' if outcome.found is None else change}")
+    print(f"Poses of {outcome.count} {outcome.plural}: {results.poses}{'' if outcome.found is None else change}")
     print(f"Report: {results.report}")
+    if arguments.boxes is not None and results.preview.exists():
+        print(f"Preview: {results.preview}")
     print(f"Canonicalizer: {results.canonicalizer}")
-    if arguments.write_images and not has_failed:
+    if arguments.boxes is not None and not has_failed:
+        print(f"Oriented boxes: {results.oriented}")
+    if (arguments.write_images or arguments.clips) and not has_failed:
         print(f"Aligned copies: {results.copies}")
-    if results.earlier.note:
-        print(results.earlier.note)
+    for remark in filter(None, (outcome.remark, results.earlier.note)):
+        print(remark)
     if has_failed:
         raise InputError(
-            f"{outcome.verdict} The poses would move {outcome.moved:,} of {outcome.count:,} images, and no copies "
-            f"were written. {outcome.advice} If the report shows that they are right, add --accept."
+            f"{outcome.verdict} The poses would move {moved}, and no copies were written. {outcome.advice} "
+            "If the report shows that they are right, add --accept."
         )

@@ -8,6 +8,7 @@ from mmcanon.errors import InputError
 _SETS = {
     "scenes": "outdoor scenes, half of them sideways or upside down",
     "moths": "class folders of moths that face any way",
+    "beetles": "beetles that walk about, with their tracks",
     "signs": "class folders of road signs, seen from straight ahead",
     "crowds": "crowds, with a point on each head",
     "people": "people to train on, to search for and to search among",
@@ -30,4 +31,5 @@ def run(arguments: argparse.Namespace) -> None:
         if any(out.glob("[!.]*")):
             raise InputError(f"{out} is not empty: use what it holds, or name a new folder with --out")
         getattr(practice, f"write_{arguments.name}")(out, np.random.default_rng(0))
-    print(f"Drew {len(image_files(out))} images in {out}: {_SETS[arguments.name]}.")
+    drawn = "a video" if (out / "video.mp4").exists() else f"{len(image_files(out))} images"
+    print(f"Drew {drawn} in {out}: {_SETS[arguments.name]}.")

@@ -1,0 +1,145 @@
+"""Videos as streams of RGB frames. PyAV is imported on use, since most programs never open a video."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mmcanon.errors import InputError
+
+from ._writing import atomic_path
+
+if TYPE_CHECKING:
+    import av
+
+_USUAL_RATE = Fraction(25)
+_FASTEST_RATE = Fraction(240)  # that players cope with
+_DIGESTED_BYTES = 2**20
+
+
+class Video:
+    """Frames are numbered from 0 in the order that they decode, as a tracker counts them, whatever their times.
+
+    Attributes:
+        size: The (height, width) of a frame once the rotation tag is followed.
+        pixel_aspect: The width of such a frame's pixels over their height.
+        rate: The mean number of frames a second.
+        stored: How many frames the file holds. Some may not decode.
+        promised: How many it should hold, which is more if it was cut off.
+        digest: It changes with the file's content, but not with its name or date.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._opened() as (container, stream):
+            self.rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
+            self.stored = sum(packet.size > 0 and not packet.is_discard for packet in _packets(container, stream))
+            seconds = (container.duration or 0) / 10**6
+            self.promised = max(self.stored, stream.frames or round(seconds * self.rate))
+            aspect = float(stream.sample_aspect_ratio or 1)
+        first = next(self._decoded(), None)
+        if first is None:
+            raise InputError(f"No frame of {path} can be read: it is cut off or damaged")
+        self._stored_size, self._quarters = (first.height, first.width), round(first.rotation / 90) % 4
+        self.size, self.pixel_aspect = self._stored_size, aspect
+        if self._quarters % 2:
+            self.size, self.pixel_aspect = (first.width, first.height), 1 / aspect
+        with path.open("rb") as file:
+            start = file.read(_DIGESTED_BYTES)
+            file.seek(path.stat().st_size // 2)
+            self.digest = hashlib.sha256(b"%d" % self.stored + start + file.read(_DIGESTED_BYTES)).hexdigest()[:16]
+
+    def frames(
+        self, wanted: Container[int] | None = None, size: tuple[int, int] | None = None
+    ) -> Iterator[tuple[int, np.ndarray | None]]:
+        """Each frame's number and, if it is `wanted`, its (h, w, 3) pixels as they are shown, or resized to `size`."""
+        from av.video.reformatter import VideoReformatter
+
+        height, width = size or self.size
+        if self._quarters % 2:
+            height, width = width, height
+        converter = VideoReformatter()
+        for number, frame in enumerate(self._decoded()):
+            if wanted is not None and number not in wanted:
+                yield number, None
+                continue
+            pixels = converter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+            if frame.interlaced_frame and size is None:  # the two fields show a moving subject in two places
+                pixels = pixels[::2].repeat(2, axis=0)[:height]
+            yield number, np.ascontiguousarray(np.rot90(pixels, self._quarters))
+
+    def _decoded(self) -> Iterator[av.VideoFrame]:
+        import av
+
+        with self._opened() as (container, stream):
+            stream.thread_type, due = "AUTO", None
+            for packet in _packets(container, stream):
+                if packet.size:
+                    with suppress(av.InvalidDataError):  # players and trackers also pass over a damaged frame
+                        for frame in packet.decode():
+                            yield frame
+                            due = _latest_next_time(frame)
+            with suppress(av.InvalidDataError):
+                for frame in stream.codec_context.decode(None):
+                    # Frames are stored out of order, so a cut leaves holes among the last. They would get wrong numbers.
+                    if self.stored < self.promised and due is not None and (frame.pts or 0) > due:
+                        return
+                    yield frame
+                    due = _latest_next_time(frame)
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+        import av
+
+        try:
+            # A playlist could otherwise name addresses to fetch.
+            options = {"protocol_whitelist": "file"}
+            with av.open(str(self.path.resolve()), container_options=options, metadata_errors="ignore") as container:
+                stream = container.streams.best("video")
+                if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                    raise InputError(f"{self.path} holds no video that can be decoded")
+                yield container, stream
+        except av.FFmpegError as error:
+            raise InputError(f"Cannot read {self.path}: it is cut off, or is no video ({error.strerror})") from None
+
+
+@contextmanager
+def video_writer(target: Path, size: tuple[int, int], rate: Fraction) -> Iterator[Callable[[int, np.ndarray], None]]:
+    """Yield a function that takes rising frame numbers and RGB frames of `size`, whose sides must be even.
+
+    The file is H.264 in MP4, as every player takes it. Over missing numbers, the last picture stays.
+    """
+    import av
+    from av.video.reformatter import VideoReformatter
+
+    rate, converter = min(rate, _FASTEST_RATE).limit_denominator(1001), VideoReformatter()
+    with atomic_path(target) as partial, av.open(str(partial.resolve()), "w", "mp4", {"movflags": "faststart"}) as file:
+        stream = file.add_stream("libx264", rate, {"preset": "superfast", "crf": "23", "threads": "2"})
+        stream.height, stream.width, stream.pix_fmt = *size, "yuv420p"
+
+        def write(number: int, pixels: np.ndarray) -> None:
+            frame = converter.reformat(av.VideoFrame.from_ndarray(pixels, "rgb24"), format="yuv420p", threads=1)
+            frame.pts = number
+            file.mux(stream.encode(frame))
+
+        yield write
+        file.mux(stream.encode(None))
+
+
+def _packets(container: av.container.InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    import av
+
+    with suppress(av.InvalidDataError, av.EOFError):  # the file is cut off here
+        yield from container.demux(stream)
+
+
+def _latest_next_time(frame: av.VideoFrame) -> float | None:
+    if frame.pts is None or not frame.duration:
+        return None
+    return frame.pts + 1.5 * frame.duration
