@@ -133,8 +133,15 @@ class Photos(Samples):
             except InputError as error:
                 return name, _fault(error, self._source / name)
 
-        def views(due: list[str]) -> Iterable[tuple[str, np.ndarray | str]]:
-            return progress.track(thread_map(view, due), len(due), description="Reading")
+        def views(due: list[str]) -> Iterator[tuple[str, np.ndarray | str]]:
+            unread = []
+            for name in due:
+                # Version 0.2 stamped a thumbnail like this. A new one might differ, and cost the photo its correction.
+                if kept := cache.get(name, repr((*stamps[name][:3], size, 2))):
+                    yield name, np.frombuffer(kept, np.uint8)
+                else:
+                    unread.append(name)
+            yield from progress.track(thread_map(view, unread), len(unread), description="Reading")
 
         stamps = {name: _stamp(self._source / name) for name in self.names}
         self.thumbnails = make_thumbnails(stamps, views, size, cache, scratch)

@@ -39,9 +39,8 @@ class Video:
         self.path = path
         with self._opened() as (container, stream):
             self.rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
-            self.stored = sum(packet.size > 0 and not packet.is_discard for packet in _packets(container, stream))
-            seconds = (container.duration or 0) / 10**6
-            self.promised = max(self.stored, stream.frames or round(seconds * self.rate))
+            self.stored, missing = _count_frames(container, stream, self.rate)
+            self.promised = self.stored + missing
             aspect = float(stream.sample_aspect_ratio or 1)
         first = next(self._decoded(), None)
         if first is None:
@@ -132,11 +131,23 @@ def video_writer(target: Path, size: tuple[int, int], rate: Fraction) -> Iterato
         file.mux(stream.encode(None))
 
 
-def _packets(container: av.container.InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+def _count_frames(container: av.container.InputContainer, stream: av.VideoStream, rate: Fraction) -> tuple[int, int]:
+    """How many frames are stored, and how many a cut has taken, by the header's count or else by its duration."""
+    stored, hidden, end = 0, 0, 0.0
+    for packet in _packets(container):
+        if packet.size and packet.stream_index == stream.index:
+            stored, hidden = stored + 1, hidden + packet.is_discard  # an editor may have trimmed without encoding
+        if packet.pts is not None and packet.time_base:
+            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+    missing = stream.frames - stored if stream.frames else int(((container.duration or 0) / 10**6 - end) * rate)
+    return stored - hidden, max(missing, 0)
+
+
+def _packets(container: av.container.InputContainer, *streams: av.VideoStream) -> Iterator[av.Packet]:
     import av
 
     with suppress(av.InvalidDataError, av.EOFError):  # the file is cut off here
-        yield from container.demux(stream)
+        yield from container.demux(*streams)
 
 
 def _latest_next_time(frame: av.VideoFrame) -> float | None:

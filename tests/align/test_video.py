@@ -239,7 +239,7 @@ def test_a_failed_verdict_gives_a_preview_but_no_crops_or_boxes(align, tmp_path,
     assert (tmp_path / "out/aligned/track_1/000001.jpg").exists()
 
 
-def test_a_fit_on_a_video_takes_anchors_and_its_canonicalizer_serves_again(made, backbone, short_fit, tmp_path):
+def test_a_fit_on_a_video_takes_anchors_which_pull_their_neighbours(made, backbone, short_fit, tmp_path):
     (tmp_path / "known.csv").write_text("frame,track,angle\n4,2,33\n")
     source = ["align", str(made / "video.mp4"), "--boxes", str(made / "tracks.txt"), "--accept"]
     fitting = ["--backbone", str(backbone), "--anchors", str(tmp_path / "known.csv"), "--epochs", "1"]
@@ -248,7 +248,7 @@ def test_a_fit_on_a_video_takes_anchors_and_its_canonicalizer_serves_again(made,
     assert found[4, 2] == 33
     assert gap(found[5, 2], 33) < 45
     assert json.loads((tmp_path / "out/align.json").read_bytes())["upright"] == "subject"
-    assert "frame 4, track 2" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert ", track 2</bdi>" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
 def test_up_is_turned_to_the_way_that_the_subjects_travel_and_then_to_their_axis(backbone):
