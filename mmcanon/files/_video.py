@@ -86,7 +86,7 @@ class Video:
                             due = _latest_next_time(frame)
             with suppress(av.InvalidDataError):
                 for frame in stream.codec_context.decode(None):
-                    # Frames are stored out of order, so a cut leaves holes among the last. They would get wrong numbers.
+                    # Frames are stored out of order, so after a cut the last ones may have holes between them.
                     if self.stored < self.promised and due is not None and (frame.pts or 0) > due:
                         return
                     yield frame

@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--upright",
         choices=["auto", "photo", "subject"],
-        help="keep the way up that most photos have, or bring the subjects to a common pose (default: auto, which is subject with --boxes)",
+        help="keep the way up that most photos have, or bring the subjects to a common pose (default: auto)",
     )
     parser.add_argument("--anchors", type=Path, metavar="CSV", help="a few known angles, in the columns of poses.csv")
     parser.add_argument("--centre", action="store_true", help="also cut each picture to its subject")
