@@ -100,7 +100,7 @@ def align(
             progress,
             anchors=anchors,
             keys=keys,
-            pictures=samples.picture,
+            pictures=samples.pictures(),
         )
         samples.write_preview(rows, results, progress)
         faults, remark, is_usable = {}, "", verdict.found is not False or accept

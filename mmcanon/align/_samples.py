@@ -1,7 +1,7 @@
 """What gets a pose: a folder's photos, or the boxes in them. Each kind knows how to be read, posed and copied."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,8 +24,6 @@ from ._oriented import write_oriented
 from ._photos import opened, photo_names, read_view, thread_map
 from ._results import Results, require_apart, require_no_input
 from ._thumbnails import CacheTable, Thumbnails, batches, make_thumbnails
-
-_PICTURE_SIZE = 128
 
 Faults = dict[str, str]
 
@@ -90,9 +88,9 @@ class Samples:
         poses, confidences, _ = zip(*estimates, strict=True)
         return Pose.cat(poses)[order], torch.cat(confidences)[order]
 
-    def picture(self, name: str) -> np.ndarray:
-        """A square for the report."""
-        return np.array(self.thumbnails.views[self.thumbnails.names.index(name)])
+    def pictures(self) -> Callable[[str], np.ndarray] | None:
+        """What gives the report a sample's square, unless it can read the sample as a photo."""
+        return None
 
     def write_preview(self, rows: Mapping[str, PoseRow], results: Results, progress: Progress) -> None:
         """Anything beside the report that helps to judge the poses."""
@@ -146,9 +144,6 @@ class Photos(Samples):
         stamps = {name: _stamp(self._source / name) for name in self.names}
         self.thumbnails = make_thumbnails(stamps, views, size, cache, scratch)
 
-    def picture(self, name: str) -> np.ndarray:
-        return read_view(self._source / name, _PICTURE_SIZE)
-
     def write_copies(
         self, rows: Mapping[str, PoseRow], copying: Copying, results: Results, progress: Progress
     ) -> tuple[Faults, str]:
@@ -175,6 +170,9 @@ class BoxSamples(Samples):
     def adjust(self, fit: Fit) -> Fit:
         rows = self._rows_of(self.thumbnails.names)[fit.rows.numpy()]
         return with_heading_up(fit, self.boxes, rows, self._pixel_aspect)
+
+    def pictures(self) -> Callable[[str], np.ndarray]:
+        return lambda name: np.array(self.thumbnails.views[self.thumbnails.names.index(name)])
 
     def _rows_of(self, names: Iterable[str]) -> np.ndarray:
         return np.array([self._rows[name] for name in names], int)

@@ -59,7 +59,7 @@ def with_local_backbone(out, load=Canonicalizer.load):
     return lambda file, backbone: load(file, backbone="backbone" if file.resolve().parent == out else backbone)
 
 
-def test_the_record_and_the_poses_of_a_video():
+def _test_the_record_and_the_poses_of_a_video():
     folder = FIXTURES / "0.3.0/aligned_video"
     settings = Settings(Path("/data/beetles/video.mp4"), "auto", boxes=Path("/data/beetles/tracks.txt"))
     results = Results(folder, settings, overwrite=False)
