@@ -49,7 +49,7 @@ def test_the_console_is_short_and_the_log_is_whole(run):
     assert lines[6].startswith("Epoch 1/2, step 1/3: loss ")
     assert len(lines) < 20
     assert "\x1b" not in printed
-    for said in ("Bootstrap after epoch 2", "Validation: accuracy/top1", "The poses are unchecked", "report.html"):
+    for said in ("Bootstrap after epoch 2", "Validation: accuracy/top1", "No common pose was found", "report.html"):
         assert said in printed
     assert "test_pipeline = [" in log_of(work_dir)
     assert "brief_console" not in (work_dir / "folder_boot.py").read_text()
