@@ -15,6 +15,7 @@ from ._distributions import (
 )
 from ._frames import framed
 from ._frechet import Spread, frechet_spread, scale_spread, shift_spread
+from ._grid_sample import grid_sample
 from ._homography import Homography
 from ._images import moves_whole_pixels, pil_like, warp_any
 from ._labels import NOWHERE, Labels, as_rows

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from mmcanon.errors import InputError
 from mmcanon.geometry import (
@@ -22,6 +21,7 @@ from mmcanon.geometry import (
     check_fill,
     check_padding_mode,
     fill_per_channel,
+    grid_sample,
 )
 
 Coefficient = complex | Sequence[complex] | Tensor
@@ -200,8 +200,8 @@ def _read(
     below = across[..., 2:] + down[..., 2:]
     grid = (across[..., :2] + down[..., :2]) / (below if least is None else below.clamp(min=least))
     if outside is None:
-        return F.grid_sample(images, grid, padding_mode=mode, align_corners=True)
-    return F.grid_sample(images - outside, grid, align_corners=True) + outside
+        return grid_sample(images, grid, padding_mode=mode, align_corners=True)
+    return grid_sample(images - outside, grid, align_corners=True) + outside
 
 
 @functools.cache
