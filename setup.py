@@ -7,6 +7,7 @@ from importlib.metadata import distributions
 from setuptools import find_namespace_packages, setup
 
 REQUIREMENTS = [
+    "av>=17.1",
     "charset_normalizer>=3",
     "filelock>=3.12",
     "huggingface_hub>=0.23",
