@@ -35,6 +35,7 @@ class _Terminated(KeyboardInterrupt):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a sub-command and return the exit status: 2 after a mistake in the input, which is named in one line."""
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # what Apple's GPU lacks then runs on the CPU
     arguments = _parser().parse_args(argv)
     logging.raiseExceptions = False  # on a full disk, each line of the log would print a traceback
     try:

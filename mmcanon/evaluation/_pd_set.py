@@ -64,7 +64,12 @@ def build_pd_set(
     settings = {"source": str(source.resolve()), **recipe.as_dict(), "lossless": lossless}
     with locked_folder(out):
         # For each image, a digest of the content that its files were made from.
-        sources = _require_same_settings(out, settings).get("sources", {})
+        before = _require_same_settings(out, settings)
+        sources = before.get("sources", {})
+        if sources and before["complete"]:  # so every file that we made is listed
+            new = (_targets(out, name, lossless).values() for name in names if path_key(name) not in sources)
+            if taken := [target for targets in new for target in targets if target.exists()]:
+                raise InputError(f"{taken[0]} exists, and was not made by make-pd: move it, or choose another --out")
         manifest = {"version": _FORMAT_VERSION, "complete": False, "settings": settings, "sources": sources}
         write_json(out / MANIFEST, manifest)
 
@@ -151,6 +156,10 @@ def _require_same_settings(out: Path, settings: dict[str, Any]) -> dict[str, Any
     return earlier
 
 
+def _targets(out: Path, name: Path, lossless: bool) -> dict[str, Path]:
+    return {subset: out / subset / (f"{name}.png" if lossless else name) for subset in SUBSETS}
+
+
 def _write_views(
     source: Path, name: Path, out: Path, recipe: PerspectiveRecipe, lossless: bool, made_from: str | None
 ) -> str | InputError:
@@ -158,7 +167,7 @@ def _write_views(
     if fault := image_fault(source / name):
         return InputError(f"{source / name} {fault}")
     digest = file_digest(source / name)
-    targets = {subset: out / subset / (f"{name}.png" if lossless else name) for subset in SUBSETS}
+    targets = _targets(out, name, lossless)
     due = {subset: target for subset, target in targets.items() if digest != made_from or not target.exists()}
     if not due:
         return digest

@@ -32,6 +32,8 @@ SHEET_LIST = ".mmcanon-sheets.json"  # for each sheet of `explain`, its image; b
 
 SHEET_SOFTWARE = "mmcanon contact sheet"  # an editor puts its own name in this tag
 _HEAD = 2**16  # bytes, within which a text file shows its kind
+_METRIC = r"[\w-]+/[\w/@ -]+(\.\d+)?"  # such as accuracy/top1 or accuracy/top1_thr-0.50
+_SAMPLE_FIELDS = {"sample_idx", "pred_score", "pred_points", "embedding"}
 _LOCAL_FOLDERS = re.compile(r"""(?<![^\s=:'"])(?!//)(?:/|~/|\.\.[/\\]|[A-Za-z]:\\)(?=\S)(?:.*[/\\](?=.))?""")
 
 
@@ -141,13 +143,12 @@ def _is_sheet(path: Path) -> bool:
 
 
 def _is_test_result(path: Path) -> bool:
-    """Metrics have names like accuracy/top1. A pickle is read as a list of words, and never loaded."""
-    head = _head(path)
+    """Metrics or predictions. A pickle is read as a list of words, and never loaded."""
     if path.suffix in (".pkl", ".pickle"):
         with path.open("rb") as file:
             words = [word for _, word, _ in itertools.islice(pickletools.genops(file), 2000) if isinstance(word, str)]
-        return bool(re.fullmatch(r"[\w-]+/[\w/@ -]+", words[0]) or {"sample_idx", "gt_points", "embedding"} & {*words})
-    return bool(re.match(rb'(\{\s*")?[\w-]+/[\w/@ -]+"?:\s+[-\d\[.N]', head))
+        return bool(re.fullmatch(_METRIC, words[0]) or _SAMPLE_FIELDS.intersection(words))
+    return bool(re.match(rf'(\{{\s*")?{_METRIC}"?:\s+[-\d\[.N]'.encode(), _head(path)))
 
 
 def _is_backbone(path: Path) -> bool:

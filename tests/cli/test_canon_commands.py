@@ -42,7 +42,7 @@ def test_test_saves_predictions_with_their_poses_and_pictures(run, tmp_path):
     expected = evaluator.predict(torch.stack([sample["inputs"] for sample in evaluator.dataset])).pose.degrees.tolist()
     assert len(set(expected)) == 6
     assert [sample["pred_pose"].degrees.item() for sample in predictions] == pytest.approx(expected, abs=0.01)
-    assert len(list((tmp_path / "shown").iterdir())) == 1
+    assert len(list((tmp_path / "shown").glob("*.png"))) == 1
 
 
 def test_test_time_augmentation(run, tmp_path):

@@ -71,6 +71,16 @@ def test_a_file_of_the_users_is_refused_and_stays(line, mine, trained, specimens
     assert mine.read_bytes() == content
 
 
+def test_make_pd_spares_a_file_that_the_user_added_to_its_set(photo):
+    Path("source/a").mkdir(parents=True)
+    shutil.copy(photo, "source/a")
+    assert command("make-pd", "source", "--out", "out") == 0
+    for folder in ("source", "out/PD-L"):
+        shutil.copy(photo, f"{folder}/a/new.png")
+    assert command("make-pd", "source", "--out", "out") == 2
+    assert Path("out/PD-L/a/new.png").read_bytes() == photo.read_bytes()
+
+
 def test_a_preview_replaces_its_own_and_keeps_one_that_lacks_the_tag(photo):
     for name in ("preview.png", "preview.jpg"):
         for view in ("top", "left"):
@@ -123,9 +133,12 @@ def test_sheets_are_no_data_and_leave_with_their_photos(trained, photo):
     assert "bootstrap" in ours_in(trained)
 
 
-def test_shared_files_name_no_local_folder(trained, specimens, tmp_path, tmp_path_factory):
+def test_shared_files_name_no_local_folder(specimens, tmp_path, tmp_path_factory):
     run = tmp_path_factory.mktemp("a run")
-    assert command("train", trained / "tiny_specimens_boot.py", "--work-dir", run, "--epochs", 1) == 0
+    assert (
+        command("train", "canon/tiny_specimens_vanilla", "--data-root", specimens, "--work-dir", run, "--epochs", 1)
+        == 0
+    )
     assert command("export", "model", run, "--out", "model.pt2") == 0
     assert command("probe", STORED / "last.ckpt", "--data", specimens, "--out", ".", "--workers", 0) == 0
     with zipfile.ZipFile("model.pt2") as archive:

@@ -110,7 +110,10 @@ def test_the_report_says_when_it_lacks_the_figures_of_its_checkpoint(early_peak,
 
 
 @pytest.mark.parametrize(("is_damaged", "figure"), [(False, "70.00"), (True, "55.00")])
-def test_the_report_of_a_copied_run_names_its_own_best_checkpoint(is_damaged, figure, early_peak, specimens, tmp_path):
+def test_the_report_of_a_copied_run_names_its_own_best_checkpoint(
+    is_damaged, figure, early_peak, specimens, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
     copy = shutil.copytree(early_peak[0], tmp_path / "copy", ignore=shutil.ignore_patterns("report.html"))
     if is_damaged:
         (copy / BEST).write_bytes(b"")
@@ -122,7 +125,9 @@ def test_the_report_of_a_copied_run_names_its_own_best_checkpoint(is_damaged, fi
 def test_the_commands_of_the_report_run(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shown = re.findall("<pre>(.*?)</pre>", (run[1] / "report.html").read_text())
-    commands = {words[1]: words[1:] for words in (shlex.split(html.unescape(command)) for command in shown)}
+    whole = {f".../{folder.name}": folder for folder in (run[1], run[0] / "val")}  # what the page leaves out
+    lines = (shlex.split(html.unescape(command)) for command in shown)
+    commands = {words[1]: [whole.get(word, word) for word in words[1:]] for words in lines}
     assert list(commands) == ["test", "predict", "robustness", "export"]
     assert "accuracy/top1" in printed_by(*commands["test"], "--work-dir", "test")
     assert "Classified 6 images" in printed_by(*commands["predict"], "--no-pictures")
@@ -162,7 +167,7 @@ def test_resuming_needs_no_flags_and_refuses_others(run, tmp_path, capsys):
     assert (copied / "history.json").read_text() == (work_dir / "history.json").read_text()
 
 
-def test_a_stock_config_takes_the_flags_and_a_failed_report_loses_nothing(specimens, tmp_path):
+def test_a_stock_config_takes_the_flags_and_a_failed_report_loses_nothing(specimens, tmp_path, monkeypatch):
     base = Path(mmpretrain.__file__).parent / ".mim/configs/resnet/resnet18_8xb32_in1k.py"
     (config := tmp_path / "mine.py").write_text(
         f"_base_ = [{str(base)!r}]\n"
@@ -170,7 +175,7 @@ def test_a_stock_config_takes_the_flags_and_a_failed_report_loses_nothing(specim
         "train_dataloader = val_dataloader = dict(num_workers=0, dataset=dict(type='mmcanon.ClassFolders'))\n"
         "val_evaluator = dict(topk=(1,))\n"
     )
-    (tmp_path / "run/report.html/in the way").mkdir(parents=True)
+    monkeypatch.setattr("mmcanon.mm.engine._report.save_training_page", lambda *_: 1 / 0)
     printed = printed_by(
         "train", config, "--data-root", specimens, "--work-dir", tmp_path / "run", *FLAGS, *NO_DOWNLOAD
     )

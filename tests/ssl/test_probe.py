@@ -111,4 +111,8 @@ def test_mistakes_are_named(pretrained, specimens, tmp_path, capsys):
 def test_the_results_say_how_far_pretraining_had_come(specimens, colours, tmp_path):
     run = pretrain("simclr", specimens, tmp_path / "run", "--stop-after 1")
     settings = probe(run, colours, tmp_path / "out")["settings"]
-    assert (settings["pretrained_epochs"], settings["pretraining"]["epochs"], settings["data"]) == (1, 3, str(colours))
+    assert (settings["pretrained_epochs"], settings["pretraining"]["epochs"], settings["data"]) == (
+        1,
+        3,
+        f".../{colours.name}",
+    )

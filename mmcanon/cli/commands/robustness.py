@@ -183,11 +183,11 @@ def _check(arguments: argparse.Namespace) -> None:
 
 def _config_and_checkpoint(arguments: argparse.Namespace) -> tuple[Config, str | None]:
     from mmcanon.evaluation import read_manifest
-    from mmcanon.mm.config import timm_config
+    from mmcanon.mm.config import apply_overrides, timm_config
 
     if not arguments.model:
         return run_from(arguments, with_test_set=True)
     manifest = read_manifest(arguments.pd_set) if arguments.pd_set else None
     config = timm_config(arguments.model, arguments.data_root or (manifest["settings"]["source"] if manifest else None))
-    config.merge_from_dict(overrides(arguments))
+    apply_overrides(config, overrides(arguments))
     return config, None
