@@ -21,7 +21,7 @@ from ._datasets import cells_in, read_labels, yolo_classes, yolo_description, yo
 _MOT_COLUMNS = ("frame", "track", "left", "top", "width", "height", "flag", "class")
 _TITLES = {
     "frame": "frame(id|idx|index|no|num|number)?",
-    "track": "(track|tracker|object|obj|target)?id|track|identity",
+    "track": "(track|tracker|object|obj|target|animal|individual)(id)?|id|identity",
     "left": "(bb|bbox|box)?(left|x|x1|xmin)",
     "top": "(bb|bbox|box)?(top|y|y1|ymin)",
     "width": "(bb|bbox|box)?(width|w)",
@@ -33,6 +33,7 @@ _TITLES = {
     "flag": "conf|confidence|flag|consider|notignored",
     "class": "class(id)?|cls|category(id)?",
 }
+_VAGUE_TITLES = ("x", "y", "id")  # which yield to a clearer one
 _WAYS_TO_GIVE_A_BOX = (
     ("left", "top", "width", "height"),
     ("left", "top", "right", "bottom"),
@@ -53,6 +54,7 @@ class Boxes:
         category: (n,): a place in `classes`.
         corners: (n, 4): x1, y1, x2 and y2, from the pixel centres of the image as it is shown.
         first_frame: The number that the file gives to the first frame, or None if it names images.
+        outlines: (n,): for a data set, the corners of each box's polygons, or None where it has none.
     """
 
     image: np.ndarray
@@ -62,6 +64,7 @@ class Boxes:
     classes: Sequence[str]
     names: Sequence[str] = ()
     first_frame: int | None = None
+    outlines: np.ndarray | None = None
 
     @property
     def columns(self) -> tuple[str, str]:
@@ -80,7 +83,8 @@ class Boxes:
         return len(self.image)
 
     def __getitem__(self, rows: Any) -> "Boxes":
-        return replace(self, **{name: getattr(self, name)[rows] for name in ("image", "number", "category", "corners")})
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **{name: value[rows] for name, value in arrays.items()})
 
 
 def read_boxes(path: Path, source: Path, names: Sequence[str]) -> Boxes:
@@ -89,7 +93,7 @@ def read_boxes(path: Path, source: Path, names: Sequence[str]) -> Boxes:
         frames = sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
         return replace(read_tracks(path, image_size(source / frames[0]), len(frames)), names=frames)
     labels, places = read_labels(path, source, names), {name: place for place, name in enumerate(names)}
-    keys, corners, sizes = [], [], []
+    keys, corners, sizes, outlines = [], [], [], []
     for image in labels.images:
         for instance in image.instances:
             is_crowd = labels.kind == "COCO" and str(instance.record.get("iscrowd")).lower() in ("1", "true")
@@ -98,11 +102,12 @@ def read_boxes(path: Path, source: Path, names: Sequence[str]) -> Boxes:
                 keys.append((places[image.name], instance.number, instance.category))
                 corners.append(image.to_shown.warp_boxes(box)[0] if is_moved else box)
                 sizes.append(image.to_shown.output_size)
+                outlines.append(image.to_shown.warp_points(np.vstack(instance.polygons)) if instance.polygons else None)
     if not keys:
         raise InputError(f"{path} holds no boxes")
     images, numbers, categories = np.array(keys).T
     boxes = Boxes(images, numbers, categories, np.array(corners, np.float32), labels.classes, list(names))
-    return _usable(path, boxes, np.array(sizes))
+    return _usable(path, replace(boxes, outlines=np.fromiter(outlines, object)), np.array(sizes))
 
 
 def read_tracks(path: Path, size: Size, frame_count: int | None = None) -> Boxes:
@@ -206,10 +211,12 @@ def _mot_columns(above: Sequence[Line]) -> dict[str, int]:
     for line in above[::-1]:
         titles = [re.sub(r"\(.*\)|[^a-z\d]", "", cell.lower()) for cell in cells_in(line.text.lstrip("# "))]
         columns: dict[str, int] = {}
-        for place, title in enumerate(titles):
+        for place, title in sorted(enumerate(titles), key=lambda column: column[1] in _VAGUE_TITLES):
             for name in (name for name, pattern in _TITLES.items() if re.fullmatch(pattern, title)):
                 columns.setdefault(name, place)
         if any({"frame", *way} <= columns.keys() for way in _WAYS_TO_GIVE_A_BOX):
+            if "centre_x" in columns and titles[columns.get("left", 0)] == "x":
+                del columns["left"]
             return columns
         if len(titles) >= 5 and len(columns) >= 2:
             raise line.error(f"the header must name the columns {', '.join(_MOT_COLUMNS[:6])}")

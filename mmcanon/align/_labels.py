@@ -1,8 +1,11 @@
 """Moving a data set's labels with its images, so that they are never left behind."""
 
+import itertools
 import json
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +14,8 @@ import cv2
 import numpy as np
 
 from mmcanon.canon import upright_warp
-from mmcanon.errors import InputError
-from mmcanon.files import EarlierRun, file_digest, files_below, path_key, read_json, write_bytes, write_json
+from mmcanon.errors import InputError, InputWarning
+from mmcanon.files import EarlierRun, file_digest, files_below, name_some, path_key, read_json, write_bytes, write_json
 from mmcanon.geometry import Pose, Warp, frame_box
 
 from ._datasets import DataSet, Instance, Labelled, coco_files, mask_of, runs_of, yolo_files, yolo_label_name, yolo_rows
@@ -26,10 +29,13 @@ _OTHER_FORMATS = {".xml": b"<object", ".json": b'"shapes"'}  # Pascal VOC's and 
 
 def require_no_labels(source: Path, names: Sequence[str]) -> None:
     """Refuse to copy images that have labels in or beside their folder, since those would not fit the copies."""
-    source = source.resolve()
     ignore = "add --no-labels to copy the images alone"
-    for path in _movable_labels(source, names):
-        raise InputError(f"These images have labels: add --labels {path} to move them too, or {ignore}")
+    # A data set's images are often a link to another disk.
+    for folder in {Path(os.path.normpath(source.absolute())), source.resolve()}:
+        found = _coco_nearby(folder, names) or list(itertools.islice(_yolo_nearby(folder, names), 1))
+        if found:
+            path = _to_pass(found, folder)
+            raise InputError(f"These images have labels: add --labels {path} to move them too, or {ignore}")
     for name in names:
         for suffix, mark in _OTHER_FORMATS.items():
             file = (source / name).with_suffix(suffix)
@@ -38,29 +44,30 @@ def require_no_labels(source: Path, names: Sequence[str]) -> None:
                     raise InputError(f"{place} holds labels: convert them to COCO or YOLO for --labels, or {ignore}")
 
 
-def _movable_labels(source: Path, names: Sequence[str]) -> Iterator[Path]:
-    """What to pass to `--labels`."""
+def _yolo_nearby(source: Path, names: Iterable[str]) -> Iterator[Path]:
     for name in names:
         text = Path(name).with_suffix(".txt")
         usual = Path(yolo_label_name((source / name).as_posix()))
-        for file in (usual, source / text, source / "labels" / text, source.parent / "labels" / text):
-            if file.is_file() and _holds_rows(file):
-                yield next(folder for folder in (source, *file.parents[::-1]) if _leads_to(folder, file, source))
-    above = [folder for folder in source.parents[:2] if folder == source.parent or source.parent.name == "images"]
-    nearby = [
-        file for folder in above for pattern in ("*.json", "[aA]nnotations/*.json") for file in folder.glob(pattern)
-    ]
-    inside = [file for file in files_below(source) if file.suffix.lower() == ".json"]
+        places = usual, source / text, source / "labels" / text, source.parent / "labels" / text
+        yield from (file for file in places if file.is_file() and _holds_rows(file))
+
+
+def _coco_nearby(source: Path, names: Iterable[str]) -> list[Path]:
+    files = [file for file in files_below(source) if file.suffix.lower() == ".json"]
+    for folder in source.parents[: 2 if source.parent.name == "images" else 1]:
+        files += sorted([*folder.glob("*.json"), *folder.glob("[aA]nnotations/*.json")])
     last_parts = {path_key(name).rpartition("/")[2] for name in names}
-    if found := [file for file in (*inside, *sorted(nearby)) if _lists_any(file, last_parts)]:
-        if len(found) == 1:
-            yield found[0]
-        yield source if found[0] in inside else found[0].parent
+    return [file for file in files if _lists_any(file, last_parts)]
 
 
-def _leads_to(folder: Path, file: Path, source: Path) -> bool:
-    """The source itself if the file lies in it, and otherwise the outermost folder that is not above the source."""
-    return file.is_relative_to(folder) and (folder == source or not source.is_relative_to(folder))
+def _to_pass(files: Sequence[Path], source: Path) -> Path:
+    """The path with which `--labels` finds these files."""
+    first = files[0]
+    if first.suffix != ".txt" and (len(files) == 1 or not first.is_relative_to(source)):
+        return first if len(files) == 1 else first.parent
+    if first.is_relative_to(source):
+        return source
+    return next(folder for folder in first.parents[::-1] if not source.is_relative_to(folder))
 
 
 def _holds_rows(file: Path) -> bool:
@@ -103,9 +110,16 @@ def write_labels(
     moved = replace(labels, images=after)
     files = coco_files(moved, source) if labels.kind == "COCO" else yolo_files(moved, source, out / _COPIES, poses)
     _replace_files(files, out, earlier)
+    used = {image.file for image in labels.images}
+    unlabelled = poses.keys() - {image.name for image in before}
+    nearby = [*_coco_nearby(source, poses), *_yolo_nearby(source, poses if labels.kind == "COCO" else unlabelled)]
+    if others := sorted(set(nearby) - used):
+        warnings.warn(f"Left behind (not given by --labels): {name_some(others)}", InputWarning, stacklevel=2)
 
     instances = [instance for image in after for instance in image.instances]
     note = f"Moved {len(instances):,} {labels.kind} labels of {len(after):,} images to {out / _COPIES}."
+    if unlabelled:
+        note += f" Images without labels: {len(unlabelled):,}."
     if lost := sum(len(image.instances) for image in before) - len(instances):
         note += f" Left out, as empty or outside the copy: {lost:,}."
     if loose := sum(instance.corners is not None for instance in instances):

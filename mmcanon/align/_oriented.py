@@ -24,7 +24,7 @@ _OFFSETS = np.radians(sorted(range(-44, 46, 2), key=abs))
 _SAMPLE = 500
 _LEAST_BOXES = 30
 _CLEARLY_BETTER = 0.8  # of the error with the usual power and no offset
-_TRUST_IN_USUAL = 0.2  # the weight of the usual shape, where a box's own has 1 at best
+_TRUST_IN_USUAL = 0.6  # the weight of the usual shape, where a box's own has 1 at best
 _MOST_ELONGATED = 20
 
 
@@ -35,14 +35,26 @@ def oriented_corners(boxes: Boxes, degrees: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(boxes.category == category)
         starts, ends = boxes.corners[rows, :2].astype(float), boxes.corners[rows, 2:]
         sides, angles = ends - starts, np.radians(np.asarray(degrees, float)[rows])
-        power, offset = _outline(sides, angles)
+        power, offset = _power_and_offset(sides, angles)
         is_tracked = boxes.first_frame is not None
         tracks = boxes.number[rows].clip(min=-1) if is_tracked else np.zeros(len(rows), int)
         extents = _extents(sides, angles + offset, power, np.unique(tracks, return_inverse=True)[1])
         upright = (extents[:, :1] * [-1, 1, 1, -1] + 1j * extents[:, 1:] * [-1, -1, 1, 1]) / 2
         turned = upright * np.exp(-1j * (angles + offset))[:, None]
         corners[rows] = np.stack([turned.real, turned.imag], axis=-1) + (starts + ends)[:, None] / 2
+        for row, angle in zip(rows, angles + offset, strict=True):
+            if boxes.outlines is not None and boxes.outlines[row] is not None:
+                corners[row] = _around(boxes.outlines[row], angle)
     return corners
+
+
+def _around(points: np.ndarray, angle: float) -> np.ndarray:
+    """A polygon leaves nothing to estimate."""
+    cos, sin = np.cos(angle), np.sin(angle)
+    axes = np.array([[cos, -sin], [sin, cos]])
+    along = points @ axes.T
+    (left, top), (right, bottom) = along.min(axis=0), along.max(axis=0)
+    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]]) @ axes
 
 
 def _contrast(pairs: np.ndarray, power: float) -> np.ndarray:
@@ -55,7 +67,7 @@ def _directions(angles: np.ndarray) -> np.ndarray:
     return np.column_stack([np.cos(angles), np.sin(angles)])
 
 
-def _outline(sides: np.ndarray, angles: np.ndarray) -> tuple[float, float]:
+def _power_and_offset(sides: np.ndarray, angles: np.ndarray) -> tuple[float, float]:
     """The power that fits the subjects, and the angle to their axes from a common pose that may point anywhere."""
     if len(sides) < _LEAST_BOXES:
         return _POWERS[0], 0.0
@@ -76,8 +88,7 @@ def _extents(sides: np.ndarray, angles: np.ndarray, power: float, tracks: np.nda
     usual = seen @ lever / (lever @ lever + 1e-3)
     usual = ((np.bincount(tracks, seen * lever) + usual) / (np.bincount(tracks, lever**2) + 1))[tracks]
     trust = _TRUST_IN_USUAL * (1 - lever**2)  # a box that lies along the axes is exact
-    limit = _contrast(np.array([_MOST_ELONGATED, 1]), power)
-    limit = np.maximum(limit, np.abs(seen))
+    limit = np.maximum(_contrast(np.array([_MOST_ELONGATED, 1]), power), np.abs(seen))
     shape = ((seen * lever + trust * usual) / (lever**2 + trust)).clip(-limit, limit)
     size = (sides**power).sum(axis=1) / (np.abs(directions) ** power).sum(axis=1)
     return (size[:, None] * np.column_stack([1 + shape, 1 - shape]) / 2) ** (1 / power)

@@ -52,6 +52,7 @@ def root(tmp_path):
         ("Käfig 2\n\n<frame>,<id>,<bb_left>,<bb_top>,<bb_width>,<bb_height>,<conf>,<x>,<y>,<z>\n" + MOT, "cp1252"),
         ("track_id,frame,x1,y1,x2,y2\n7,1,10.5,20,40.5,60\n3,1.0,150,50,190,90\n7,4,12,22,42,62", "utf-8"),
         ("Frame,ID,cx,cy,w,h\n1,7,25.5,40,30,40\n1,3,170,70,40,40\n4,7,27,42,30,40", "utf-8"),
+        ("id,x,y,frame,track,left,top,w,h\n" + "".join(f"0,0,0,{row[:-11]}\n" for row in MOT.split()), "utf-8"),
         (MOT + "2,9,10,10,10,10,0,7,0.5\n", "utf-8"),
     ],
 )
@@ -170,7 +171,13 @@ def coco(file_name="val/a.png", width=200, **annotation):
 
 
 @pytest.mark.parametrize(
-    "text", [coco(), coco("C:\\data\\val\\a.png"), coco(bbox=[], segmentation=[[90, 40, 110, 50, 100, 60]])]
+    "text",
+    [
+        coco(),
+        coco(id=31.0, image_id="4", category_id=9.0),
+        coco("C:\\data\\val\\a.png"),
+        coco(bbox=[], segmentation=[[90, 40, 110, 50, 100, 60]]),
+    ],
 )
 def test_coco_boxes_keep_their_ids_and_crowds_are_none(root, text):
     write(root, {"boxes.json": text})
@@ -229,6 +236,14 @@ def test_at_45_degrees_a_box_takes_the_shape_of_its_own_track():
     degrees, numbers = np.repeat(np.arange(0, 360, 5.0), 2), np.tile([1, 2], 72)
     boxes, truth = turned_subjects(ELLIPSE, [(14, 30), (22, 30)] * 72, degrees, numbers)
     np.testing.assert_allclose(oriented_corners(boxes, degrees), truth, atol=0.5)
+
+
+def test_a_polygon_gives_its_exact_oriented_box(root):
+    corners = Pose.from_degrees(45).warp_points(RECTANGLE * (10, 30) + 50, (101, 101))
+    write(root, {"boxes.json": coco(bbox=[], segmentation=[(corners + 0.5).ravel().tolist()])})
+    np.testing.assert_allclose(
+        oriented_corners(read_boxes(root / "boxes.json", root, NAMES), [45])[0], corners, atol=1e-3
+    )
 
 
 def test_oriented_boxes_are_written_once_and_earlier_ones_are_kept(tmp_path):

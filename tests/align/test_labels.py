@@ -117,8 +117,8 @@ def test_yolo_rows_keep_their_kind_and_what_follows_their_shape(tmp_path):
     assert list(map(float, box)) == [1, 0.5, 0.45, 0.2, 0.3, 0.87]
     assert list(map(float, polygon)) == [0, 0.9, 0.1, 0.9, 0.5, 0.6, 0.3]
     description = yaml.safe_load((tmp_path / "aligned/data.yaml").read_text())
-    assert description == {"names": ["ant", "bee"], "licence": "MIT", "train": "images/train", "val": "val-val.txt"}
-    assert (tmp_path / "aligned/val-val.txt").read_text() == "./images/train/a.png\n"
+    assert description == {"names": ["ant", "bee"], "licence": "MIT", "train": "images/train", "val": "val-list-1.txt"}
+    assert (tmp_path / "aligned/val-list-1.txt").read_text() == "./images/train/a.png\n"
 
 
 @pytest.mark.parametrize("width", [2, 3])
@@ -169,6 +169,24 @@ def test_labels_in_or_beside_the_source_are_found_and_the_advice_works(tmp_path,
         require_no_labels(tmp_path / source, names)
     advised = tmp_path / str(refusal.value).partition("--labels ")[2].partition(" to move")[0]
     assert read_labels(advised, tmp_path / source, names).kind == kind
+
+
+def test_labels_beside_a_link_to_the_images_are_found(tmp_path):
+    write_yolo(root := tmp_path / "set", "1 0.45 0.5 0.3 0.2\n")
+    (root / "images").rename(tmp_path / "disk")
+    (root / "images").symlink_to(tmp_path / "disk")
+    with pytest.raises(InputError, match=r"--labels \S+/set/labels "):
+        require_no_labels(root / "images", ["train/a.png"])
+    assert read_labels(root / "labels", root / "images", ["train/a.png"]).images
+
+
+def test_a_second_file_of_labels_is_not_left_behind_in_silence(tmp_path):
+    content = write_coco(root := tmp_path / "set")
+    (root / "keypoints.json").write_text(json.dumps(content))
+    with pytest.warns(InputWarning, match=r"Left behind.*keypoints\.json"):
+        move(root, root / "labels.json", tmp_path, Pose())
+    move(root, root, tmp_path, Pose())
+    assert (tmp_path / "aligned/keypoints.json").exists()
 
 
 def test_captions_and_labels_of_other_images_are_no_hindrance_but_other_formats_are(tmp_path):

@@ -53,31 +53,36 @@ def _coco_images(
     file: Path, content: dict[str, Any], source: Path, names: Sequence[str], classes: dict[str, int]
 ) -> Iterator[Labelled]:
     """Adds the file's categories to `classes`."""
-    annotations: dict[str, list[Any]] = {str(image["id"]): [] for image in content["images"]}
+    annotations: dict[str, list[Any]] = {_id(image["id"]): [] for image in content["images"]}
     if len(annotations) < len(content["images"]):
         raise InputError(f"{file} gives two images the same id")
     for annotation in content["annotations"]:
-        if str(annotation["image_id"]) not in annotations:
+        if _id(annotation["image_id"]) not in annotations:
             raise InputError(f"{file}: annotation {annotation.get('id')} is for an image that is not listed")
-        annotations[str(annotation["image_id"])].append(annotation)
-    categories = {str(category["id"]): category for category in content.get("categories", [])}
+        annotations[_id(annotation["image_id"])].append(annotation)
+    categories = {_id(category["id"]): category for category in content.get("categories", [])}
     for category in categories.values():
-        classes.setdefault(str(category["name"]), len(classes))
+        classes.setdefault(str(category["name"]).strip(), len(classes))
 
     for name, image in _matched(file, content["images"], source, names).items():
         if (size := shown_size(source / name)) is None:
             continue
         to_shown, instances = _coco_frame(file, image, source / name, size), []
-        for place, annotation in enumerate(annotations[str(image["id"])], start=1):
-            category = categories.get(str(annotation.get("category_id")), {"name": annotation.get("category_id", 0)})
-            index = classes.setdefault(str(category["name"]), len(classes))
-            number = int(annotation["id"]) if str(annotation.get("id")).isdecimal() else place
+        for place, annotation in enumerate(annotations[_id(image["id"])], start=1):
+            category = categories.get(_id(annotation.get("category_id")), {"name": annotation.get("category_id", 0)})
+            index = classes.setdefault(str(category["name"]).strip(), len(classes))
+            number = int(_id(annotation["id"])) if _id(annotation.get("id")).isdecimal() else place
             try:
                 shapes = _coco_shapes(annotation, to_shown.input_size)
             except (KeyError, TypeError, ValueError) as error:
                 raise InputError(f"{file}: annotation {number} of {name} cannot be used: {error}") from None
             instances.append(Instance(number, index, annotation, **shapes, flip_indices=_other_sides(category)))
         yield Labelled(name, file, to_shown, instances, image)
+
+
+def _id(value: Any) -> str:
+    """Programs write the same one as 12, 12.0 or "12"."""
+    return str(value).removesuffix(".0")
 
 
 def _matched(file: Path, images: list[Any], source: Path, names: Sequence[str]) -> dict[str, Any]:

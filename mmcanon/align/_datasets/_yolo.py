@@ -253,8 +253,8 @@ def _moved_description(
                     path.relative_to(source).as_posix() for path in listed if path and path.is_relative_to(source)
                 )
                 if text := "".join(f"./{name}\n" for name in inside if name in names):
-                    files[f"{split}-{place.name}"] = text
-                    moved[split].append(f"{split}-{place.name}")
+                    moved[split].append(f"{split}-list-{len(moved[split]) + 1}.txt")
+                    files[moved[split][-1]] = text
             elif place.is_relative_to(source):
                 moved[split].append(place.relative_to(source).as_posix())
         if len(moved[split]) < len(entries):
