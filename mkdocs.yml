@@ -18,6 +18,7 @@ nav:
           - align.md
           - copies.md
           - video.md
+          - datasets.md
           - canonicalization.md
           - scorers.md
           - wrapper.md
