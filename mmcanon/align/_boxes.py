@@ -254,7 +254,7 @@ def _read_frame_files(folder: Path, size: Size) -> Boxes:
         found = f"those of several: {name_some(videos)}" if videos else "none"
         raise InputError(f"{folder} must hold one video's files, named like video_1.txt, but holds {found}")
     documents = yolo_description(folder)
-    description = next(iter(documents.values()), {})
+    description: dict[str, Any] = next(iter(documents.values()), {})
     sample = [cells for file in list(files)[:: len(files) // 100 + 1] for _, cells in yolo_rows(file)]
     layout = yolo_layout(folder, sample, description, is_declared=False)
     keys, values = array("q"), array("f")
@@ -264,7 +264,7 @@ def _read_frame_files(folder: Path, size: Size) -> Boxes:
             has_track = layout.has_tracks and len(cells) > 5 and cells[-1].isdecimal()
             instance = replace(layout, has_tracks=has_track).instance(0, line, cells, size)
             keys.extend((int(match[2]), int(cells[-1]) if has_track else -1, instance.category))
-            values.extend(np.ravel(instance.bounds))
+            values.extend(np.asarray(instance.bounds))
     frames, tracks, categories = np.frombuffer(keys, np.int64).reshape(-1, 3).T
     corners = np.frombuffer(values, np.float32).reshape(-1, 4)
     return Boxes(frames, tracks, categories, corners, yolo_classes(description, categories.max(initial=0)))

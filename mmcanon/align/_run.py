@@ -111,7 +111,8 @@ def align(
             faults, remark = samples.write_copies(rows, copying, results, progress)
         elif results.record["copies"]:
             set_copies_aside(out, results.earlier, keep=samples.copy_names(rows))
-            write_labels(None, settings.source, {}, out, earlier=results.earlier)
+            if (results.earlier.path / results.copies.name).exists():  # labels stay as long as all their copies do
+                write_labels(None, settings.source, {}, out, earlier=results.earlier)
         unreadable = samples.thumbnails.unreadable | faults
         results.finish(unreadable)
     moved = int(poses_of(list(rows.values())).differs(degrees=0.005).sum())

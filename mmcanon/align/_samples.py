@@ -114,7 +114,7 @@ class Samples:
 
 class Photos(Samples):
     def __init__(self, source: Path) -> None:
-        self.names, self._source = photo_names(source), source.resolve()
+        self.names, self._source, self._given = photo_names(source), source.resolve(), source
 
     def check(self, out: Path, copying: Copying | None) -> None:
         require_apart(self._source, self.names, out)
@@ -122,7 +122,7 @@ class Photos(Samples):
         if copying is not None and copying.labels is not None:
             self._labels = read_labels(copying.labels, self._source, self.names)
         elif copying is not None and not copying.leaves_labels:
-            require_no_labels(self._source, self.names)
+            require_no_labels(self._given, self.names)
 
     def read(self, size: int, cache: CacheTable, scratch: Path, needed: Iterable[str], progress: Progress) -> None:
         def view(name: str) -> tuple[str, np.ndarray | str]:

@@ -10,6 +10,8 @@ from mmcanon.align._copies import write_copies
 from mmcanon.align._datasets import mask_of, read_labels, runs_of
 from mmcanon.align._labels import require_no_labels, write_labels
 from mmcanon.align._photos import photo_names
+from mmcanon.canon import Canonicalizer, PolarScorer
+from mmcanon.cli import main
 from mmcanon.errors import InputError, InputWarning
 from mmcanon.files import read_image
 from mmcanon.geometry import Pose, framed
@@ -187,6 +189,23 @@ def test_a_second_file_of_labels_is_not_left_behind_in_silence(tmp_path):
         move(root, root / "labels.json", tmp_path, Pose())
     move(root, root, tmp_path, Pose())
     assert (tmp_path / "aligned/keypoints.json").exists()
+
+
+def test_the_command_asks_for_labels_moves_them_and_keeps_them_with_their_copies(tmp_path, capsys):
+    write_yolo(root := tmp_path / "set", "1 0.45 0.5 0.3 0.2\n", "")
+    (root / "images").rename(tmp_path / "disk")
+    (root / "images").symlink_to(tmp_path / "disk")
+    Canonicalizer(PolarScorer()).save(file := tmp_path / "given.safetensors")
+    command = ["align", str(root / "images"), "--out", str(out := tmp_path / "out"), "--canonicalizer", str(file)]
+    assert main([*command, "--write-images"]) == 2
+    assert f"--labels {root / 'labels'} " in capsys.readouterr().err
+    assert main(command) == 0
+    (out / "poses.csv").write_text("path,angle\ntrain/a.png,90\n")
+    for options in (["--labels", str(root / "labels")], []):
+        assert main([*command, *options]) == 0
+        assert np.loadtxt(out / "aligned/train/a.txt").tolist() == [1, 0.5, 0.45, 0.2, 0.3]
+    assert main([*command, "--write-images", "--no-labels"]) == 0
+    assert [path.name for path in (out / "aligned/train").iterdir()] == ["a.png"]
 
 
 def test_captions_and_labels_of_other_images_are_no_hindrance_but_other_formats_are(tmp_path):

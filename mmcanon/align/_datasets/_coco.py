@@ -140,7 +140,7 @@ def _coco_shapes(annotation: dict[str, Any], size: Size) -> dict[str, Any]:
     if annotation.get("bbox"):
         corner, extent = _numbers(annotation["bbox"], "the bbox must be x, y, width and height", (2, 2))
         shapes["box"] = np.concatenate([corner, corner + extent]) - 0.5
-    if np.shape(annotation.get("corners")) == (8,):
+    if np.shape(annotation.get("corners", ())) == (8,):
         shapes["corners"] = _numbers(annotation["corners"], "the corners must be x and y", (4, 2)) - 0.5
     if annotation.get("keypoints"):
         shapes["keypoints"] = _numbers(annotation["keypoints"], "keypoints must be x, y and visibility", (-1, 3))
