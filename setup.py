@@ -9,13 +9,13 @@ from setuptools import find_namespace_packages, setup
 REQUIREMENTS = [
     "av>=17.1",
     "charset_normalizer>=3",
-    "filelock>=3.12",
+    "filelock>=3.24",  # older ones take a share without locks for a lock that is held
     "huggingface_hub>=0.23",
     "jinja2>=3.1",
     "lightly>=1.6,<2",  # 1.6 has no online version check
     "matplotlib>=3.7",
     "numpy>=1.26",
-    "pillow>=10.1",
+    "pillow>=11.3",  # the first whose wheels read and write AVIF
     "pytorch-lightning>=2.6,<3",
     "pyyaml>=6",
     "rich>=13",
