@@ -1,6 +1,6 @@
 """A large set is fitted on a sample, and a student of that fit does the rest if that is quicker and as good."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,17 @@ import torch
 from rich.progress import Progress
 from torch import Tensor
 
-from mmcanon.canon import Canonicalizer, FeatureScorer, Fit, PolarStudent, PoseRow, ResNetStudent, Scorer, fit_scorer
+from mmcanon.canon import (
+    Canonicalizer,
+    FeatureScorer,
+    Fit,
+    PolarStudent,
+    PoseRow,
+    Reading,
+    ResNetStudent,
+    Scorer,
+    fit_scorer,
+)
 from mmcanon.canon.fitting import Labels, quick_precision, unrounded
 from mmcanon.errors import WeightsUnavailableError
 from mmcanon.geometry import Pose
@@ -21,7 +31,8 @@ from ._thumbnails import batches
 
 _SAMPLE = 400
 _CHECKED = 100
-_PASS_MARK = 0.95  # higher than usual, since nobody asked for a student
+_CHUNK = 32
+_SURE = 0.85  # the confidence below which most of a student's mistakes lie
 _MARGIN = 2  # a student may fail, so it must save this many times what it costs
 _RESNET_50_OPERATIONS = 8.2e9
 
@@ -42,7 +53,6 @@ class Student(NamedTuple):
         upright: str,
         seed: int,
         progress: Progress,
-        pass_mark: float | None = None,
     ) -> Fit:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -56,7 +66,6 @@ class Student(NamedTuple):
             progress=lambda share: progress.update(task, completed=share),
             teacher=teacher,
             labels=labels,
-            pass_mark=pass_mark,
         )
 
 
@@ -86,6 +95,8 @@ def fit_with_student(
 
     `count` says how many images are to be read, if the views are only some of them. `adjust` may change the teacher's
     fit before a student learns from it.
+
+    If the views are all there is, the fit's rows and reading also cover those that the student is unsure of.
     """
     students = worthwhile_students(scorer, count or len(views), settings)
     if not students or len(views) - len(known) < _SAMPLE + _CHECKED:
@@ -107,14 +118,15 @@ def fit_with_student(
         labels = _labels(fit, sample, rows, is_held_out, known)
         for student in students:
             try:
-                taught = student.teach(
-                    fit.canonicalizer, sample, labels, "subject", settings.seed, progress, _PASS_MARK
-                )
+                taught = student.teach(fit.canonicalizer, sample, labels, "subject", settings.seed, progress)
             except WeightsUnavailableError:
                 why_not = f"The weights of a {student.name} student cannot be fetched"
                 continue
             if taught.verdict.found:
                 note = f"The scorer was fitted on {len(fit.rows):,} images, and its {student.name} student did the rest"
+                if count in (None, len(views)):
+                    fit, unsure = _with_second_opinions(fit, taught.canonicalizer, views, progress)
+                    note += f", but for {unsure:,} that it was unsure of"
                 return Fitted(taught.canonicalizer, fit, f"{note}: {taught.verdict.evidence}.")
             why_not = f"Its {student.name} student was not used, since {taught.verdict.evidence}"
 
@@ -154,3 +166,22 @@ def _labels(fit: Fit, sample: np.ndarray, rows: Tensor, is_held_out: Tensor, kno
     places = torch.cat([torch.searchsorted(rows, fit.rows), held_out])
     confidence = torch.cat([seen.confidence, unseen.confidence])
     return Labels(places, torch.cat([pinned.angle, unseen.pose.angle]), confidence, is_held_out[places])
+
+
+@torch.no_grad()
+def _with_second_opinions(fit: Fit, student: Canonicalizer, views: Any, progress: Progress) -> tuple[Fit, int]:
+    """The fit with the teacher's reading of the other views that the student is unsure of, and how many those are."""
+    assert fit.reading is not None
+    others = np.setdiff1d(np.arange(len(views)), fit.rows.numpy())
+    confidence = student.estimate_all(_batches(views, others, progress, "Trying the student")).confidence
+    unsure, teacher, logits = others[confidence.numpy() < _SURE], fit.canonicalizer, [fit.reading.logits]
+    for batch in _batches(views, unsure, progress, "Reading the hard images"):
+        with quick_precision(teacher.scorer):
+            logits.append(teacher.read(batch.to(teacher.scorer.device)).logits.float().cpu())
+    rows, order = torch.cat([fit.rows, torch.from_numpy(unsure)]).sort()
+    return replace(fit, rows=rows, reading=Reading(torch.cat(logits)[order])), len(unsure)
+
+
+def _batches(views: Any, rows: np.ndarray, progress: Progress, description: str) -> Iterator[Tensor]:
+    for start in progress.track(range(0, len(rows), _CHUNK), description=description):
+        yield from batches(np.stack([views[row] for row in rows[start : start + _CHUNK].tolist()]))

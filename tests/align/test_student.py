@@ -70,7 +70,7 @@ def test_the_choice_follows_from_counts_and_the_size_of_the_backbone(backbone):
 
 def test_a_student_that_passes_is_used_and_rows_are_those_of_the_whole_set(fit_with):
     anchor = PoseRow(None, "", math.degrees(ANGLES[129]), 1.0, None, None)
-    (canonicalizer, fit, note), ((count, anchors),) = fit_with(known={129: anchor})
+    (canonicalizer, fit, note), ((count, anchors),) = fit_with(known={129: anchor}, count=5000)
     assert isinstance(canonicalizer.scorer, PolarStudent)
     assert "fitted on 61 images, and its polar student did the rest" in note
     assert count == 61
@@ -78,6 +78,14 @@ def test_a_student_that_passes_is_used_and_rows_are_those_of_the_whole_set(fit_w
     assert arc(fit.canonicalizer.decide(fit.reading).pose, Pose(ANGLES[fit.rows])).max() < 5
     views = np.stack([Views()[row] for row in range(20)])
     assert arc(canonicalizer.estimate_all(batches(views)).pose, Pose(ANGLES[:20])).max() < 15
+
+
+def test_the_teacher_reads_what_the_student_is_unsure_of(fit_with, monkeypatch):
+    monkeypatch.setattr(_student, "_SURE", 1.0)
+    (_, fit, note), _ = fit_with()
+    assert "but for 70 that it was unsure of" in note
+    assert fit.rows.tolist() == list(range(130))
+    assert arc(fit.canonicalizer.decide(fit.reading).pose, Pose(ANGLES)).max() < 5
 
 
 @pytest.mark.parametrize(

@@ -62,10 +62,8 @@ class Labels:
     is_held_out: Tensor
 
 
-def fit_from_teacher(
-    student: Scorer, task: Task, teacher: Canonicalizer, labels: Labels | None = None, pass_mark: float | None = None
-) -> Fit:
-    """The teacher is asked for its `labels` unless they are given. `pass_mark` is the share that the check needs."""
+def fit_from_teacher(student: Scorer, task: Task, teacher: Canonicalizer, labels: Labels | None = None) -> Fit:
+    """The teacher is asked for its `labels` unless they are given."""
     upright = task.upright
     if upright == "auto":
         upright = "photo" if teacher.leave_alone > 1 or teacher.scorer.fitted_on == "scenes" else "subject"
@@ -78,7 +76,7 @@ def fit_from_teacher(
     _teach(student, task, rows, angles, mirror)
 
     canonicalizer = Canonicalizer(student, fill=BLACK).to(student.device).eval()
-    verdict = _check(canonicalizer, task, labels, _TOLERANCES[upright], pass_mark or _PASS_MARKS[upright])
+    verdict = _check(canonicalizer, task, labels, _TOLERANCES[upright], _PASS_MARKS[upright])
     if upright == "photo":
         canonicalizer.leave_alone = max(teacher.leave_alone, _leave_alone(canonicalizer, task, labels))
     canonicalizer.turns, canonicalizer.min_confidence = teacher.turns, teacher.min_confidence

@@ -53,7 +53,7 @@ class OrbitScorer(Scorer):
             raise InputError(f"turns must divide bins, and {turns} does not divide {bins}")
         self.turns = turns
         self._source, self._stage = backbone if isinstance(backbone, str) else None, stage
-        self.backbone: Any = backbone if self._source is None else self._network(self._source, pretrained)
+        self.backbone: Any = self._network(backbone, pretrained) if isinstance(backbone, str) else backbone
         self._frozen = ([""] if frozen else []) if isinstance(frozen, bool) else list(frozen)  # "" names the whole
         if unknown := set(self._frozen) - dict(self.backbone.named_modules()).keys():
             raise InputError(f"frozen must list parts of the backbone, and it has none called {min(unknown)!r}")
