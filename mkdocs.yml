@@ -17,6 +17,7 @@ nav:
       - Turned images:
           - align.md
           - copies.md
+          - distill.md
           - video.md
           - datasets.md
           - canonicalization.md

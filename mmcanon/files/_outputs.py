@@ -177,6 +177,7 @@ def _is_part_of_a_run(path: Path) -> bool:
 _KINDS: dict[str, Callable[[Path], object]] = {
     "aligned copy": lambda path: _has_keys(path.with_name("align.json"), "version", "settings"),
     "backbone": _is_backbone,
+    "canonicalizer": lambda path: _head(path).startswith(b'{"__metadata__":{"mmcanon.canonicalizer"', 8),
     "demo": lambda path: any((path.parent / name).exists() for name in (DEMO_MARK, "plain/tiny_specimens_vanilla.py")),
     "distorted set": lambda path: _has_keys(path.with_name("manifest.json"), "version", "settings", "complete"),
     "measurement": lambda path: _has_keys(path.with_name("results.json"), "version", "suite", "clean"),
