@@ -60,13 +60,14 @@ def report(name: str, model, views: list[Tensor], labels: Tensor, alone: tuple[f
     return upright, turned
 
 
-def print_cost(model: Classifier) -> None:
+def print_cost(model: Classifier, photos: Tensor) -> None:
+    """On real photos, since a clear one takes fewer looks."""
     robust = {turns: Canonicalized(model.network, turns=turns, mean=model.mean, std=model.std) for turns in (4, None)}
     for count in (1, 16):
-        images = torch.rand(count, 3, 224, 224)
+        batches = photos[:: max(len(photos) // 32, 1)][:32].split(count)
         contenders = {"the model": model.network, "quarter turns": robust[4], "any angle": robust[None]}
-        calls = {name: lambda run=run, images=images: run(images) for name, run in contenders.items()}
-        print_ratios(f"Batches of {count}", calls, 15 if count == 1 else 3, time.process_time)
+        calls = {name: lambda run=run, batches=batches: list(map(run, batches)) for name, run in contenders.items()}
+        print_ratios(f"{sum(map(len, batches))} photos in batches of {count}", calls, 1, time.process_time)
 
 
 @torch.no_grad()
@@ -107,7 +108,7 @@ def main() -> None:
             views = [photos, turns.warp_batch(photos, -torch.tensor(model.mean) / torch.tensor(model.std))]
             report("with turns=None", robust(turns=None), views, labels, report("alone", model, views, labels))
         if "cost" in arguments.parts:
-            print_cost(model)
+            print_cost(model, photos)
 
 
 if __name__ == "__main__":

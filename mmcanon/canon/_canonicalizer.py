@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +18,7 @@ from ._copies import random_copies
 from ._file import canonicalizer_file, read_canonicalizer, write_canonicalizer
 from ._photo import scorer_input, upright
 from ._posterior import Posterior, Prior
-from .scorers import Reading, Scorer
+from .scorers import ZOOM, Reading, Scorer
 
 _Photo = TypeVar("_Photo")
 
@@ -58,6 +58,8 @@ class Canonicalizer(nn.Module):
         mirror: In evaluation, also score each image's mirror image. For subjects whose mirror image is upright too.
         turns: In evaluation, answer only with multiples of 360 / `turns` degrees. 4 gives quarter turns.
         leave_alone: In evaluation, turn an image only if its best angle is this many times as likely as no turn.
+        level: In evaluation, pick one of `turns` or else a quarter turn, and then also remove a slant of up to 45
+            degrees from it. `leave_alone` applies to each of the two steps.
     """
 
     fill: Tensor
@@ -74,6 +76,8 @@ class Canonicalizer(nn.Module):
         mirror: bool = False,
         turns: int | None = None,
         leave_alone: float = 1.0,
+        *,
+        level: bool = False,
     ) -> None:
         super().__init__()
         if not isinstance(scorer, Scorer):
@@ -93,6 +97,7 @@ class Canonicalizer(nn.Module):
         self.mirror = mirror
         self.turns = turns
         self.leave_alone = leave_alone
+        self.level = level
         self.register_buffer("fill", torch.as_tensor(fill, dtype=torch.float32), persistent=False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Pose]:
@@ -128,10 +133,16 @@ class Canonicalizer(nn.Module):
         The result holds the whole picture. With `crop`, it is cut to the largest frame without black wedges. With
         `centre`, a scorer that finds the subject cuts it to that.
         """
-        pose = self.estimate_all([scorer_input(image, self.scorer.view_size)]).pose[0]
+        pose = self.estimate_all([self.prepare(image)]).pose[0]
         if self.scorer.locates and not centre:
             pose = Pose(pose.angle, mirror=pose.mirror)
         return upright(image, pose, crop=crop)
+
+    def prepare(self, image: Any) -> Tensor:
+        """(1, 3, h, w): as much as the scorer needs of one photo, which may be anything that `align` takes."""
+        if self.scorer.reads_whole_picture:
+            return scorer_input(image, ZOOM * self.scorer.input_size, whole=True)
+        return scorer_input(image, self.scorer.view_size)
 
     def read(self, images: Tensor) -> Reading:
         """What the scorer sees in one pass. For quarter turns it may look beyond the disc."""
@@ -158,12 +169,14 @@ class Canonicalizer(nn.Module):
 
     def choices(self, images: Tensor, count: int) -> list[tuple[Pose, Tensor]]:
         """No turn, and then the `count` likeliest poses, each with log odds that further evidence can be added to."""
-        posterior = self._in_turns(self._refined(images, self.posterior(images)))
+        any_angle = self._refined(images, self.posterior(images))
+        posterior = self._in_turns(any_angle)
         poses, masses = zip(*posterior.peaks(count), strict=True)
         as_it_is = poses[0].replace(angle=torch.zeros_like(poses[0].angle))
         odds = [posterior.log_probability(pose) for pose in (as_it_is, *poses)]
         odds[0] = odds[0] + math.log(self.leave_alone)
-        return [(self._if_sure(pose, masses[0]), odd) for pose, odd in zip((as_it_is, *poses), odds, strict=True)]
+        levelled = [self._if_sure(self._levelled(pose, any_angle), masses[0]) for pose in (as_it_is, *poses)]
+        return list(zip(levelled, odds, strict=True))
 
     def mean_over_poses(
         self, images: Tensor, count: int, scores_in: Callable[[Pose], Tensor]
@@ -187,7 +200,7 @@ class Canonicalizer(nn.Module):
     def save(self, path: str | Path) -> None:
         """Write the weights and settings into one `.safetensors` file."""
         names = ("turned_copies", "end_to_end", "passes", "min_confidence", "mirror", "turns", "leave_alone")
-        options = {"prior": asdict(self.prior), "fill": self.fill.tolist()}
+        options = {"prior": asdict(self.prior), "fill": self.fill.tolist(), "level": self.level}
         write_canonicalizer(Path(path), self.scorer, options | {name: getattr(self, name) for name in names})
 
     @staticmethod
@@ -217,7 +230,7 @@ class Canonicalizer(nn.Module):
     @property
     def resamples(self) -> bool:
         """Whether a pose can be other than a quarter turn."""
-        return self.turns not in (1, 2, 4) or self.scorer.locates or len(self.scorer.scales) > 1
+        return self.level or self.turns not in (1, 2, 4) or self.scorer.locates or len(self.scorer.scales) > 1
 
     @property
     def reads_quarter_turns(self) -> bool:
@@ -226,7 +239,7 @@ class Canonicalizer(nn.Module):
 
     @property
     def _keeps_frame(self) -> bool:
-        return self.turns in (2, 4) and self.passes == 1 and not self.training
+        return self.turns in (2, 4) and self.passes == 1 and not self.level and not self.training
 
     def _posterior(self, reading: Reading, origin: Pose | None = None) -> Posterior:
         logits, place = reading
@@ -252,16 +265,23 @@ class Canonicalizer(nn.Module):
             posterior = self._posterior(self.read(shift.inverse().warp_batch(images, self.fill)), origin=shift)
         return posterior
 
-    def _peaks(self, posterior: Posterior, count: int) -> list[tuple[Pose, Tensor]]:
-        posterior = self._in_turns(posterior)
+    def _peaks(self, any_angle: Posterior, count: int) -> list[tuple[Pose, Tensor]]:
+        posterior = self._in_turns(any_angle)
         peaks = posterior.peaks(count)
         if self.leave_alone > 1:
             is_turned = posterior.odds_of_a_turn() > math.log(self.leave_alone)
             peaks = [(pose.replace(angle=pose.angle.where(is_turned, 0)), mass) for pose, mass in peaks]
-        return [(self._if_sure(pose, peaks[0][1]), mass) for pose, mass in peaks]
+        return [(self._if_sure(self._levelled(pose, any_angle), peaks[0][1]), mass) for pose, mass in peaks]
 
     def _in_turns(self, posterior: Posterior) -> Posterior:
-        return posterior if self.turns is None else posterior.in_turns(self.turns)
+        if self.turns is None and not self.level:
+            return posterior
+        return posterior.in_turns(self.turns or 4)
+
+    def _levelled(self, pose: Pose, posterior: Posterior) -> Pose:
+        if not self.level:
+            return pose
+        return pose.replace(angle=posterior.peak_near(pose, self.leave_alone))
 
     def _if_sure(self, pose: Pose, confidence: Tensor) -> Pose:
         return pose.where(confidence >= self.min_confidence, Pose()) if self.min_confidence else pose

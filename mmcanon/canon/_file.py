@@ -12,7 +12,7 @@ from mmcanon.files import atomic_path
 
 from .scorers import SHIPPED, Scorer
 
-_FORMAT_VERSION = 2  # version 1 lacks some options, whose defaults keep its meaning
+_FORMAT_VERSION = 3  # earlier versions lack some options and arguments, whose defaults keep their meaning
 _HEADER_KEY = "mmcanon.canonicalizer"
 _READY_MADE = {"everyday": Path(__file__).with_name("ready_made") / "everyday.safetensors"}
 

@@ -12,7 +12,7 @@ from mmcanon.errors import InputError
 from mmcanon.files import Photo, levels_as_rgb
 from mmcanon.geometry import Pose, Warp, WarpParams, framed, moves_whole_pixels, warp_any
 
-from .scorers import normalise_for_scorer
+from .scorers import LONGEST, normalise_for_scorer
 
 _BLENDABLE_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "I", "I;16", "I;16L", "I;16B", "F")
 _FLOAT_RANGE = (-0.25, 1.25)  # resizing may overshoot a little
@@ -20,12 +20,17 @@ _MOST_PIXELS = 250_000_000  # the largest photo that is read doubles at 45 degre
 _MAY_HOLD_ORIENTATION = ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp")
 
 
-def scorer_input(photo: Any, longest_side: int) -> Tensor:
-    """(1, 3, side, side): the middle square of what `read_image` would give for this photo's file, normalised."""
+def scorer_input(photo: Any, side: int, *, whole: bool = False) -> Tensor:
+    """(1, 3, h, w): what `read_image` would give for this photo's file, normalised, and no larger than `side`.
+
+    It is the middle square, or with `whole` all of the photo, but for the ends of a long strip.
+    """
     pixels = Photo(photo).rgb() if isinstance(photo, Image.Image) else _as_rgb(_pixels(photo))
-    size, side = pixels.shape[:2], min(longest_side, *pixels.shape[:2])
-    square = framed(Pose(scale=side / min(size)), size, (side, side)).warp_image(pixels, "edge")
-    return normalise_for_scorer(torch.from_numpy(square).permute(2, 0, 1)[None] / 255)
+    size, side = pixels.shape[:2], min(side, *pixels.shape[:2])
+    scale, longest = side / min(size), LONGEST * side if whole else side
+    frame = min(round(size[0] * scale), longest), min(round(size[1] * scale), longest)
+    view = framed(Pose(scale=scale), size, frame).warp_image(pixels, "edge")
+    return normalise_for_scorer(torch.from_numpy(view).permute(2, 0, 1)[None] / 255)
 
 
 def upright(photo: Any, pose: Pose, *, crop: bool = False) -> tuple[Any, Warp]:

@@ -69,6 +69,17 @@ class Posterior:
             is_free = is_free & (offsets.abs() > 2 * _WINDOW - 1e-4)
         return found
 
+    def peak_near(self, pose: Pose, odds: float) -> Tensor:
+        """The likeliest angle within 45 degrees of each pose, if it is `odds` times as likely. Otherwise the pose's."""
+        is_far = Pose(self.angles - pose.angle[:, None]).angle.abs() > math.pi / 4 + 1e-4
+        highest, best_bin = self.log_probabilities.masked_fill(is_far, -math.inf).max(dim=1)
+        best = self.angles.gather(1, best_bin[:, None])
+        offsets = Pose(self.angles - best).angle
+        # Only the nearest bins refine it: a sharp peak may stand on a broad one, whose mean is elsewhere.
+        near = (self._scores.masked_fill(offsets.abs() > 2.5 * self.step, -math.inf)).softmax(dim=1)
+        angle = best[:, 0] + (near * offsets).sum(dim=1) * self.continuous
+        return angle.where(highest - self.log_probability(pose) > math.log(odds), pose.angle)
+
     def in_turns(self, count: int) -> "Posterior":
         """The belief about which multiple of 360 / `count` degrees is nearest."""
         offsets = self.angles[:, None, None] - (torch.arange(count).to(self.angles) * math.tau / count)[:, None]

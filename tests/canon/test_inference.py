@@ -91,7 +91,7 @@ def test_your_own_scorer_is_asked_for_and_filled(tmp_path):
 def test_other_files_are_refused_by_name(tmp_path):
     (tmp_path / "text").write_text("hello")
     save_file({"a": torch.ones(1)}, tmp_path / "weights")
-    save_file({"a": torch.ones(1)}, tmp_path / "newer", {"mmcanon.canonicalizer": '{"version": 3}'})
+    save_file({"a": torch.ones(1)}, tmp_path / "newer", {"mmcanon.canonicalizer": '{"version": 4}'})
     for name, cause in {
         "text": "not a saved",
         "weights": "not a saved",

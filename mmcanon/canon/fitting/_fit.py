@@ -64,7 +64,8 @@ def fit_scorer(
             and `upright` says what it was fitted to.
         epochs: For the other scorers: how often they see each image.
         cache: A folder for finished work, from which a fit of the same images carries on.
-        **options: For a `SceneScorer`: `views`, the number of views of each photo. Each takes 370 kB of memory.
+        **options: For a `SceneScorer`: `views`, the number of views of each image, which take 93 kB of memory each, and
+            with `reads_pages`, `pages`, the indices of the images that are pages.
 
     Returns:
         A canonicalizer that is ready to use, and the verdict on it.

@@ -1,6 +1,7 @@
 """Networks that score every turn of an image, such that turning the image shifts the scores."""
 
-from ._base import BLACK, Reading, Scorer, middle_square, normalise_for_scorer, require_positive, round_view
+from ._base import BLACK, Reading, Scorer, is_traced, middle_square, normalise_for_scorer, require_positive, round_view
+from ._details import LONGEST, STEPS, ZOOM, PrintReader, grey_page, ink, print_density
 from ._feature_heads import AngleHead, as_logits, centre_and_radius, phase_shift
 from ._features import FeatureScorer, as_place
 from ._on_backbone import IMAGENET_MEAN, IMAGENET_STD

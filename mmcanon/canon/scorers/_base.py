@@ -49,6 +49,7 @@ class Scorer(nn.Module):
     is_pretrained = False  # it has a `backbone` that has learnt from other images
     is_costly = False  # an image costs about as much as a classifier's pass, so checks take a smaller sample
     reads_corners = False  # for quarter turns, it looks beyond the disc
+    reads_whole_picture = False  # it also looks outside the middle square, at up to `ZOOM` times `input_size`
     locates = False  # it also finds the subject's place, size or mirroring
 
     _disc: Tensor
@@ -142,6 +143,11 @@ def normalise_for_scorer(pixels: Tensor) -> Tensor:
     """From (n, 1 or 3, h, w) pixels between 0 and 1."""
     mean, std = (pixels.new_tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
     return (pixels - mean) / std
+
+
+def is_traced() -> bool:
+    """Whether a graph is being recorded, which cannot depend on the pixels."""
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()
 
 
 def require_positive(**options: int | None) -> None:

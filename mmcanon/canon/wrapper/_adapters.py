@@ -12,11 +12,12 @@ from PIL import Image
 from torch import Tensor
 
 from mmcanon.backbones import IMAGENET_MEAN, IMAGENET_STD
+from mmcanon.canon.scorers import is_traced
 from mmcanon.errors import InputError
 from mmcanon.files import as_rgb, read_image
 from mmcanon.geometry import Pose
 
-from ._call import Call, Pixels, is_traced
+from ._call import Call, Pixels
 from ._declarations import Declaration, warped, warped_item
 from ._turn import Turn
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmcanon.canon.scorers import normalise_for_scorer
+from mmcanon.canon.scorers import is_traced, normalise_for_scorer
 from mmcanon.errors import InputError
 
 Channels = Sequence[float] | Tensor | float
@@ -127,7 +127,3 @@ def signature(model: torch.nn.Module, method: str) -> inspect.Signature:
         return inspect.signature(function)
     except ValueError:  # TorchScript and built-in functions have none
         return inspect.signature(lambda *args, **kwargs: None)
-
-
-def is_traced() -> bool:
-    return torch.compiler.is_exporting() or torch.jit.is_tracing()

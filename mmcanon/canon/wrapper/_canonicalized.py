@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from mmcanon.backbones import IMAGENET_MEAN, IMAGENET_STD
 from mmcanon.canon._canonicalizer import Canonicalizer, require_leave_alone
-from mmcanon.canon.scorers import require_positive
+from mmcanon.canon.scorers import is_traced, require_positive
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 
 from ._adapters import Transformers, adapter_for
-from ._call import Call, Channels, Pixels, is_traced, signature
+from ._call import Call, Channels, Pixels, signature
 from ._declarations import NO_SPLIT, Declaration, joined, merged, require_declared, require_kinds, rows_of, warped
 from ._turn import Turn, lies_on_its_side
 
