@@ -172,16 +172,16 @@ def _patches(page: Tensor) -> Tensor:
     slants = 0.03 * torch.randn(count, 1, 1) * torch.tensor([-1, 1])
     grid = (centres[:, None] + offsets + slants * offsets.flip(2)) * 2 / torch.tensor(page.shape[:1:-1]) - 1
     patches = F.grid_sample(page, grid[None], padding_mode="border", align_corners=False)
-    return ink(patches.view(count, 1, _PATCH, _PATCH)).half()
+    return ink(patches.view(count, 1, _PATCH, _PATCH)).bfloat16()
 
 
 def _fit_reader(reader: PrintReader, patches: Tensor, epochs: int) -> None:
-    """An epoch takes a fifth of the patches, since they overlap."""
+    """An epoch takes a tenth of the patches, since they overlap."""
 
     def loss() -> Tensor:
         torch.clear_autocast_cache()
         return F.softplus(-reader(patches[torch.randint(len(patches), (_PATCHES_A_STEP,))].float())).mean()
 
-    steps = epochs * math.ceil(len(patches) / 5 / _PATCHES_A_STEP)
+    steps = epochs * math.ceil(len(patches) / 10 / _PATCHES_A_STEP)
     reader.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     Trainer((reader.parameters(), _READER_RATE)).train((loss() for _ in range(steps)), steps)
