@@ -1,15 +1,13 @@
 """Internal: reading files as users save them, and writing them so that nothing is lost."""
 
 from ._colours import as_rgb, levels_as_rgb
+from ._copies import find_copies, is_copy, without_copies
 from ._folders import (
     IMAGE_SUFFIXES,
     bare_stem,
     class_folders,
     files_below,
-    held_out,
     image_files,
-    nested_split_folders,
-    split_folders,
 )
 from ._images import (
     MAX_PIXELS,
@@ -39,6 +37,7 @@ from ._outputs import (
 )
 from ._paths import data_digest, file_digest, file_generator, find_spelling, name_some, path_key
 from ._points import PointAnnotations, find_point_table, heads_by_image, read_heads, stated_size
+from ._splits import SPLIT_VERSION, HoldOut, nested_split_folders, refuse_splits_within, split_folders
 from ._tables import Row, as_number, csv_cells, read_csv, read_table, write_csv
 from ._text import Line, read_json, read_lines, read_text
 from ._video import Video, video_writer
@@ -62,7 +61,9 @@ __all__ = [
     "SHEET_LIST",
     "SHEET_SOFTWARE",
     "SHOWN_MARK",
+    "SPLIT_VERSION",
     "EarlierRun",
+    "HoldOut",
     "Line",
     "Photo",
     "PointAnnotations",
@@ -79,14 +80,15 @@ __all__ = [
     "file_digest",
     "file_generator",
     "files_below",
+    "find_copies",
     "find_point_table",
     "find_spelling",
     "heads_by_image",
-    "held_out",
     "image_fault",
     "image_faults",
     "image_files",
     "image_size",
+    "is_copy",
     "is_untouched_sheet",
     "keeping_earlier",
     "levels_as_rgb",
@@ -106,11 +108,13 @@ __all__ = [
     "read_table",
     "read_text",
     "refuse_faults",
+    "refuse_splits_within",
     "require_own",
     "shown_pictures",
     "split_folders",
     "stated_size",
     "video_writer",
+    "without_copies",
     "without_local_paths",
     "write_bytes",
     "write_csv",

@@ -1,40 +1,61 @@
-"""Finding images, classes and splits in folders that also hold other things."""
+"""Finding images and classes in folders that also hold other things."""
 
-import hashlib
 import os
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from mmcanon.errors import InputError, InputWarning
+from mmcanon.limits import MAX_FOLDER_DEPTH
 
+from ._outputs import own_outputs
 from ._paths import name_some, path_key
 from ._writing import EARLIER_RUNS
 
 IMAGE_SUFFIXES = frozenset(
     ".avif .bmp .gif .heic .heif .hif .jfif .jp2 .jpe .jpeg .jpg .pbm .pgm .png .pnm .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
-PREDICTIONS_MARK = ".mmcanon-predictions"  # in each folder that `mmcanon predict` has written to
 
 # Labels, notes and side files, which nobody expects to be taken for photos.
 _COMPANIONS = frozenset(
-    ".aae .csv .db .html .ini .json .list .log .mat .md .npy .py .tsv .txt .xlsx .xml .xmp .yaml .yml".split()  # noqa: SIM905
+    ".aae .csv .db .html .ini .json .list .log .mat .md .npy .pth .py .tsv .txt .xlsx .xml .xmp .yaml .yml".split()  # noqa: SIM905
 )
-_STRAYS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found", EARLIER_RUNS)
-_SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
+# What systems, NAS boxes and synchronising programs leave among a user's folders, besides hidden ones.
+_STRAYS = re.compile(
+    r"__MACOSX|__pycache__|lost\+found|System Volume Information|RECYCLE[DR]|FOUND\.\d{3}|Network Trash Folder"
+    r"|Temporary Items|TheVolumeSettingsFolder|\$RECYCLE\.BIN|\$Recycle\.Bin|[#@][Rr]ecycle|[#~][Ss]napshots?"
+    rf"|@(eaDir|tmp|sharesnap|sharebin|SynoDrive|Recently-Snapshot|Transcode|__thumb|GMT-.*)|{EARLIER_RUNS}"
+)
 
 
 def files_below(folder: Path) -> list[Path]:
-    """In the same order on every system. Hidden files and folders are left out, and so are drawn predictions."""
+    """In the same order on every system, without hidden files, a system's folders or mmcanon's own outputs.
+
+    An output folder that is itself asked for, and holds no other images, is read.
+    """
     _require_folder(folder)
-    found = []
-    for parent, children, names in os.walk(folder, onerror=_name_unreadable, followlinks=True):
-        drawn = "pictures" if PREDICTIONS_MARK in names else None
-        children[:] = [name for name in children if name != drawn and not _is_stray(name)]
-        children[:] = [name for name in children if not _leads_back(Path(parent, name))]
-        found += [Path(parent, name) for name in names if not _is_stray(name)]
+    ours = own_outputs(folder, [child.name for child in folder.iterdir()])
+    found = _walk(folder, set(ours))
+    if ours and not any(path.suffix.lower() in IMAGE_SUFFIXES for path in found):
+        found = _walk(folder, set())
     return sorted(found, key=path_key)
+
+
+def _walk(folder: Path, ours: set[Path]) -> list[Path]:
+    found = []
+    for place, children, names in os.walk(folder, onerror=_name_unreadable, followlinks=True):
+        parent = Path(place)
+        if len(parent.parts) - len(folder.parts) > MAX_FOLDER_DEPTH:
+            top = Path(*parent.parts[: len(folder.parts) + 1])
+            raise InputError(f"{top} holds folders that are nested more than {MAX_FOLDER_DEPTH} deep")
+        if parent != folder:
+            ours |= own_outputs(parent, [*children, *names])
+        children[:] = [name for name in children if not _is_stray(name) and parent / name not in ours]
+        children[:] = [name for name in children if not _leads_back(parent / name)]
+        found += [path for name in names if not _is_stray(name) and (path := parent / name) not in ours]
+    return found
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -74,7 +95,7 @@ def bare_stem(path: str | Path) -> str:
 
 
 def _is_stray(name: str) -> bool:
-    return name.startswith(".") or name in _STRAYS
+    return name.startswith(".") or bool(_STRAYS.fullmatch(name))
 
 
 def _leads_back(folder: Path) -> bool:
@@ -94,39 +115,3 @@ def _name_unreadable(error: OSError) -> None:
 def _name_skipped(paths: Sequence[Path], reason: str) -> None:
     if paths:
         warnings.warn(f"Left out ({reason}): {name_some(paths, most=20)}", InputWarning, stacklevel=3)
-
-
-def split_folders(root: Path, *, allow_flat: bool = False) -> dict[str, Path]:
-    """The folders of `'train'`, and of `'val'` and `'test'` if they exist. Without a training folder, `root` is that.
-
-    A folder named "train" that holds only images is a class, perhaps beside "bus". With `allow_flat` it is a split
-    without labels, unless a folder beside it that is no split holds images too.
-    """
-    found = _named_splits(root)
-    others = (child for child in sub_folders(root) if child not in found.values())
-    if "train" in found and (sub_folders(found["train"]) or (allow_flat and not any(map(image_files, others)))):
-        return found
-    return {"train": root}
-
-
-def nested_split_folders(root: Path) -> dict[str, Path]:
-    """As `split_folders` without classes: the splits may also lie in `images/`, and other folders beside them."""
-    for parent in (root, *(child for child in sub_folders(root) if child.name.lower() == "images")):
-        found = {split: folder for split, folder in _named_splits(parent).items() if image_files(folder)}
-        if "train" in found and len(found) > 1:
-            return found
-    return split_folders(root, allow_flat=True)
-
-
-def _named_splits(root: Path) -> dict[str, Path]:
-    present = {child.name.lower(): child for child in sub_folders(root)}
-    return {split: present[name] for split, names in _SPLIT_NAMES.items() for name in names if name in present}
-
-
-def held_out(paths: Sequence[Path], folder: Path, fraction: float = 0.2, seed: int = 0) -> list[Path]:
-    """A share of one class's images: at least one, and never all. Their paths below `folder` and the seed decide."""
-
-    def lot(path: Path) -> bytes:
-        return hashlib.sha256(f"{seed}:{path_key(path.relative_to(folder))}".encode(errors="surrogateescape")).digest()
-
-    return sorted(paths, key=lot)[: min(max(round(fraction * len(paths)), 1), len(paths) - 1)]

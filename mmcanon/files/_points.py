@@ -22,17 +22,19 @@ _ALIASES = {
     "width": "w",
     "height": "h",
 }
+_LABEL_COLUMNS = ("category", "category_name", "class", "class_name", "label", "category_id", "class_id")
 _MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d?[.,]\d{3}")
 _ADVICE = "put a header above them that names the columns x and y"
 
 
 @dataclass(frozen=True)
 class PointAnnotations:
-    """(n, 2) points, the file that they are from, and the (height, width) that it gives for the image, if any."""
+    """(n, 2) points and their file, with any (height, width) that it gives the image, and any label of each point."""
 
     points: np.ndarray
     source: Path
     size: tuple[float, float] | None = None
+    labels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not (np.abs(self.points) < _FARTHEST).all():
@@ -96,11 +98,13 @@ def heads_by_image(table: Table) -> dict[str, PointAnnotations]:
         if not row.text("image") or (row.text("x") + row.text("y")).strip():
             points[index] = row.number("x"), row.number("y")  # which name the fault
     _refuse_doubtful_numbers(table)
+    labels = next((table.column(name) for name in _LABEL_COLUMNS if name in table.names), None)
     found = {}
     for name, indices in rows.items():
-        own, first = points[indices], table.row(indices[0])
+        first, marked = table.row(indices[0]), np.array(indices)[~np.isnan(points[indices, 0])]
         size = stated_size(as_number(first.text("height")), as_number(first.text("width")))
-        found[name] = PointAnnotations(own[~np.isnan(own[:, 0])], table.path, size)
+        own_labels = tuple(labels[index] for index in marked) if labels else ()
+        found[name] = PointAnnotations(points[marked], table.path, size, own_labels)
     return found
 
 

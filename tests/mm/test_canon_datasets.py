@@ -125,7 +125,7 @@ def test_class_folders_hold_out_a_seeded_share_wherever_they_lie(tmp_path):
     train, val = (samples(ClassFolders(root, split)) for split in ("train", "val"))
     assert ClassFolders(root, "val").CLASSES == ("bee", "rare", "wasp")
     assert sorted(path for path, _ in train + val) == sorted(names)
-    assert [label for _, label in val] == [0, 0, 2, 2]
+    assert [label for _, label in val] == [0, 2, 2, 2]
     assert samples(ClassFolders(shutil.copytree(root, tmp_path / "two"), "test")) == val
     assert samples(ClassFolders(root, "val", seed=1)) != val
 
@@ -137,7 +137,7 @@ def test_class_folders_use_the_splits_that_exist(tmp_path):
 
 
 def test_a_class_may_be_called_train(tmp_path):
-    assert ClassFolders(touch(tmp_path, "bus/1.png", "train/1.png", "test/1.png")).CLASSES == ("bus", "test", "train")
+    assert ClassFolders(touch(tmp_path, "bus/1.png", "train/1.png")).CLASSES == ("bus", "train")
 
 
 def test_a_test_folder_is_never_validated_on(tmp_path):

@@ -44,17 +44,17 @@ def test_one_close_neighbour_outvotes_two_far_ones_but_not_two_near_ones():
 @pytest.mark.parametrize("options", ["", LINEAR])
 def test_both_protocols_report_clean_and_the_eight_subsets(options, pretrained, colours, tmp_path, capsys):
     results = probe(pretrained["dino"], colours, tmp_path, options)
-    assert (results["samples"], results["clean"]) == (6, 100)
+    assert (results["samples"], results["clean"]) == (5, 100)
     names = [condition["name"] for condition in results["conditions"]]
     assert names == ["PD-T", "PD-B", "PD-L", "PD-R", "PD-TI", "PD-BI", "PD-LI", "PD-RI"]
     assert [condition["top1"] for condition in results["conditions"][4:]] == [100] * 4
     assert "PD-RI" in capsys.readouterr().out
 
 
-def test_a_built_set_gives_the_figures_of_distorting_on_the_fly(pretrained, specimens, tmp_path):
+def test_a_built_set_gives_the_figures_of_distorting_on_the_fly(pretrained, colours, tmp_path):
     data = tmp_path / "data"
-    for split in ("train", "val"):
-        shutil.copytree(specimens / "train", data / split)
+    for split, others in (("train", "[0-2].png"), ("val", "[3-9].png")):
+        shutil.copytree(colours, data / split, ignore=shutil.ignore_patterns(others))
     assert main(["make-pd", str(data / "val"), "--out", str(tmp_path / "pd"), "--lossless"]) == 0
     live = probe(pretrained["dino"], data, tmp_path / "live", "--neighbours 1")
     built = probe(pretrained["dino"], data, tmp_path / "built", f"--neighbours 1 --pd-set {tmp_path / 'pd'}")

@@ -1,6 +1,6 @@
 """Internal: finding an MM config, and completing it for the user's data."""
 
-from ._classes import count_classes, use_trained_classes
+from ._classes import count_classes, holding_out, use_trained_classes, use_trained_split
 from ._flags import TrainFlags
 from ._loading import LOADERS, apply_options, leaf_configs, load_config, use_our_loader
 from ._overrides import MMENGINE_HOOKS, apply_overrides, require_overrides_kept
@@ -19,6 +19,7 @@ __all__ = [
     "count_classes",
     "evaluation_loader",
     "evaluation_pipeline",
+    "holding_out",
     "in_whole_steps",
     "leaf_configs",
     "load_config",
@@ -31,4 +32,5 @@ __all__ = [
     "type_name",
     "use_our_loader",
     "use_trained_classes",
+    "use_trained_split",
 ]

@@ -49,7 +49,7 @@ def apply_options(config: Config, data_root: str | None, overrides: Mapping[str,
     """`--cfg-options` and `--data-root`, for a config from anywhere."""
     apply_overrides(config, overrides)
     if data_root is not None:
-        for dataset in _datasets(config):
+        for dataset in dataset_configs(config):
             dataset["data_root"] = data_root
         require_overrides_kept(config, overrides, "--data-root")
     use_our_loader(config)
@@ -59,7 +59,7 @@ def apply_options(config: Config, data_root: str | None, overrides: Mapping[str,
 
 def use_our_loader(config: Config) -> None:
     """So that a stock or saved config sees a photo as all commands do. A step that names its decoder is left alone."""
-    pipelines = [config.get("tta_pipeline"), *(dataset.get("pipeline") for dataset in _datasets(config))]
+    pipelines = [config.get("tta_pipeline"), *(dataset.get("pipeline") for dataset in dataset_configs(config))]
     for pipeline in filter(None, pipelines):
         steps = [step for step in pipeline if isinstance(step, dict)]
         for step in steps:
@@ -81,7 +81,7 @@ def leaf_configs(dataset: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield dataset
 
 
-def _datasets(config: Config) -> Iterator[dict[str, Any]]:
+def dataset_configs(config: Config | Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     for loader in map(config.get, LOADERS):
         if isinstance(loader, dict) and isinstance(loader.get("dataset"), dict):  # either may be built already
             yield from leaf_configs(loader["dataset"])

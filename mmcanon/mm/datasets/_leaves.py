@@ -45,6 +45,11 @@ def training_digest(leaves: Sequence[BaseDataset]) -> str:
     return data_digest(descriptions, files)
 
 
+def spared_lots(leaves: Sequence[BaseDataset]) -> list[float]:
+    """Of the images that are trained on only because their class is so small, and must stay so when it grows."""
+    return sorted({lot for leaf in leaves if hasattr(leaf, "hold_out") for lot in leaf.hold_out.spared})
+
+
 def require_readable_images(datasets: Sequence[BaseDataset]) -> None:
     """Name the first missing or broken local images. In a distributed run, all processes share the work."""
     own = [fault for dataset in datasets for fault in _own_faults(dataset)]

@@ -1,12 +1,13 @@
 """What datasets with a `data_root` and a `split` share."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 from mmpretrain.datasets import BaseDataset
 
 from mmcanon.errors import InputError
-from mmcanon.files import Line, find_spelling, read_lines
+from mmcanon.files import SPLIT_VERSION, HoldOut, Line, find_spelling, read_lines, refuse_splits_within
 
 
 class SplitDataset(BaseDataset):
@@ -22,6 +23,15 @@ class SplitDataset(BaseDataset):
         self._root = Path(data_root).expanduser()
         kwargs.setdefault("test_mode", split != "train")
         super().__init__(ann_file="", data_root=str(self._root), data_prefix=image_folder, **kwargs)
+
+    def _prepare_hold_out(self, fraction: float, seed: int, trained_split: Mapping[str, Any] | None) -> None:
+        """`trained_split` is what a checkpoint says of its run's split. Without it, the split is a new run's."""
+        stored = trained_split or {"version": SPLIT_VERSION}
+        self.hold_out = HoldOut(fraction, seed, stored["version"], set(stored.get("spared", ())))
+
+    def _refuse_splits_within(self, training_folder: Path) -> None:
+        if training_folder == self._root and self.hold_out.version > 1:  # earlier runs were trained on such folders
+            refuse_splits_within(training_folder)
 
     def _not_found(self, path: Path) -> InputError:
         return InputError(

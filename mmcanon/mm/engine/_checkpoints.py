@@ -15,7 +15,7 @@ from torch.utils.data import get_worker_info
 from mmcanon.errors import InputError
 from mmcanon.files import write_bytes, write_text
 from mmcanon.mm.compat import drop_executable_config, extend_checkpoint_loading, make_plain
-from mmcanon.mm.datasets import leaf_datasets, training_digest
+from mmcanon.mm.datasets import leaf_datasets, spared_lots, training_digest
 from mmcanon.registry import HOOKS
 
 from ._access import bare_model, is_training
@@ -61,6 +61,7 @@ class ResumeHook(Hook):
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         checkpoint["meta"]["sampler_seed"] = getattr(_sampler(runner), "seed", None)
         checkpoint["meta"]["training_data"] = self._data
+        checkpoint["meta"]["spared_lots"] = spared_lots(leaf_datasets(runner.train_dataloader.dataset))
         if flags := runner.cfg.get("train_flags"):
             checkpoint["meta"]["train_flags"] = flags
         neck = runner.cfg.model.get("canonicalizer") if isinstance(runner.cfg.get("model"), dict) else None

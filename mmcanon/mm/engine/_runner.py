@@ -13,7 +13,15 @@ from torch import nn
 from mmcanon.errors import InputError
 from mmcanon.files import locked_folder
 from mmcanon.mm.compat import demote_harmless_warning, start_cpu_process_group
-from mmcanon.mm.config import MMENGINE_HOOKS, TrainFlags, count_classes, in_whole_steps, use_our_loader
+from mmcanon.mm.config import (
+    MMENGINE_HOOKS,
+    TrainFlags,
+    count_classes,
+    holding_out,
+    in_whole_steps,
+    use_our_loader,
+    use_trained_split,
+)
 from mmcanon.mm.inference import load_weights, read_checkpoint, require_some_match
 from mmcanon.registry import RUNNERS
 
@@ -45,6 +53,9 @@ class Runner(runner.Runner):
         config.runner_type = "mmcanon.Runner"  # for the copy that is saved with the run
         start_cpu_process_group(config)
         use_our_loader(config)
+        start = config.get("load_from") or (config.get("resume") and latest_checkpoint(config.work_dir))
+        if start and holding_out(config):
+            use_trained_split(config, read_checkpoint(start))
         count_classes(config)
         hooks = config.setdefault("default_hooks", {}) or {}
         saving = hooks.setdefault("checkpoint", {"type": "CheckpointHook", "interval": 1})

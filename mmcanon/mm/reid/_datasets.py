@@ -11,7 +11,7 @@ from mmengine.logging import print_log
 
 from mmcanon.errors import InputError
 from mmcanon.evaluation import JUNK
-from mmcanon.files import image_files
+from mmcanon.files import find_copies, image_files
 from mmcanon.mm.datasets import SplitDataset
 from mmcanon.registry import DATASETS
 
@@ -24,6 +24,21 @@ def has_match(queries: list[dict[str, Any]], gallery: list[dict[str, Any]]) -> b
     for sample in gallery:
         cameras[sample["gt_label"]].add(sample["camera"])
     return any(cameras[query["gt_label"]] - ({query["camera"]} - {None}) for query in queries)
+
+
+def without_copies_of(queries: list[dict[str, Any]], gallery: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The gallery without copies of the queries. One from the query's own camera stays, since the score skips it."""
+    asked, offered = ({Path(sample["img_path"]): sample for sample in side} for side in (queries, gallery))
+    copies = find_copies(list(offered), list(asked))
+    counted = {
+        copy: query
+        for copy, query in copies.items()
+        if offered[copy]["camera"] is None or offered[copy]["camera"] != asked[query]["camera"]
+    }
+    if counted:
+        example = "{} is a copy of {}".format(*next(iter(counted.items())))
+        print_log(f"{len(counted)} copies of queries are left out of the gallery: {example}", "current", WARNING)
+    return [sample for path, sample in offered.items() if path not in counted]
 
 
 class _ReIDDataset(SplitDataset):
@@ -43,7 +58,8 @@ class _ReIDDataset(SplitDataset):
             return self._renumbered(self._samples("train"))
         if self.split != "test":
             return self._samples(self.split)
-        queries, gallery = self._samples("query"), self._samples("gallery")
+        queries = self._samples("query")
+        gallery = without_copies_of(queries, self._samples("gallery"))
         if not has_match(queries, gallery):
             where = "" if queries[0]["camera"] is None else " from another camera"
             raise InputError(f"No query in {self._root} has a match in the gallery{where}, so none can be scored")

@@ -1,8 +1,8 @@
 """Finding each query in a gallery, with embeddings that are kept from one search to the next."""
 
 import hashlib
+import itertools
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from safetensors.numpy import save
 from mmcanon import __version__
 from mmcanon.console import track
 from mmcanon.errors import InputError
-from mmcanon.files import file_digest, refuse_faults, write_bytes
+from mmcanon.files import file_digest, is_copy, refuse_faults, write_bytes
 from mmcanon.mm.config import evaluation_pipeline
 from mmcanon.mm.inference import TrainedModel
 
@@ -41,16 +41,13 @@ class Search:
     def best_matches(
         self, queries: Sequence[Path], gallery: Sequence[Path], count: int
     ) -> dict[Path, list[tuple[Path, float]]]:
-        """Each query's nearest `count` images with their cosine similarities. A query is no match for itself."""
-        places = defaultdict(list)
-        for place, image in enumerate(gallery):
-            places[image.resolve()].append(place)
+        """Each query's nearest `count` images with their cosine similarities. A query and its copies are no matches."""
         embeddings, found = self._features.of(gallery), {}
         for start in range(0, len(queries), _BLOCK):
             block = queries[start : start + _BLOCK]
             for query, similarities in zip(block, self._features.of(block) @ embeddings.T, strict=True):
-                others = np.delete(np.arange(len(gallery)), places[query.resolve()])
-                nearest = others[np.argsort(-similarities[others], kind="stable")[:count]]
+                ranked = np.argsort(-similarities, kind="stable")
+                nearest = itertools.islice((place for place in ranked if not is_copy(query, gallery[place])), count)
                 found[query] = [(gallery[place], float(similarities[place])) for place in nearest]
         return found
 

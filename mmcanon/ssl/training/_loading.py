@@ -14,15 +14,18 @@ from torchvision.transforms import v2
 
 from mmcanon.errors import InputError
 from mmcanon.files import (
+    SPLIT_VERSION,
+    HoldOut,
     class_folders,
     data_digest,
-    held_out,
     image_faults,
     image_files,
     path_key,
     read_image,
     refuse_faults,
+    refuse_splits_within,
     split_folders,
+    without_copies,
 )
 
 
@@ -31,18 +34,18 @@ class LabelledImages(NamedTuple):
     labels: list[int]
 
 
-def pretraining_images(root: Path) -> list[Path]:
+def pretraining_images(root: Path, split_version: int = SPLIT_VERSION) -> list[Path]:
     """All images below `root`, or only those of its `train/`, so that test images stay unseen."""
-    folder = split_folders(root, allow_flat=True)["train"]
+    folder = _split_folders(root, split_version)["train"]
     paths = image_files(folder)
     if not paths:
         raise InputError(f"{folder} holds no images")
     return paths
 
 
-def labelled_images(root: Path) -> tuple[list[str], LabelledImages, LabelledImages]:
-    """The classes, the training set and the test set. Without a test folder, a fifth of each class is held out."""
-    folders = split_folders(root, allow_flat=True)
+def labelled_images(root: Path, split_version: int = SPLIT_VERSION) -> tuple[list[str], LabelledImages, LabelledImages]:
+    """The classes, the training set and the test set. Without a test folder, about a fifth is held out."""
+    folders = _split_folders(root, split_version)
     train_folder = folders["train"]
     test_folder = folders.get("val") or folders.get("test")  # ImageNet's test/ has no labels
     train = class_folders(train_folder)
@@ -53,12 +56,14 @@ def labelled_images(root: Path) -> tuple[list[str], LabelledImages, LabelledImag
         if unknown := [name for name in test if name not in train]:
             raise InputError(f"{test_folder / unknown[0]} is not one of the classes in {train_folder}")
     else:
-        test = {name: held_out(paths, train_folder) for name, paths in train.items()}
-        train = {name: sorted(set(paths) - set(test[name]), key=path_key) for name, paths in train.items()}
+        train, test = HoldOut(version=split_version).divide(train, train_folder)
     if not any(test.values()):
         raise InputError(f"{test_folder or train_folder} leaves no images in class folders to test on")
     classes = list(train)
-    return classes, _labelled(train, classes), _labelled(test, classes)
+    training, testing = _labelled(train, classes), _labelled(test, classes)
+    labels = dict(zip(*testing, strict=True))
+    kept = without_copies(testing.paths, training.paths)
+    return classes, training, LabelledImages(kept, [labels[path] for path in kept])
 
 
 def require_readable(paths: Sequence[Path]) -> None:
@@ -69,6 +74,13 @@ def images_digest(paths: Sequence[Path], labels: Sequence[int] | None) -> str:
     """It changes with the images and their labels, and not with the place of their folder."""
     folder = os.path.commonpath([path.parent for path in paths])
     return data_digest([*(path_key(path.relative_to(folder)) for path in paths), labels], paths)
+
+
+def _split_folders(root: Path, split_version: int) -> dict[str, Path]:
+    folders = split_folders(root, allow_flat=True)
+    if folders["train"] == root and split_version > 1:  # earlier runs were trained on such folders
+        refuse_splits_within(root)
+    return folders
 
 
 def _labelled(images: dict[str, list[Path]], classes: list[str]) -> LabelledImages:

@@ -86,7 +86,7 @@ def pretrain(method: str, data: Path, run: Run, **given: Any) -> Trainer:
         is_new = not run.checkpoint.exists()
         defaults = _defaults(method, given) if is_new else {}
         settings = Pretraining(**run.settings("pretrain", defaults, {"method": method, **given}))
-        paths = pretraining_images(data)
+        paths = pretraining_images(data, run.split_version("pretrain"))
         model = initial_model(settings) if is_new else _random_model(settings)
         if allows_channels_last(model):
             model.to(memory_format=torch.channels_last)  # in which convolutions are faster

@@ -44,7 +44,7 @@ class Probe:
         self, backbone: nn.Module, settings: Pretraining, data: Path, source: PerspectiveRecipe | Path, run: Run
     ) -> None:
         self._backbone, self._settings, self._run = backbone.eval(), settings, run
-        self._classes, self._train, test = labelled_images(data)
+        self._classes, self._train, test = labelled_images(data, run.split_version(LinearProbe.COMMAND))
         require_readable(test.paths)
         self._resize = normalised(v2.Resize(round(settings.size / _CROP_SHARE)), v2.CenterCrop(settings.size))
         self._tests: dict[str | None, _TestImages] = {None: _TestImages(test, self._resize)}

@@ -28,7 +28,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from mmcanon.errors import InputError
-from mmcanon.files import atomic_file, locked_folder, make_room, write_json
+from mmcanon.files import SPLIT_VERSION, atomic_file, locked_folder, make_room, write_json
 from mmcanon.memory import cpu_has_bfloat16
 from mmcanon.ssl._backbones import LAST, epochs_done, read_checkpoint, stored_settings
 from mmcanon.ssl._settings import Training, layered, resumed
@@ -84,6 +84,13 @@ class Run:
         if not self.resume:
             raise InputError(f"{self.folder} already holds a run: add --resume to carry on, or choose another folder")
         return resumed(stored_settings(read_checkpoint(self.checkpoint, command)), given)
+
+    def split_version(self, command: str) -> int:
+        """A run that is resumed keeps the way in which its images were chosen."""
+        if not (self.resume and self.checkpoint.exists()):
+            return SPLIT_VERSION
+        states = read_checkpoint(self.checkpoint, command).get("callbacks", {})
+        return states.get(HistoryCallback.__name__, {}).get("split_version", 1)
 
     def fit(self, task: Task, paths: Sequence[Path], labels: Sequence[int] | None = None) -> Trainer:
         settings = task.settings
@@ -218,18 +225,19 @@ class HistoryCallback(Callback):
         self._settings = settings
         self._images = images
         self._digest = digest
+        self._split = SPLIT_VERSION
         self._epochs: list[dict[str, float]] = []
         self._start = 0.0
 
     def state_dict(self) -> dict[str, Any]:
-        return {"epochs": self._epochs, "images": self._images, "digest": self._digest}
+        return {"epochs": self._epochs, "images": self._images, "digest": self._digest, "split_version": self._split}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if (images := state_dict.get("images", self._images)) != self._images:
             raise InputError(f"The run to resume was trained on {images} images, but --data has {self._images}")
         if state_dict.get("digest", self._digest) != self._digest:
             raise InputError("The run to resume was trained on other images than those in --data")
-        self._epochs = state_dict["epochs"]
+        self._epochs, self._split = state_dict["epochs"], state_dict.get("split_version", 1)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._start = time.perf_counter()

@@ -80,7 +80,7 @@ OWN = {
         },
         "images/2.txt": "",
     },
-    "table": {"heads.csv": "y,Image,x\n2,1.jpg,1.5\n-4,images\\1.jpg,30\n"},
+    "table": {"heads.csv": "y,Image,x\n2,1.jpg,1.5\n-4,images\\1.jpg,30\n,2.jpg.jpg,\n"},
     "table with an empty row": {"heads.csv": "filename;x;y\n1.jpg;1,5;2\n2.jpg.jpg;;\n1.jpg;30;-4\n"},
     "COCO": {
         "annotations/all.json": coco(
@@ -112,6 +112,7 @@ def test_own_layouts(tmp_path, layout):
     ("files", "message"),
     [
         ({}, r"1 images have no points, such as .*a\.jpg"),
+        ({"b.jpg": "", "all.csv": "image,x,y\na.jpg,1,2"}, r"1 images have no points, such as .*b\.jpg"),
         ({"a.csv": "1,2\n3,nan"}, r"a\.csv, line 2"),
         ({"all.csv": "image,x,y\na.jpg,1,2\na.jpg,NaN,2"}, r"all\.csv, line 3"),
         ({"all.csv": "image,x,y\na.jpg,1,2,3"}, r"all\.csv, line 2"),
@@ -169,7 +170,7 @@ def test_the_same_images_are_held_out_wherever_the_data_is(tmp_path, monkeypatch
     here, there = (PointFolder(root, "val") for root in (".", write(tmp_path / "there", files)))
     scenes = [[Path(sample["img_path"]).parent.name for sample in dataset.data_list] for dataset in (here, there)]
     assert scenes[0] == scenes[1]
-    assert (len(here), len(PointFolder(".", "train"))) == (2, 8)
+    assert (len(here), len(PointFolder(".", "train"))) == (1, 9)
 
 
 def test_a_step_that_would_leave_the_points_behind_is_refused(tmp_path):

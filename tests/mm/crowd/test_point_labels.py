@@ -83,11 +83,66 @@ def test_a_second_table_that_is_not_understood_does_not_leave_its_images_empty(t
         ({"all.csv": "image,x,y\n/old/east/a.jpg,5,5\n/old/west/a.jpg,6,6"}, ["east/a.jpg"]),
         ({"all.csv": "image,x,y\na.jpg,5,5\na.png,6,6"}, ["a.jpg"]),
         ({"labels/west/a.txt": "5 5"}, ["images/east/a.jpg", "images/west/b.jpg"]),
+        ({"labels/day2/a.txt": "5 5"}, ["images/day1/a.jpg"]),
+        ({"day1/b.txt": "5 5", "day2/a.txt": "5 5"}, ["day1/a.jpg", "day1/b.jpg"]),
+        ({"b.txt": "5 5", "day2/all.csv": "image,x,y\na.jpg,5,5"}, ["a.jpg", "b.jpg"]),
+        ({"a.txt": "5 5", "b.txt": "5 5"}, ["day1/a.jpg", "b.jpg"]),
+        ({"all.csv": "image,x,y\na.png,5,5\nb.jpg,6,6"}, ["a.jpg", "b.jpg"]),
+        ({"all.csv": "image,x,y\n/old/west/a.jpg,5,5\n/old/east/b.jpg,6,6"}, ["east/a.jpg", "east/b.jpg"]),
     ],
 )
 def test_the_labels_of_a_deleted_photo_do_not_pass_to_its_namesake(tmp_path, files, images):
     with pytest.raises(InputError, match="which is missing"):
         heads(tmp_path, files, images, unlabelled="empty")
+
+
+@pytest.mark.parametrize("folder", ["labels", "Ground_Truth/day1", "day1/marks", "labels_day1"])
+def test_labels_may_have_a_folder_of_their_own(tmp_path, folder):
+    assert heads(tmp_path, {f"{folder}/a.txt": "5 5"}, ["images/day1/a.jpg"]) == [[[5, 5]]]
+
+
+def labelled(style, *labels):
+    """A file in which the point (place, 5) has each label."""
+    marks = list(enumerate(labels))
+    if style == "table":
+        return {"all.csv": "image,x,y,Class\n" + "".join(f"a.jpg,{x},5,{label}\n" for x, label in marks)}
+    if style == "LabelMe":
+        return {"a.json": {"shapes": [{"label": label, "points": [[x, 5]]} for x, label in marks]}}
+    annotations = [{"image_id": 1, "category_id": x, "point": [x, 5]} for x, _ in marks]
+    categories = [{"id": x, "name": label} for x, label in marks]
+    return {"all.json": coco({}) | {"annotations": annotations, "categories": categories}}
+
+
+@pytest.mark.parametrize("style", ["table", "LabelMe", "COCO"])
+def test_only_heads_are_counted(tmp_path, style):
+    assert heads(tmp_path, labelled(style, "person", "Head", "headlight")) == [[[1, 5]]]
+    assert heads(tmp_path, labelled(style, "ignored region", "bee 1", "bee 2")) == [[[1, 5], [2, 5]]]
+    with pytest.raises(InputError, match=r"several kinds.*car; person.*categories="):
+        heads(tmp_path, labelled(style, "person", "car"))
+    assert heads(tmp_path, {}, categories=["car"]) == [[[1, 5]]]
+    assert heads(tmp_path, {}, categories="all") == [[[0, 5], [1, 5]]]
+
+
+def test_an_image_with_only_other_things_has_no_head(tmp_path):
+    files = labelled("LabelMe", "head") | {"b.json": labelled("LabelMe", "car")["a.json"]}
+    assert heads(tmp_path, files, ["a.jpg", "b.jpg"]) == [[[0, 5]], []]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"bbox": [0, 0, 0, 0], "keypoints": []},
+        {"bbox": []},
+        {"keypoints": [0, 0, 0, 0, 0, 0]},
+        {"keypoints": [9, 9, 2, 0, 0, 0], "bbox": [1, 1, 9, 9]},
+        {"bbox": [1, 1, 9, 9], "ignore": 1},
+        {"bbox": [1, 1, 9, 9], "attributes": {"ignore": True}},
+    ],
+)
+def test_an_annotation_that_marks_no_head_is_not_counted(tmp_path, other):
+    annotations = [{"image_id": 1, "category_id": 1, **own} for own in ({"keypoints": [9, 9, 2, 5, 5, 2]}, other)]
+    content = coco({}) | {"annotations": annotations, "categories": [{"id": 1, "keypoints": ["knee", "nose"]}]}
+    assert heads(tmp_path, {"all.json": content}) == [[[5, 5]]]
 
 
 def test_namesakes_in_many_folders_keep_their_own_points(tmp_path):

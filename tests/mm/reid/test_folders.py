@@ -1,6 +1,9 @@
+import shutil
+import zlib
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -17,7 +20,8 @@ def make(root, names, identities=ANIMALS):
     for number, identity in enumerate(identities):
         for name in names:
             (path := root / identity / name).parent.mkdir(parents=True, exist_ok=True)
-            Image.new("RGB", (16, 12), (40 * number, 250 - 40 * number, 7 * len(name))).save(path)
+            noise = np.random.default_rng(zlib.crc32(f"{root.name}/{identity}/{name}".encode())).random((12, 16, 3))
+            Image.fromarray((6 * noise + (40 * number, 240 - 40 * number, 50)).astype(np.uint8)).save(path)
     return root
 
 
@@ -67,6 +71,21 @@ def test_folders_of_your_own_for_testing_are_followed(tmp_path):
     assert {Path(path).parts[-3] for (path,) in listed(tmp_path, "test", "img_path")} == {"query", "gallery"}
 
 
+def test_a_prepared_market_is_scored_on_its_queries_without_junk(tmp_path):
+    make(tmp_path / "train", ["c1.png", "c2.png"], ANIMALS[:2])
+    make(tmp_path / "val", ["c3.png"], ANIMALS[:2])
+    make(tmp_path / "query", ["c1.png"], ["0005"])
+    make(tmp_path / "gallery", ["c2.png"], ["-1", "0000", "0005"])
+    assert listed(tmp_path, "val", "gt_label", "is_query") == [(0, True), (-1, False), (1, False), (0, False)]
+
+
+def test_a_copy_of_a_query_is_no_match_for_it(tmp_path):
+    for split, identities in (("train", ANIMALS[:2]), ("val", ["dot"])):
+        make(tmp_path / split, ["1.png", "2.png"], identities)
+    shutil.copy(tmp_path / "val/dot/1.png", tmp_path / "val/dot/3.png")
+    assert [Path(path).name for (path,) in listed(tmp_path, "val", "img_path")] == ["1.png", "2.png"]
+
+
 def test_too_little_data_is_named(tmp_path):
     with pytest.raises(InputError, match="has no folders with images"):
         IdentityFolders(tmp_path)
@@ -86,5 +105,6 @@ def test_from_folders_to_a_search(tmp_path, monkeypatch):
     assert main(["train", "reid/resnet18_folder", "--data-root", "animals", *narrow, *short]) == 0
     assert "reid/mAP: 100" in log_of("work_dirs/resnet18_folder")
     model = ["reid/resnet18_folder", "work_dirs/resnet18_folder/epoch_2.pth"]
+    shutil.copy("animals/bo/a.png", "animals/ada/copy.png")
     assert main(["predict", *model, "animals/bo/a.png", "--gallery", "animals", "--top", "2", *narrow]) == 0
     assert Path("predictions/matches.csv").read_text().count("animals/bo/") == 4

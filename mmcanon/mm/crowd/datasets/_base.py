@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from logging import WARNING
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from mmengine.logging import print_log
 
 from mmcanon.errors import InputError
-from mmcanon.files import PointAnnotations, held_out, image_files, image_size, name_some
+from mmcanon.files import SPLIT_VERSION, PointAnnotations, image_files, image_size, name_some, without_copies
 from mmcanon.mm.datasets import SplitDataset
 
 _MOVES_PIXELS = r"Resize|Crop|Flip|Rotat|Shear|Translate|Affine|Perspective|Augment"
@@ -24,17 +24,28 @@ class CrowdDataset(SplitDataset):
         data_root: The data set's folder.
         split: `'train'`, `'val'` or `'test'`.
         val_fraction: This share of the training images is taken out of `'train'`, and is `'val'`. Their paths decide.
+        trained_split: Filled in from a checkpoint, so that its run keeps its split.
     """
 
     SPLITS = ("train", "val", "test")
+    METAINFO: ClassVar = {"split_version": SPLIT_VERSION}
     HAS_VAL = False
+    IS_PUBLISHED = True  # so it never grows, and its own splits are scored whole
 
-    def __init__(self, data_root: str | Path, split: str = "train", val_fraction: float = 0, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        data_root: str | Path,
+        split: str = "train",
+        val_fraction: float = 0,
+        *,
+        trained_split: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
         if not 0 <= val_fraction < 1:
             raise InputError(f"{type(self).__name__}: val_fraction must lie in [0, 1), not {val_fraction!r}")
         if split == "val" and not (val_fraction or self.HAS_VAL):
             raise InputError(f"{type(self).__name__} has no validation images: give 'train' and 'val' a val_fraction")
-        self.val_fraction = val_fraction
+        self._prepare_hold_out(val_fraction, 0, {"version": 1} if self.IS_PUBLISHED else trained_split)
         kwargs.setdefault("serialize_data", False)  # it saves workers no memory, as the points are arrays already
         super().__init__(Path(data_root).expanduser().absolute(), split, "", **kwargs)
         for kind in _kinds_within(self.pipeline.transforms):
@@ -65,12 +76,25 @@ class CrowdDataset(SplitDataset):
         return [{"img_path": str(image), "gt_points": own.points} for image, own in heads.items()]
 
     def _split_images(self, split: str) -> list[Path]:
-        if split == "test" or not self.val_fraction:
-            return self._images(split)
+        if split == "test" or not self.hold_out.fraction:
+            images = self._images(split)
+            return without_copies(images, self._seen_before(split))
         images = self._images("train")
-        folder = Path(os.path.commonpath([image.parent for image in images] or [self._root]))
-        unseen = set(held_out(images, folder, self.val_fraction))
-        return [image for image in images if (image in unseen) == (split == "val")]
+        folder = self._training_folder()
+        if self.hold_out.version == 1:
+            folder = Path(os.path.commonpath([image.parent for image in images] or [folder]))
+        unseen = self.hold_out.choose(images, folder)
+        training = [image for image in images if image not in unseen]
+        if split == "train":
+            return training
+        return without_copies([image for image in images if image in unseen], training)
+
+    def _training_folder(self) -> Path:
+        return self._root
+
+    def _seen_before(self, split: str) -> list[Path]:
+        """The images whose copies this split must not score."""
+        return []
 
     def _folder(self, parent: Path, *names: str) -> Path:
         """The first that exists, of the names under which the data is passed around."""

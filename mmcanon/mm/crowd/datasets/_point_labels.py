@@ -1,15 +1,16 @@
 """Finding each image's points, wherever in a folder an annotation tool has put them."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
 
 from mmcanon.errors import InputError
 from mmcanon.files import (
+    IMAGE_SUFFIXES,
     PREDICTIONS_MARK,
     PointAnnotations,
     bare_stem,
@@ -17,6 +18,7 @@ from mmcanon.files import (
     find_point_table,
     heads_by_image,
     image_files,
+    name_some,
     path_key,
     read_heads,
     read_json,
@@ -27,6 +29,13 @@ from ._point_formats import coco_heads, read_json_heads
 
 _READ = frozenset({".csv", ".json", ".tsv", ".txt"})
 _NOT_READ = frozenset({".geojson", ".jsonl", ".mat", ".ndjson", ".npy", ".pnt", ".xls", ".xlsx", ".xml"})
+# Words in a folder's name that say what it holds, and not which photos.
+_GENERAL = re.compile(
+    r"(jpeg)?images?|(img|jpe?g|photo|picture|frame|gt|csv|txt|json|head|point|dot|file|export)s?|data|default|ground"
+    r"|(ground)?truth|label.*|anns?|anno.*"
+)
+_HEAD = re.compile(r"(?<![a-z])heads?(?![a-z])")
+_IGNORED = re.compile(r"ignor|don'?t.?care|(?<![a-z])(roi|region|background)(?![a-z])")
 
 
 class PointLabels:
@@ -36,77 +45,114 @@ class PointLabels:
     `unknown` lists the files that are neither.
     """
 
-    def __init__(self, root: Path, source: Path) -> None:
+    def __init__(self, root: Path, source: Path, categories: str | Sequence[str] | None = None) -> None:
         self._index = _ImageIndex(root, image_files(root))
-        self._found: dict[Path, tuple[Path, Callable[[], PointAnnotations]]] = {}
-        self._tabled_folders: set[Path] = set()
-        self._with_points: list[Path] = []
+        self._found: dict[Path, PointAnnotations] = {}
         self.unknown: list[Path] = []
         paths = files_below(source) if source.is_dir() else [source]
         for path in (path for path in paths if path == source or path.suffix.lower() in _READ | _NOT_READ):
             if path != source and path.with_name(PREDICTIONS_MARK).exists() and path.stem in ("points", "counts"):
                 continue  # a model's guesses are labels only if they are asked for by name
             if path.suffix.lower() in _NOT_READ:
-                self._add_unknown(path, has_points=True)
+                self.unknown.append(path)
             elif self._index.has_stem(path.stem):
                 read = read_json_heads if path.suffix.lower() == ".json" else read_heads
-                self._add(self._index.find(path.stem, path), path, partial(read, path))
+                self._add(self._index.find(path.stem, path), read(path))
             else:
                 self._add_collection(path)
+        if source.is_dir():
+            self._refuse_labels_left_behind(root, source)
+        self._counted = _counted_kinds({label for own in self._found.values() for label in own.labels}, categories)
 
     def __contains__(self, image: Path) -> bool:
         return image in self._found
 
     def read(self, image: Path) -> PointAnnotations:
-        return self._found[image][1]()
-
-    def covered_by_table(self, image: Path) -> bool:
-        """Whether a table covers its folder. Such a table has no row for an image with nobody in it."""
-        return image.parent in self._tabled_folders
-
-    def unparsed_file_mentions(self, images: Sequence[Path]) -> bool:
-        """Whether a file that seems to hold points, but was not understood, names one of these images."""
-        return any(image.name in text for text in map(read_text, self._with_points) for image in images)
+        own = self._found[image]
+        if not own.labels:
+            return own
+        return replace(own, points=own.points[[_kind(label) in self._counted for label in own.labels]], labels=())
 
     def _add_collection(self, path: Path) -> None:
         text = read_text(path)
         if path.suffix.lower() == ".json":
             content = read_json(path) if '"annotations"' in text else None
             if isinstance(content, dict) and {"images", "annotations"} <= content.keys():
-                self._add_many(coco_heads(content, path), path)
-            else:
-                self._add_unknown(path, has_points=True)
+                return self._add_many(coco_heads(content, path), path)
         elif (table := find_point_table(path, text)) and "image" in table.names:
-            self._tabled_folders.update(image.parent for image in self._add_many(heads_by_image(table), path))
-        else:
-            self._add_unknown(path, has_points=table is not None)
+            return self._add_many(heads_by_image(table), path)
+        return self.unknown.append(path)
 
-    def _add_unknown(self, path: Path, has_points: bool) -> None:
-        self.unknown.append(path)
-        if has_points:
-            self._with_points.append(path)
-
-    def _add_many(self, by_name: dict[str, PointAnnotations], source: Path) -> list[Path]:
+    def _add_many(self, by_name: dict[str, PointAnnotations], source: Path) -> None:
         spellings = defaultdict(list)
         for name in by_name:
             spellings[self._index.find(name, source)].append(name)
+        # All the photos may have been moved or converted. If others are named rightly, a misfit is of a removed one.
+        named_rightly = {image.parent for image, names in spellings.items() if _is_path_of(names[0], image)}
         for image, names in spellings.items():
-            if len(names) > 1 and (others := [name for name in names if not _is_path_of(name, image)]):
+            others = [name for name in names if not _is_path_of(name, image)]
+            if others and (len(names) > 1 or image.parent in named_rightly):
                 raise self._index.missing(others[-1], source)
-            self._add(image, source, partial(_joined, [by_name[name] for name in names]))
-        return list(spellings)
+            parts = [by_name[name] for name in names]
+            labels = tuple(label for part in parts for label in part.labels)
+            self._add(image, replace(parts[0], points=np.concatenate([part.points for part in parts]), labels=labels))
 
-    def _add(self, image: Path, source: Path, read: Callable[[], PointAnnotations]) -> None:
+    def _add(self, image: Path, own: PointAnnotations) -> None:
         if image in self._found:
             raise InputError(
-                f"Both {self._found[image][0]} and {source} have points for {image}. "
+                f"Both {self._found[image].source} and {own.source} have points for {image}. "
                 "Remove one, or name the file or folder to use with the dataset's annotations option"
             )
-        self._found[image] = source, read
+        self._found[image] = own
+
+    def _refuse_labels_left_behind(self, root: Path, source: Path) -> None:
+        """As day2/a.txt is for day1/a.jpg. A folder whose photos are all gone looks like one that is for labels."""
+        labelled_in_place = {image.parent for image, own in self._found.items() if own.source.parent == image.parent}
+        for image, own in self._found.items():
+            its, theirs = _particular_words(image.relative_to(root)), _particular_words(own.source.relative_to(source))
+            is_astray = bool(theirs - its) and image.parent in labelled_in_place
+            if bare_stem(path_key(own.source.stem)) == bare_stem(path_key(image.name)):
+                is_astray |= bool(theirs - its and its - theirs)
+                is_astray |= own.source.parent in labelled_in_place and own.source.parent != image.parent
+            if is_astray:
+                raise InputError(
+                    f"{own.source} seems to label a photo which is missing, and not {image}. Remove it, or name the "
+                    "folder of the labels with the dataset's annotations option"
+                )
 
 
-def _joined(parts: Sequence[PointAnnotations]) -> PointAnnotations:
-    return replace(parts[0], points=np.concatenate([part.points for part in parts]))
+def _particular_words(path: Path) -> set[str]:
+    words = re.findall(r"[^\W\d_]+|\d+", "/".join(_folders_of(path)).lower())
+    return {word for word in words if not _GENERAL.fullmatch(word)}
+
+
+def _kind(label: str) -> str:
+    """Labellers number their marks, as in person_2, and ImageJ fills the column with the image's name."""
+    name = label.strip().lower()
+    if any(suffix in name for suffix in IMAGE_SUFFIXES):
+        return ""
+    return re.sub(r"(?<=[^\W\d_])[ _#-]*\d+$", "", name)
+
+
+def _counted_kinds(labels: set[str], categories: str | Sequence[str] | None) -> set[str]:
+    """One choice for all images and splits. A point without a label always counts."""
+    kinds = set(map(_kind, labels)) - {""}
+    if categories == "all":
+        return {"", *kinds}
+    if categories is not None:
+        given = categories if isinstance(categories, list | tuple) else [categories]
+        counted = {_kind(str(name)) for name in given}
+        if not counted & kinds:
+            raise InputError(f"PointFolder: no point has the categories {categories}, but only {sorted(kinds)}")
+        return {"", *counted}
+    kinds = {kind for kind in kinds if not _IGNORED.search(kind)}
+    heads = set(filter(_HEAD.search, kinds))
+    if not heads and len(kinds) > 1:
+        raise InputError(
+            f"The labels mark several kinds of thing ({name_some(sorted(kinds), most=8)}), and none is named head. "
+            "Give the datasets categories=[...] with those to count, or categories='all'"
+        )
+    return {"", *(heads or kinds)}
 
 
 class _ImageIndex:
@@ -161,9 +207,10 @@ class _ImageIndex:
 
 
 def _is_path_of(name: str, image: Path) -> bool:
-    """Whether the name, and its last folder if it has one, are the image's own."""
-    parts = PurePosixPath(path_key(name)).parts[-2:]
-    return parts == PurePosixPath(path_key(image)).parts[-len(parts) :]
+    """Whether the name, with its suffix and its last folder if it has them, is the image's own."""
+    written = PurePosixPath(path_key(name))
+    is_named = path_key(image.name).lower().startswith(written.name.lower())
+    return is_named and written.parent.name in ("", path_key(image.parent.name))
 
 
 def _folders_of(path: Path | PurePosixPath) -> tuple[str, ...]:

@@ -118,6 +118,7 @@ class NWPUCrowd(CrowdDataset):
 class P2PNetLists(CrowdDataset):
     """Lists whose rows are `<image> <file of points>`. Paths are absolute, or start at `data_root`."""
 
+    IS_PUBLISHED = False
     HOW_TO_GET = "It should list an image and its file of points on each row; train_list and test_list name the lists."
 
     def __init__(
@@ -133,6 +134,7 @@ class P2PNetLists(CrowdDataset):
         super().__init__(data_root, split, **kwargs)
 
     def _images(self, split: str) -> list[Path]:
+        point_files = {}
         for line in self._read(self._lists[split]):
             row = re.fullmatch(r"(.+?\.[A-Za-z]{3,4})[\s,]+(.+)", line.text)  # names may hold spaces
             if row is None:
@@ -140,8 +142,12 @@ class P2PNetLists(CrowdDataset):
             image, points = (find_spelling(self._root, name) for name in row.groups())
             if missing := [path for path in (image, points) if not path.is_file()]:
                 raise line.error(f"{missing[0]} is missing")
-            self._point_files[image] = points
-        return list(self._point_files)
+            point_files[image] = points
+        self._point_files = point_files | self._point_files
+        return list(point_files)
+
+    def _seen_before(self, split: str) -> list[Path]:
+        return self._images("train") if split == "test" and (self._root / self._lists["train"]).is_file() else []
 
     def _heads(self, image: Path) -> PointAnnotations:
         return read_heads(self._point_files[image], starts_with_points=True)
