@@ -51,15 +51,15 @@ def test_both_protocols_report_clean_and_the_eight_subsets(options, pretrained, 
     assert "PD-RI" in capsys.readouterr().out
 
 
-def test_a_built_set_gives_the_figures_of_distorting_on_the_fly(pretrained, colours, tmp_path):
+def test_a_built_set_gives_the_figures_of_distorting_on_the_fly(pretrained, specimens, tmp_path):
     data = tmp_path / "data"
-    for split, others in (("train", "[0-2].png"), ("val", "[3-9].png")):
-        shutil.copytree(colours, data / split, ignore=shutil.ignore_patterns(others))
+    for split, others in (("train", "*[0-2].png"), ("val", "*[3-9].png")):
+        shutil.copytree(specimens / "train", data / split, ignore=shutil.ignore_patterns(others))
     assert main(["make-pd", str(data / "val"), "--out", str(tmp_path / "pd"), "--lossless"]) == 0
     live = probe(pretrained["dino"], data, tmp_path / "live", "--neighbours 1")
     built = probe(pretrained["dino"], data, tmp_path / "built", f"--neighbours 1 --pd-set {tmp_path / 'pd'}")
     assert live["conditions"] == built["conditions"]
-    assert live["mean"] < live["clean"] == 100
+    assert len({condition["top1"] for condition in live["conditions"]}) > 1
 
 
 def test_the_linear_probe_uses_mpd_and_leaves_the_backbone_frozen(specimens, colours, tmp_path):

@@ -27,7 +27,7 @@ def test_from_a_folder_to_a_score(counter, tmp_path):
     assert metrics["crowd/mae"] < 1.5  # of about 6 heads
     assert metrics["crowd/f1@4"] > 70
     assert "crowd/threshold" not in metrics
-    assert len(list((tmp_path / "shown").iterdir())) == 5
+    assert len(list((tmp_path / "shown").glob("*.png"))) == 5
 
 
 def test_each_checkpoint_holds_the_threshold_of_its_own_validation(counter):
