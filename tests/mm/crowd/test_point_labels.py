@@ -115,12 +115,18 @@ def labelled(style, *labels):
 
 @pytest.mark.parametrize("style", ["table", "LabelMe", "COCO"])
 def test_only_heads_are_counted(tmp_path, style):
-    assert heads(tmp_path, labelled(style, "person", "Head", "headlight")) == [[[1, 5]]]
+    assert heads(tmp_path, labelled(style, "person", "\uff28ead", "headlight")) == [[[1, 5]]]
     assert heads(tmp_path, labelled(style, "ignored region", "bee 1", "bee 2")) == [[[1, 5], [2, 5]]]
-    with pytest.raises(InputError, match=r"several kinds.*car; person.*categories="):
+    with pytest.raises(InputError, match=r"several kinds.*car'; 'person.*categories="):
         heads(tmp_path, labelled(style, "person", "car"))
     assert heads(tmp_path, {}, categories=["car"]) == [[[1, 5]]]
     assert heads(tmp_path, {}, categories="all") == [[[0, 5], [1, 5]]]
+
+
+def test_two_words_for_a_head_are_refused(tmp_path):
+    files = labelled("LabelMe", "head") | {"b.json": labelled("LabelMe", "person")["a.json"]}
+    with pytest.raises(InputError, match="several kinds"):
+        heads(tmp_path, files, ["a.jpg", "b.jpg"])
 
 
 def test_an_image_with_only_other_things_has_no_head(tmp_path):

@@ -1,6 +1,7 @@
 """Finding each image's points, wherever in a folder an annotation tool has put them."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,6 +36,7 @@ _GENERAL = re.compile(
     r"|(ground)?truth|label.*|anns?|anno.*"
 )
 _HEAD = re.compile(r"(?<![a-z])heads?(?![a-z])")
+_PERSON = re.compile(r"person|people|pedestrian|human|face")
 _IGNORED = re.compile(r"ignor|don'?t.?care|(?<![a-z])(roi|region|background)(?![a-z])")
 
 
@@ -62,7 +64,7 @@ class PointLabels:
                 self._add_collection(path)
         if source.is_dir():
             self._refuse_labels_left_behind(root, source)
-        self._counted = _counted_kinds({label for own in self._found.values() for label in own.labels}, categories)
+        self._counted = _counted_kinds([set(map(_kind, set(own.labels))) for own in self._found.values()], categories)
 
     def __contains__(self, image: Path) -> bool:
         return image in self._found
@@ -128,15 +130,15 @@ def _particular_words(path: Path) -> set[str]:
 
 def _kind(label: str) -> str:
     """Labellers number their marks, as in person_2, and ImageJ fills the column with the image's name."""
-    name = label.strip().lower()
+    name = unicodedata.normalize("NFKC", label).strip().lower()
     if any(suffix in name for suffix in IMAGE_SUFFIXES):
         return ""
     return re.sub(r"(?<=[^\W\d_])[ _#-]*\d+$", "", name)
 
 
-def _counted_kinds(labels: set[str], categories: str | Sequence[str] | None) -> set[str]:
+def _counted_kinds(of_images: list[set[str]], categories: str | Sequence[str] | None) -> set[str]:
     """One choice for all images and splits. A point without a label always counts."""
-    kinds = set(map(_kind, labels)) - {""}
+    kinds = {kind for own in of_images for kind in own}
     if categories == "all":
         return {"", *kinds}
     if categories is not None:
@@ -147,9 +149,11 @@ def _counted_kinds(labels: set[str], categories: str | Sequence[str] | None) -> 
         return {"", *counted}
     kinds = {kind for kind in kinds if not _IGNORED.search(kind)}
     heads = set(filter(_HEAD.search, kinds))
-    if not heads and len(kinds) > 1:
+    # People without a head in some images suggest that two labellers used two words.
+    is_mixed = any(not own & heads and any(map(_PERSON.search, own)) for own in of_images)
+    if len(kinds) > 1 and (is_mixed or not heads):
         raise InputError(
-            f"The labels mark several kinds of thing ({name_some(sorted(kinds), most=8)}), and none is named head. "
+            f"The labels mark several kinds of thing ({name_some(sorted(map(repr, kinds)), most=8)}). "
             "Give the datasets categories=[...] with those to count, or categories='all'"
         )
     return {"", *(heads or kinds)}
