@@ -5,19 +5,3 @@ from ._matches import write_matches
 from ._panels import Panel, draw_heads, save_before_after, save_panels, with_heat
 from ._polar_plot import save_polar_plot
 from ._training_page import Gallery, TrainingRun, save_training_page
-
-__all__ = [
-    "Findings",
-    "Gallery",
-    "Panel",
-    "Sample",
-    "TrainingRun",
-    "draw_heads",
-    "save_alignment_page",
-    "save_before_after",
-    "save_panels",
-    "save_polar_plot",
-    "save_training_page",
-    "with_heat",
-    "write_matches",
-]

@@ -5,15 +5,3 @@ from ._devices import mmengine_on, start_cpu_process_group
 from ._imports import guard_multimodal_import, restore_find_loader
 from ._traceable_swin import make_batch_size_dynamic
 from ._warnings import demote_harmless_warning
-
-__all__ = [
-    "demote_harmless_warning",
-    "drop_executable_config",
-    "extend_checkpoint_loading",
-    "guard_multimodal_import",
-    "make_batch_size_dynamic",
-    "make_plain",
-    "mmengine_on",
-    "restore_find_loader",
-    "start_cpu_process_group",
-]

@@ -11,26 +11,3 @@ from ._runner import Runner
 from ._speed import Bfloat16OptimWrapper, ChannelsLastHook, ImageCacheHook
 from ._training_set import TrainingSet
 from ._verdict import BypassHook, VerdictHook
-
-__all__ = [
-    "AtomicCheckpointHook",
-    "BackboneCheckHook",
-    "Bfloat16OptimWrapper",
-    "BootstrapHook",
-    "BypassHook",
-    "ChannelsLastHook",
-    "DivergenceHook",
-    "ImageCacheHook",
-    "PreflightHook",
-    "ReportHook",
-    "ResumeHook",
-    "Runner",
-    "TrainingSet",
-    "VerdictHook",
-    "bare_model",
-    "build_runner",
-    "flags_to_resume",
-    "on_device",
-    "train_on_specimens",
-    "use_test_time_augmentation",
-]

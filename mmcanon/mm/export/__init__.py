@@ -4,11 +4,3 @@ from ._backbone import backbone_checkpoint
 from ._formats import export_model, format_of
 from ._poses import export_poses
 from ._wrapper import ExportWrapper
-
-__all__ = [
-    "ExportWrapper",
-    "backbone_checkpoint",
-    "export_model",
-    "export_poses",
-    "format_of",
-]

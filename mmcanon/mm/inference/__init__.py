@@ -7,20 +7,3 @@ from ._pipeline_samples import pipeline_samples
 from ._runs import Run, find_checkpoint, open_run
 from ._trained import TrainedModel, build_model
 from ._weights import load_weights, pretrained_weights, read_checkpoint, require_some_match
-
-__all__ = [
-    "ClassifierEvaluator",
-    "Explainer",
-    "Run",
-    "TrainedModel",
-    "as_picture",
-    "build_model",
-    "caption",
-    "find_checkpoint",
-    "load_weights",
-    "open_run",
-    "pipeline_samples",
-    "pretrained_weights",
-    "read_checkpoint",
-    "require_some_match",
-]

@@ -1,5 +1,3 @@
 """Metrics for MMEngine's evaluators."""
 
 from ._exact_match import ExactMatch
-
-__all__ = ["ExactMatch"]

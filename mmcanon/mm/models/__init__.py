@@ -1,18 +1,8 @@
 """Models for MMPretrain."""
 
-from . import _scorers  # noqa: F401
+from . import _scorers
 from ._canon_classifier import CanonClassifier
 from ._canonicalizer_neck import NECK_USAGE, CanonicalizerNeck
 from ._invariant_resnet import InvariantResNet
 from ._mobius_preprocessor import HomographyDataPreprocessor, MobiusDataPreprocessor
 from ._timm_backbone import TimmBackbone
-
-__all__ = [
-    "NECK_USAGE",
-    "CanonClassifier",
-    "CanonicalizerNeck",
-    "HomographyDataPreprocessor",
-    "InvariantResNet",
-    "MobiusDataPreprocessor",
-    "TimmBackbone",
-]

@@ -7,17 +7,3 @@ from ._open_clip_tower import OpenClipTower
 from ._pairs import PairBatchSampler, PairPreprocessor
 from ._ranking_metric import RankingMetric
 from ._search import KeptFeatures, Search
-
-__all__ = [
-    "AverageEmbeddingTTA",
-    "ClipReIdent",
-    "DeepSportradar",
-    "IdentityFolders",
-    "KeptFeatures",
-    "Market1501",
-    "OpenClipTower",
-    "PairBatchSampler",
-    "PairPreprocessor",
-    "RankingMetric",
-    "Search",
-]

@@ -10,19 +10,6 @@ from ._crowd import Count, CountHeads
 from ._reid import Embedding, Reidentify
 from ._task import SHOWN, Task, short_name
 
-__all__ = [
-    "SHOWN",
-    "Classification",
-    "Classify",
-    "Count",
-    "CountHeads",
-    "Embedding",
-    "Reidentify",
-    "Task",
-    "short_name",
-    "task_of",
-]
-
 
 def task_of(model: Any) -> Task:
     """Of a model or of its config. Our models declare a `task`, and MMPretrain's classifiers classify."""

@@ -14,24 +14,3 @@ from ._framing import CircularMask, Letterbox, RandomShift
 from ._load_image import LoadImage
 from ._pose_step import Step, loading_steps, with_pose_step
 from ._square_resize import RandomSquareResize, SquareResize
-
-__all__ = [
-    "CircularMask",
-    "Letterbox",
-    "LoadImage",
-    "MobiusView",
-    "RandomHomography",
-    "RandomHomographyResizedCrop",
-    "RandomMobius",
-    "RandomMobiusResizedCrop",
-    "RandomShift",
-    "RandomSquareResize",
-    "SquareResize",
-    "Step",
-    "TiltView",
-    "advice_on",
-    "apply_warp",
-    "checked_size",
-    "loading_steps",
-    "with_pose_step",
-]

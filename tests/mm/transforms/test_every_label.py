@@ -18,7 +18,7 @@ PICTURE = landmarks.coordinate_picture()
 
 
 def test_no_step_is_missing_here():
-    offered = {name: getattr(module, name) for module in (transforms, crowd_transforms) for name in module.__all__}
+    offered = vars(transforms) | {name: getattr(crowd_transforms, name) for name in crowd_transforms.__all__}
     names = {name for name, step in offered.items() if hasattr(step, "transform") and not name.startswith("Load")}
     assert names - OPTIONS.keys() == {"CircularMask", "PackCrowdInputs"}
 

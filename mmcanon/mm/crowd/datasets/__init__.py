@@ -2,5 +2,3 @@
 
 from ._point_folder import PointFolder
 from ._published import UCFCC50, UCFQNRF, JHUCrowd, NWPUCrowd, P2PNetLists, ShanghaiTech
-
-__all__ = ["UCFCC50", "UCFQNRF", "JHUCrowd", "NWPUCrowd", "P2PNetLists", "PointFolder", "ShanghaiTech"]

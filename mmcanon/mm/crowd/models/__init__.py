@@ -1,5 +1,3 @@
 """P2PNet and its parts."""
 
 from ._p2pnet import CrowdDataPreprocessor, P2PNet, UnpooledVGG
-
-__all__ = ["CrowdDataPreprocessor", "P2PNet", "UnpooledVGG"]
