@@ -41,7 +41,7 @@ def framed(pose: Pose, size: Size, frame: Size | Literal["whole", "inside"]) -> 
     # Lengths run between the outermost pixel centres, and the room lies evenly around the point that is centred.
     across, down = (2 * min(size) * pose.inverse().shift.abs()).flatten().tolist()
     spans = _largest_inside(max(size[0] - 1 - down, 0), max(size[1] - 1 - across, 0), cos, sin)
-    rows, columns = (math.floor(span * pose.scale.item()) + 1 for span in spans)
+    rows, columns = (math.floor(span * pose.scale.item() + _ROUNDING) + 1 for span in spans)
     return pose.as_warp(size, (min(rows, own[0]), min(columns, own[1])) if cuts_to_subject else (rows, columns))
 
 
