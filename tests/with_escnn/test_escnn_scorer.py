@@ -176,6 +176,6 @@ def test_bad_arguments_are_named(build, cause):
 def test_it_exports_with_any_batch_size(name, images):
     scorer = SCORERS[name]().requires_grad_(False).eval()
     expected = scorer(images)
-    scorer._freeze_for_export()
+    scorer.freeze_for_export()
     program = torch.export.export(scorer, (images[:2].clone(),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
     torch.testing.assert_close(program.module()(images), expected)

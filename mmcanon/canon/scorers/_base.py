@@ -109,6 +109,9 @@ class Scorer(nn.Module):
     def fetch_backbone(self) -> None:
         """Load the weights of a pretrained backbone, if the scorer has one and was built without them."""
 
+    def freeze_for_export(self) -> None:
+        """Make it traceable, for good, if it is not so by its build."""
+
     def _stored_weights(self) -> dict[str, Tensor]:
         """What a canonicalizer file holds."""
         return self.state_dict()

@@ -11,7 +11,6 @@ from PIL import Image
 from torch import Tensor, nn
 
 from mmcanon import __version__
-from mmcanon.canon import EscnnScorer
 from mmcanon.errors import InputError
 from mmcanon.files import without_local_paths
 from mmcanon.geometry import Pose
@@ -50,8 +49,7 @@ class ExportWrapper(nn.Module):
             scorer = self.model.canonicalizer.scorer
             self.outputs = [*_OUTPUTS, *(_PLACE_OUTPUTS if scorer.locates else ())]
             self.model.channels_last = False  # the runtime chooses its own layout
-            if isinstance(scorer, EscnnScorer):
-                scorer._freeze_for_export()
+            scorer.freeze_for_export()
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         model = self.model

@@ -61,6 +61,8 @@ class CanonicalizerNeck(Canonicalizer):
 
     def init_weights(self) -> None:
         if self.pretrained is None:
+            if self.scorer.fitted_on in ("scenes", "teacher"):
+                raise InputError(f"Training cannot fit a {type(self.scorer).__name__}: give its file as pretrained")
             getattr(self.scorer, "init_weights", lambda: None)()
         else:  # again, since the classifier's own init_cfg reaches into the scorer
             _loaded(self.pretrained, self.scorer).train(self.training)

@@ -5,12 +5,17 @@ from typing import Any
 from mmengine.registry import MODELS as ANY_MODELS
 
 from mmcanon import canon
+from mmcanon.canon import scorers
 from mmcanon.registry import MODELS
 
 MODELS.register_module(module=canon.GroupResNet)
 MODELS.register_module(module=canon.PolarScorer)
 MODELS.register_module(module=canon.RotoScaleResNet)
 MODELS.register_module(module=canon.SteerableResNet)
+# These come from a canonicalizer file. A checkpoint names them, so that it loads without that file.
+MODELS.register_module(module=scorers.PolarStudent)
+MODELS.register_module(module=scorers.ResNetStudent)
+MODELS.register_module(module=scorers.SceneScorer)
 
 
 @MODELS.register_module(name="EscnnScorer")

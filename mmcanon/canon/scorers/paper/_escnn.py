@@ -64,7 +64,7 @@ class EscnnScorer(Scorer):
                 module.train()
         return self
 
-    def _freeze_for_export(self) -> None:
+    def freeze_for_export(self) -> None:
         """Make it traceable, for good: store the expanded filters, drop their bases, and make indices plain."""
         for module in [module for module in self.modules() if hasattr(module, "expand_parameters")]:
             module.train(False)
