@@ -12,6 +12,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NoReturn
 
 from mmcanon import __version__
@@ -37,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a sub-command and return the exit status: 2 after a mistake in the input, which is named in one line."""
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # what Apple's GPU lacks then runs on the CPU
     arguments = _parser().parse_args(argv)
+    _expand_home(arguments)
     logging.raiseExceptions = False  # on a full disk, each line of the log would print a traceback
     try:
         require_options_within_limits(vars(arguments))
@@ -51,6 +53,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"mmcanon {arguments.command}: error: {one_line(error)}", file=sys.stderr)
         return 2
     return 0
+
+
+def _expand_home(arguments: argparse.Namespace) -> None:
+    """A shell leaves the ~ in `--out=~/results` as it is."""
+    for name, value in vars(arguments).items():
+        if isinstance(value, Path):
+            setattr(arguments, name, Path(os.path.expanduser(value)))  # noqa: PTH111, Path's fails on a name like ~old
 
 
 @contextmanager

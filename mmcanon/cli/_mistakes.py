@@ -17,11 +17,13 @@ def is_mistake(error: Exception) -> bool:
         return True
     if isinstance(error, RuntimeError) and re.search(_FROM_STORAGE, str(error)):
         return True
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    takes_options = frame.f_globals.get("__name__", "").startswith(_OPTION_TAKERS)
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    takes_options = modules[-1].startswith(_OPTION_TAKERS)
     if isinstance(error, AssertionError | KeyError | ValueError):  # with a sentence, this is the refusal of an option
         return takes_options and " " in str(error)
-    return takes_options and isinstance(error, TypeError) and re.search(_WRONG_OPTION, str(error)) is not None
+    if not isinstance(error, TypeError) or not re.search(_WRONG_OPTION, str(error)):
+        return False
+    return takes_options or "mmengine.registry.build_functions" in modules  # our classes hand options to their bases
 
 
 def one_line(error: Exception) -> str:

@@ -1,8 +1,11 @@
 """An option either has an effect or is refused."""
 
+import inspect
+
 import mmengine.runner
 import pytest
 import torch
+from mmengine.hooks import CheckpointHook
 
 from mmcanon.cli import main
 from mmcanon.errors import InputError
@@ -27,6 +30,9 @@ from tests.support import tiny_config
         ("env_cfg.cudnn_benchmrk=True", "did you mean env_cfg.cudnn_benchmark?"),
         ("auto_scale_lr.enabled=True", "did you mean auto_scale_lr.enable?"),
         ("optim_wrapper.paramwise_cfg.norm_decay=0", "did you mean optim_wrapper.paramwise_cfg.norm_decay_mult?"),
+        ("default_hooks.checkpoint.max_keep=1", "did you mean default_hooks.checkpoint.max_keep_ckpts?"),
+        ("optim_wrapper.clip_grad.maxnorm=1", "did you mean optim_wrapper.clip_grad.max_norm?"),
+        ("randomness.sed=1", "did you mean randomness.seed?"),
         ("default_hooks.imagecache=None", "did you mean default_hooks.image_cache?"),
         ("custom_hooks.interval=1", "did you mean custom_hooks.0.interval?"),
         ("custom_hooks.7.interval=1", "did you mean custom_hooks.0.interval?"),
@@ -59,6 +65,12 @@ def test_new_keys_that_the_runner_or_a_constructor_reads_are_set():
     assert config.optim_wrapper.clip_grad == {"max_norm": 1}
     assert config.model.neck == {"type": "GeneralizedMeanPooling"}
     assert config.default_hooks.verdict is None
+
+
+def test_every_option_of_the_checkpoint_hook_can_be_set():
+    names = set(inspect.signature(CheckpointHook).parameters) - {"kwargs"}
+    config = load_config("canon/folder_boot", overrides={f"default_hooks.checkpoint.{name}": 7 for name in names})
+    assert {config.default_hooks.checkpoint[name] for name in names} == {7}
 
 
 def test_a_config_with_code_of_its_own_may_have_keys_of_its_own(tmp_path):

@@ -12,6 +12,7 @@ from mmengine.config import Config
 from PIL import Image
 
 import mmcanon
+from mmcanon.canon import Canonicalizer, scorers
 from mmcanon.cli import main
 from mmcanon.errors import InputError
 from mmcanon.evaluation import counting_metrics
@@ -20,6 +21,7 @@ from mmcanon.mm.config import evaluation_pipeline, load_config, stored_config, s
 from mmcanon.mm.crowd.datasets import PointFolder
 from mmcanon.mm.crowd.transforms import in_file_pixels
 from mmcanon.mm.inference import find_checkpoint
+from mmcanon.mm.models import CanonicalizerNeck
 from tests.mm.reid.released import CHECKPOINT as EMBEDDER
 from tests.support import ROOT, tiny_config, train
 
@@ -111,7 +113,13 @@ def test_one_image_a_batch_and_what_is_no_image():
     model, pixels = mmcanon.load(CLASSIFIER), read_image(MOTH)
     given = [MOTH, Image.open(MOTH), pixels, pixels[..., 0], np.stack([pixels] * 3), []]
     assert [len(model.predict(images)) for images in given] == [1, 1, 1, 1, 3, 0]
-    for wrong, cause in [("no.jpg", "missing"), (pixels / 255, "float64"), (pixels.T, "shape"), ([3], "not int")]:
+    for wrong, cause in [
+        ("no.jpg", "missing"),
+        (".", "folder"),
+        (pixels / 255, "float64"),
+        (pixels.T, "shape"),
+        ([3], "not int"),
+    ]:
         with pytest.raises(InputError, match=cause):
             model.predict(wrong)
 
@@ -191,13 +199,58 @@ def test_the_files_that_training_started_from_are_not_needed():
     assert mmcanon.load(holding(changes)).predict(MOTH)[0].score == mmcanon.load(CLASSIFIER).predict(MOTH)[0].score
 
 
-def test_nor_is_the_file_that_a_canonicalizer_was_built_from(specimens):
-    mmcanon.load(CLASSIFIER).model.canonicalizer.save("start.safetensors")
+@pytest.mark.parametrize("kind", ["PolarScorer", "PolarStudent", "ResNetStudent", "SceneScorer"])
+def test_nor_is_the_file_that_a_canonicalizer_was_built_from(kind, specimens, backbone):
+    options = {
+        "ResNetStudent": {"input_size": 32, "pretrained": False},
+        "SceneScorer": {"backbone": backbone, "input_size": 56, "blocks": 1},
+    }
+    Canonicalizer(getattr(scorers, kind)(**options.get(kind, {"width": 4}))).save("start.safetensors")
     neck = {"_delete_": True, "type": "mmcanon.CanonicalizerNeck", "pretrained": "start.safetensors"}
-    train(tiny_config(specimens, "run", model__canonicalizer=neck, custom_hooks=[], train_cfg__max_epochs=1))
+    brief = {"custom_hooks": [], "default_hooks__verdict": None, "train_cfg__max_epochs": 1}
+    train(tiny_config(specimens, "run", model__canonicalizer=neck, **brief))
     (expected,) = mmcanon.load("run", config="run/tiny_specimens_boot.py").predict(MOTH)
     Path("start.safetensors").unlink()
     assert mmcanon.load("run").predict(MOTH)[0].score == expected.score
+
+
+def test_a_scorer_that_training_cannot_fit_must_come_from_a_file():
+    with pytest.raises(InputError, match="give its file as pretrained"):
+        CanonicalizerNeck({"type": "mmcanon.PolarStudent"}).init_weights()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("predict work_dirs/misspelt IMAGE", "work_dirs/misspelt is no work folder"),
+        ("predict work_dirs/misspelt . IMAGE", "work_dirs/misspelt is neither a file"),
+        ("predict RUN IMAGE --cfg-options model.top_pose=2", "unexpected keyword argument 'top_pose'"),
+        ("predict RUN IMAGE --cfg-options model.canonicalizer.turn=4", "unexpected keyword argument 'turn'"),
+        ("predict RUN IMAGE --cfg-options test_dataloader.batch_size=0", "batch_size must be a positive"),
+        ("robustness RUN --cfg-options val_dataloader.dataset.data_root=other", "has no effect"),
+        ("test RUN --cfg-options test_dataloader=None", "has no test_dataloader"),
+        ("train canon/tiny_specimens_boot --resume .", ". is a folder"),
+    ],
+)
+def test_a_slip_ends_in_a_line_that_names_it(line, cause, capsys):
+    assert main([{"RUN": str(CLASSIFIER), "IMAGE": str(MOTH)}.get(word, word) for word in line.split()]) == 2
+    assert cause in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_a_tilde_that_the_shell_left_means_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    data = f"--data-root={FIRST / 'specimens'}"
+    assert main(["robustness", str(CLASSIFIER), data, "--angles=2", "--out=~/turns"]) == 0
+    assert (tmp_path / "home/turns/results.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("canonicalizer.scorer.input_size", 40), ("backbone.strides", (1, 1, 2, 2))]
+)
+def test_a_config_is_refused_for_a_setting_that_changes_no_weight(key, value):
+    checkpoint = with_text(Path(changed_config({"runner_type": "mmcanon.Runner"})).read_text())
+    with pytest.raises(InputError, match=f"was trained with model.{key}="):
+        mmcanon.load(checkpoint, config=changed_config({f"model.{key}": value}))
 
 
 @pytest.mark.parametrize("text", [None, "not Python (", "model = dict()\ndata_preprocessor = make()"])

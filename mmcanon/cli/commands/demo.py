@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from mmcanon.files import DEMO_MARK, locked_folder, make_room
 
-    out = arguments.out = arguments.out.expanduser()
+    out = arguments.out
     with locked_folder(out):
         make_room(out, "demo", *(out / name for name in ("specimens", "plain", "canonicalized", "polar.png")))
         (out / DEMO_MARK).touch()

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from mmcanon.files import SHEET_LIST, EarlierRun, locked_folder, refuse_faults, require_own, write_json
 
-    out = arguments.out.expanduser()
+    out = arguments.out
     sheets, earlier, faults = picture_paths(images, out), EarlierRun(out), []
     require_own("sheet", *sheets.values())
 

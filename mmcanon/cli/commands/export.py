@@ -97,7 +97,7 @@ def _target(arguments: argparse.Namespace, checkpoint: str | Path) -> Iterator[P
     _, default_name = _EXPORTS[arguments.kind]
     if not Path(checkpoint).is_file():
         raise InputError(f"{checkpoint} is not a file")
-    out = (arguments.out or Path(checkpoint).with_name(default_name)).expanduser()
+    out = arguments.out or Path(checkpoint).with_name(default_name)
     if out.is_dir() or (out.exists() and out.samefile(checkpoint)):
         raise InputError(f"{out} is {'a folder' if out.is_dir() else 'the checkpoint itself'}: choose another --out")
     if arguments.kind == "backbone":

@@ -24,11 +24,11 @@ def run(arguments: argparse.Namespace) -> None:
     from mmcanon.evaluation import MANIFEST, build_pd_set
 
     cv2.setNumThreads(0)  # the workers already fill the cores
-    out = arguments.out.expanduser()
+    out = arguments.out
     with progress_bar() as progress:
         task = progress.add_task("Distorting", total=None)
         manifest = build_pd_set(
-            arguments.source.expanduser(),
+            arguments.source,
             out,
             recipe_from(arguments),
             arguments.lossless,

@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     if not arguments.gallery and (arguments.top is not None or arguments.features):
         raise InputError("--top and --features are for a search, which needs --gallery")
-    out = arguments.out.expanduser()
+    out = arguments.out
     pictures = picture_paths(images_from(arguments), out / "pictures")
     gallery = list(picture_paths(arguments.gallery, out / "pictures")) if arguments.gallery else []
     faults: list[str] = []
@@ -87,7 +87,7 @@ def _predict(
 ) -> None:
     from mmcanon.console import track
 
-    out = arguments.out.expanduser()
+    out = arguments.out
     predictions: dict[Path, object] = {}
     for path, prediction in track(trained.predict_files(pictures, faults), "Predicting", len(pictures)):
         if not predictions:
@@ -108,8 +108,8 @@ def _search(
     from mmcanon.mm.reid import Search
     from mmcanon.reports import write_matches
 
-    out = arguments.out.expanduser()
-    search = Search(trained, (arguments.features or out / _FEATURES).expanduser())
+    out = arguments.out
+    search = Search(trained, arguments.features or out / _FEATURES)
     queries, _ = search.embed(queries, "queries", faults)
     gallery, computed = search.embed(gallery, "gallery", faults)
     print(f"Computed the features of {computed} gallery images, and reused {len(gallery) - computed}")

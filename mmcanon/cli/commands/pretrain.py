@@ -48,5 +48,5 @@ def run(arguments: argparse.Namespace) -> None:
     place = run_from(arguments, arguments.work_dir or Path("work_dirs", arguments.method))
     keep_freed_memory(place.device.type)
     settings = given(arguments, (field.name for field in dataclasses.fields(Pretraining)))
-    if pretrain(data=arguments.data.expanduser(), run=place, **settings).is_global_zero:
+    if pretrain(data=arguments.data, run=place, **settings).is_global_zero:
         print(f"The checkpoint is {place.checkpoint}")

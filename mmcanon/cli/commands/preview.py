@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from mmcanon.files import is_untouched_sheet, keeping_earlier, read_image, require_own
 
-    given, out = Path(arguments.config).expanduser(), arguments.out.expanduser()
+    given, out = Path(arguments.config).expanduser(), arguments.out
     if given.exists() and out.exists() and out.samefile(given):
         raise InputError(f"--out would overwrite {given}")
     require_own("sheet", out)

@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mmcanon.ssl import checkpoint_file, epochs_done, read_pretrained
     from mmcanon.ssl.training import Probe, initial_model
 
-    source = arguments.pd_set.expanduser() if arguments.pd_set else recipe_from(arguments)
+    source = arguments.pd_set or recipe_from(arguments)
     checkpoint = checkpoint_file(arguments.checkpoint)
     backbone, settings = read_pretrained(checkpoint)
     measured = {
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
     place = run_from(arguments, arguments.out or checkpoint.parent / name)
     with place.locked():
         require_room_for_results(place.folder)
-        probe = Probe(backbone, settings, arguments.data.expanduser(), source, place)
+        probe = Probe(backbone, settings, arguments.data, source, place)
         if arguments.protocol == "linear":
             result = probe.linear(**given(arguments, (*_LINEAR_SETTINGS, "seed")))
         else:

@@ -1,11 +1,16 @@
 """Test a trained model on its test set. The flags are MMPretrain's, plus --data-root and --device."""
 
 import argparse
-import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from mmcanon.cli.options.config import add_config_options, add_launch_options, add_run_arguments, overrides, run_from
+from mmcanon.cli.options.config import (
+    add_config_options,
+    add_launch_options,
+    add_run_arguments,
+    apply_launch_options,
+    run_from,
+)
 from mmcanon.errors import InputError
 
 
@@ -20,7 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--show-dir", type=Path, metavar="DIR", help="save pictures of predictions here")
     parser.add_argument("--interval", type=int, default=1, help="show every this many samples")
     parser.add_argument("--wait-time", type=float, default=2, help="seconds to show each window")
-    parser.add_argument("--verbose", action="store_true", help="print the whole log, as MMPretrain does")
     add_config_options(parser)
     add_launch_options(parser)
 
@@ -45,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
         write_text,
     )
 
-    out, show_dir = (path and path.expanduser() for path in (arguments.out, arguments.show_dir))
+    out, show_dir = arguments.out, arguments.show_dir
     require_own("test result", *filter(None, [out]))
     shown = shown_pictures(show_dir) if show_dir else []
     require_own("picture of a test", *shown, option="--show-dir")
@@ -53,17 +57,15 @@ def run(arguments: argparse.Namespace) -> None:
     import mmengine
     from mmengine.evaluator import DumpResults
 
-    from mmcanon.mm.config import require_overrides_kept, use_trained_classes
+    from mmcanon.mm.config import use_trained_classes
     from mmcanon.mm.engine import build_runner, on_device, use_test_time_augmentation
     from mmcanon.mm.inference import read_checkpoint
 
-    if arguments.launcher != "none":  # or Lightning, later in this process, would wait for other processes
-        os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
     config, checkpoint = run_from(arguments, with_test_set=True)
-    config.launcher, config.load_from, config.resume = arguments.launcher, checkpoint, False
-    config.brief_console = not arguments.verbose
-    config.work_dir = arguments.work_dir or config.get("work_dir")
-    require_overrides_kept(config, overrides(arguments), "the command")
+    if not config.get("test_dataloader"):
+        raise InputError(f"{arguments.config} has no test_dataloader: give a config that has one")
+    config.load_from, config.resume = checkpoint, False
+    apply_launch_options(arguments, config)
     use_trained_classes(config, read_checkpoint(checkpoint))
     if arguments.amp:
         config.test_cfg.fp16 = True

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import os
 from typing import TYPE_CHECKING
 
-from mmcanon.cli.options.config import CONFIG_HELP, add_config_options, add_launch_options, overrides
+from mmcanon.cli.options.config import (
+    CONFIG_HELP,
+    add_config_options,
+    add_launch_options,
+    apply_launch_options,
+    overrides,
+)
 from mmcanon.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,7 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-validate", action="store_true", help="do not validate during training")
     parser.add_argument("--auto-scale-lr", action="store_true", help="scale the learning rate with the batch size")
     parser.add_argument("--no-persistent-workers", action="store_true", help="start new loader workers each epoch")
-    parser.add_argument("--verbose", action="store_true", help="print the whole log, as MMPretrain does")
     add_config_options(parser)
     add_launch_options(parser)
 
@@ -44,8 +48,6 @@ def run(arguments: argparse.Namespace) -> None:
     from mmcanon.mm.config import TrainFlags
     from mmcanon.mm.engine import ReportHook, build_runner, flags_to_resume, on_device
 
-    if arguments.launcher != "none":  # or Lightning, later in this process, would wait for other processes
-        os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
     given = TrainFlags(
         arguments.epochs, arguments.size, arguments.batch_size, arguments.backbone, arguments.amp or None
     )
@@ -61,11 +63,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _config(arguments: argparse.Namespace, flags: TrainFlags) -> Config:
-    from mmcanon.mm.config import load_config, require_overrides_kept
+    from mmcanon.mm.config import load_config
 
     config = load_config(arguments.config, arguments.data_root, overrides(arguments), flags)
-    config.launcher, config.brief_console = arguments.launcher, not arguments.verbose
-    config.work_dir = arguments.work_dir or config.get("work_dir")
     if arguments.no_validate:
         config.val_cfg = config.val_dataloader = config.val_evaluator = None
     if arguments.resume:
@@ -74,5 +74,5 @@ def _config(arguments: argparse.Namespace, flags: TrainFlags) -> Config:
         if "auto_scale_lr" not in config:
             raise InputError("--auto-scale-lr needs auto_scale_lr = dict(base_batch_size=...) in the config")
         config.auto_scale_lr.enable = True
-    require_overrides_kept(config, overrides(arguments), "the command")
+    apply_launch_options(arguments, config)
     return config

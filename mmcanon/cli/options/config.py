@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import sys
 from pathlib import Path
@@ -45,7 +46,19 @@ def add_launch_options(parser: argparse.ArgumentParser) -> None:
         default="none",
         help="what started the processes of a distributed run",
     )
+    parser.add_argument("--verbose", action="store_true", help="print the whole log, as MMPretrain does")
     parser.add_argument("--local-rank", "--local_rank", type=int, default=0, help=argparse.SUPPRESS)
+
+
+def apply_launch_options(arguments: argparse.Namespace, config: Config) -> None:
+    """Call it after the command's own changes to the config, since it refuses the overrides that those undid."""
+    from mmcanon.mm.config import require_overrides_kept
+
+    if arguments.launcher != "none":  # or Lightning, later in this process, would wait for other processes
+        os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
+    config.launcher, config.brief_console = arguments.launcher, not arguments.verbose
+    config.work_dir = arguments.work_dir or config.get("work_dir")
+    require_overrides_kept(config, overrides(arguments), "the command")
 
 
 def overrides(arguments: argparse.Namespace) -> dict[str, object]:
@@ -95,6 +108,10 @@ def images_from(arguments: argparse.Namespace) -> list[Path]:
     images = arguments.images
     if arguments.checkpoint and _is_run(arguments.config):
         images = [arguments.checkpoint, *images]
+    if not images and not _is_run(arguments.config):
+        raise InputError(
+            f"{arguments.config} is no work folder or checkpoint. If it is a config, add its checkpoint and images"
+        )
     if not images:
         raise InputError("Give a work folder or a checkpoint, or a config and a checkpoint, and images")
     return list(map(Path, images))
@@ -102,6 +119,7 @@ def images_from(arguments: argparse.Namespace) -> list[Path]:
 
 def checkpoint_from(arguments: argparse.Namespace) -> str:
     """The file itself, also where a work folder was named."""
+    from mmcanon.mm.config import find_config
     from mmcanon.mm.inference import find_checkpoint
 
     if _is_run(arguments.config):
@@ -112,6 +130,7 @@ def checkpoint_from(arguments: argparse.Namespace) -> str:
         return find_checkpoint(arguments.config)
     if not arguments.checkpoint:
         raise InputError(f"{arguments.config} is no work folder or checkpoint. If it is a config, add its checkpoint")
+    find_config(arguments.config)  # or a misspelt work folder would be blamed on the images that follow it
     return find_checkpoint(arguments.checkpoint)
 
 

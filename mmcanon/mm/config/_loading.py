@@ -32,7 +32,7 @@ def load_config(
     flags: TrainFlags | None = None,
 ) -> Config:
     """Read a config file or a shipped config, and apply the flags, the overrides and `data_root`, in that order."""
-    path = _find(str(name))
+    path = find_config(str(name))
     if path.suffix not in (".py", ".json", ".yaml", ".yml"):
         raise InputError(f"{path} is not a config, whose name would end in .py, .json or .yaml")
     try:
@@ -87,7 +87,7 @@ def dataset_configs(config: Config | Mapping[str, Any]) -> Iterator[dict[str, An
             yield from leaf_configs(loader["dataset"])
 
 
-def _find(name: str) -> Path:
+def find_config(name: str) -> Path:
     short_name = name.removeprefix("configs/").removesuffix(".py")
     for path in (Path(name).expanduser(), SHIPPED / f"{short_name}.py"):
         if path.is_file():

@@ -8,7 +8,7 @@ from mmengine.config import Config
 
 from mmcanon.errors import InputError
 
-# Most of a config goes to constructors, which refuse a wrong name. From these parts, the runner only picks keys.
+# Most of a config goes to constructors, which refuse a wrong name. In these parts, one would show late or never.
 _READ_KEYS = {
     "": (
         "activation_checkpointing auto_scale_lr compile custom_hooks data_preprocessor default_hooks default_scope "
@@ -18,17 +18,24 @@ _READ_KEYS = {
         "val_dataloader val_evaluator visualizer work_dir"
     ),
     "auto_scale_lr": "base_batch_size enable",
+    "default_hooks.checkpoint": (
+        "backend_args by_epoch file_client_args filename_tmpl greater_keys interval less_keys max_keep_ckpts out_dir "
+        "priority published_keys rule save_begin save_best save_last save_optimizer save_param_scheduler type"
+    ),
     "env_cfg": "cudnn_benchmark dist_cfg mp_cfg resource_limit",
+    "optim_wrapper.clip_grad": "clip_value error_if_nonfinite foreach max_norm norm_type type",
     "optim_wrapper.paramwise_cfg": (
         "bias_decay_mult bias_lr_mult bypass_duplicate custom_keys dcn_offset_lr_mult dwconv_decay_mult "
         "flat_decay_mult norm_decay_mult"
     ),
+    "randomness": "deterministic diff_rank_seed seed",
 }
 # The names in `default_hooks` of those that a run has without listing them.
 MMENGINE_HOOKS = ("checkpoint", "logger", "param_scheduler", "runtime_info", "sampler_seed", "timer")
 _STANDARD_HOOKS = ("bypass", "divergence", "preflight", "resume", "verdict")
 _FLAGS = {"data_root": "--data-root", "epochs": "--epochs", "size": "--size"}
 _ABSENT = object()
+_CHECKPOINT_HOOKS = ("CheckpointHook", "mmcanon.AtomicCheckpointHook")
 
 
 def apply_overrides(config: Config, overrides: Mapping[str, Any]) -> None:
@@ -39,7 +46,7 @@ def apply_overrides(config: Config, overrides: Mapping[str, Any]) -> None:
             config.merge_from_dict({key: overrides[key]})
         except (AttributeError, KeyError, TypeError) as error:
             raise _no_effect(key, f"no dictionary or list of the config can hold it{_hint(config, key)}") from error
-    if _value_at(config, "model.data_preprocessor") not in (_ABSENT, None):
+    if value_at(config, "model.data_preprocessor") not in (_ABSENT, None):
         for key in overrides:
             if key.startswith("data_preprocessor."):
                 raise _no_effect(key, f"the model has a preprocessor of its own; did you mean model.{key}?")
@@ -48,7 +55,7 @@ def apply_overrides(config: Config, overrides: Mapping[str, Any]) -> None:
 def require_overrides_kept(config: Config, overrides: Mapping[str, Any], changed_by: str) -> None:
     """Refuse a value that a later step has replaced."""
     for key, value in overrides.items():
-        now = _value_at(config, key)
+        now = value_at(config, key)
         if now is not _ABSENT and not isinstance(value, dict | list | tuple) and now != value:
             raise _no_effect(key, f"{changed_by} sets it to {now!r}")
 
@@ -57,7 +64,7 @@ def _require_reader(config: Config, key: str, value: Any) -> None:
     names = key.split(".")
     for depth, name in enumerate(names):
         parent = ".".join(names[:depth])
-        if name.isdigit() and _value_at(config, parent) in (_ABSENT, None):
+        if name.isdigit() and value_at(config, parent) in (_ABSENT, None):
             raise _no_effect(key, f"the config has no list {parent}{_hint(config, key)}")
         known = _known_keys(config, parent, is_removal=value is None and depth == len(names) - 1)
         if known is None or name in known or (parent and name == "_delete_"):
@@ -75,8 +82,10 @@ def _known_keys(config: Config, parent: str, *, is_removal: bool) -> list[str] |
     """None where whatever is built from this part checks its own arguments."""
     if parent == "default_hooks" and is_removal:
         return [*MMENGINE_HOOKS, *_STANDARD_HOOKS, *(config.get("default_hooks") or ())]
-    if parent == "optim_wrapper.paramwise_cfg" and _value_at(config, "optim_wrapper.constructor") is not _ABSENT:
+    if parent == "optim_wrapper.paramwise_cfg" and value_at(config, "optim_wrapper.constructor") is not _ABSENT:
         return None  # it has keys of its own
+    if parent == "default_hooks.checkpoint" and value_at(config, f"{parent}.type") not in _CHECKPOINT_HOOKS:
+        return None
     return _READ_KEYS[parent].split() if parent in _READ_KEYS else None
 
 
@@ -106,7 +115,7 @@ def _settings(config: Config) -> Iterator[tuple[str, Any]]:
             yield from walk(name, config[name])
 
 
-def _value_at(config: Config, key: str) -> Any:
+def value_at(config: Config | Mapping[str, Any], key: str) -> Any:
     first, *names = key.split(".")
     value = config.get(first, _ABSENT)
     for name in names:

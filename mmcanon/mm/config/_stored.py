@@ -27,7 +27,7 @@ _REGISTRIES = ("MODELS", "TRANSFORMS", "DATASETS", "DATA_SAMPLERS", "METRICS", "
 # These models fetch code or unpickle files as they are built.
 _UNSAFE_MODULES = re.compile(r"mmpretrain\.models\.(multimodal|retrievers|selfsup|classifiers\.hugging_face)")
 _OUTSIDE_KEYS = ("backend_args", "file_client_args", "collect_dir", "file_path", "out_file_path", "save_dir")
-_OUTSIDE_VALUE = re.compile(r"://|\.(pkl|pickle|yaml|yml)$", re.IGNORECASE)  # MMEngine's readers of these run code
+_OUTSIDE_VALUE = re.compile(r"://|(^|\.)(pkl|pickle|yaml|yml)$", re.IGNORECASE)  # MMEngine's readers of these run code
 _NUMBERS = {"inf": math.inf, "nan": math.nan}
 
 

@@ -19,6 +19,7 @@ from mmcanon.mm.config import (
     stored_config,
     stored_settings,
     type_name,
+    value_at,
 )
 from mmcanon.mm.tasks import task_of
 
@@ -26,6 +27,7 @@ from ._weights import read_checkpoint
 
 # Loading and packing change no pixel, and a distortion is there to test the model.
 _FREE_STEPS = re.compile(r"(Load|Pack).*|.*(Mobius|Tilt|Homography)(View)?")
+_OF_TRAINING = ("train_", "val_", "optim_wrapper", "param_scheduler", "auto_scale_lr")
 _ADVICE = "Leave out the config to use the checkpoint's own"
 
 
@@ -69,6 +71,8 @@ def open_run(
     checkpoint = read_checkpoint(filename)
     trained = stored_settings(checkpoint)
     if config is None:
+        if unread := [key for key in overrides or () if key.startswith(_OF_TRAINING)]:
+            raise InputError(f"--cfg-options {unread[0]} has no effect: a trained run reads only its test settings")
         chosen = stored_config(checkpoint, filename, with_test_set=with_test_set)
         apply_options(chosen, data_root, overrides or {})
     else:
@@ -107,9 +111,11 @@ def _other_steps(trained: dict[str, Any], config: Config) -> str | None:
         return None
     if ("canonicalizer" in config.model) != ("canonicalizer" in trained.get("model", {})):
         return None
-    for name in task_of(config.model).trained_settings:
-        if (before := trained.get("model", {}).get(name)) != (now := config.model.get(name)):
-            return f"with model.{name}={before}, but this config has {now}"
+    for name in (*task_of(config.model).trained_settings, "backbone.strides", "backbone.dilations"):
+        part, _, key = f"model.{name}".rpartition(".")
+        before, now = value_at(trained, part), value_at(config, part)
+        if isinstance(before, dict) and isinstance(now, dict) and _plain(before.get(key)) != _plain(now.get(key)):
+            return f"with model.{name}={before.get(key)}, but this config has {now.get(key)}"
     for before, now in itertools.zip_longest(_steps(trained), _steps(config), fillvalue="no further step"):
         if before != now and evaluation_pipeline(config):
             return f"for a test pipeline with {before}, but this config's has {now}"

@@ -20,6 +20,7 @@ from PIL import Image
 from torch import Tensor
 
 from mmcanon.canon import usable_device
+from mmcanon.canon.scorers import require_positive
 from mmcanon.errors import InputError
 from mmcanon.evaluation import Prediction
 from mmcanon.files import Photo, as_rgb, image_fault, read_image
@@ -83,6 +84,8 @@ class TrainedModel:
         loading = self.steps[: loading_steps(self.steps)]
         if isinstance(image, str | os.PathLike):
             path = Path(image).expanduser()
+            if path.is_dir():
+                raise InputError(f"{path} is a folder: give a list of the images in it")
             if fault := image_fault(path):
                 raise InputError(f"{path} {fault}")
             if loading:
@@ -135,6 +138,7 @@ class TrainedModel:
         """Images that the pipeline leaves in different sizes never share a batch."""
         _ = self.steps  # a config without a pipeline is at fault, and not each image
         size = evaluation_loader(self.config).get("batch_size", 1)
+        require_positive(batch_size=size)
         prepared = ((name, self.packed(loaded)) for name, loaded in samples)
         for _, alike in itertools.groupby(prepared, lambda pair: getattr(pair[1]["inputs"], "shape", None)):
             while batch := list(itertools.islice(alike, size)):

@@ -4,6 +4,7 @@ import pickle
 import re
 import struct
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmengine.model import BaseTTAModel
@@ -27,6 +28,8 @@ class Pretrained(NamedTuple):
 
 
 def read_checkpoint(filename: str) -> dict[str, Any]:
+    if Path(filename).is_dir():
+        raise InputError(f"{filename} is a folder: name one of the checkpoints in it")
     extend_checkpoint_loading()
     try:
         checkpoint = CheckpointLoader.load_checkpoint(filename, map_location="cpu", logger="silent")

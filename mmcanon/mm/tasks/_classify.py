@@ -77,7 +77,7 @@ class _WrongLabels(Mistakes):
 class Classify(Task):
     mistakes = _WrongLabels
     classifies = True
-    trained_settings = ("classifier_size",)
+    trained_settings = ("classifier_size", "canonicalizer.scorer.input_size")
 
     def prediction(self, sample: Any, classes: Sequence[str]) -> Classification:
         if "pred_score" not in sample:
