@@ -16,9 +16,20 @@ import numpy as np
 from mmcanon.canon import upright_warp
 from mmcanon.errors import InputError, InputWarning
 from mmcanon.files import EarlierRun, file_digest, files_below, name_some, path_key, read_json, write_bytes, write_json
-from mmcanon.geometry import Pose, Warp, frame_box
+from mmcanon.geometry import Pose, Size, Warp, frame_box, in_frame
 
-from ._datasets import DataSet, Instance, Labelled, coco_files, mask_of, runs_of, yolo_files, yolo_label_name, yolo_rows
+from ._datasets import (
+    DataSet,
+    Instance,
+    Labelled,
+    box_around,
+    coco_files,
+    mask_of,
+    runs_of,
+    yolo_files,
+    yolo_label_name,
+    yolo_rows,
+)
 from ._photos import opened, thread_map
 
 _COPIES = "aligned"
@@ -148,64 +159,71 @@ def _moved_image(image: Labelled, source: Path, pose: Pose, crop: bool) -> Label
         warp = upright_warp(photo.image, pose, crop=crop)
         stored_to_shown = upright_warp(photo.image, Pose(), crop=False)
     warp = warp @ stored_to_shown.inverse() @ image.to_shown
-    instances = [moved for instance in image.instances if (moved := _moved(instance, warp))]
+    instances = [_moved(instance, warp) for instance in image.instances]
+    picture = warp.warp_boxes(frame_box(warp.input_size))[0]
+    if np.abs(_clipped(picture, warp.output_size) - picture).max() > 0.5:
+        instances = [rest for instance in instances if (rest := _cut(instance, warp.output_size))]
     return replace(image, to_shown=Warp.identity(warp.output_size), instances=instances)
 
 
-def _moved(instance: Instance, warp: Warp) -> Instance | None:
-    """None if nothing of it is left in the frame."""
-    given: dict[str, Any] = {}
-    if instance.box is not None:
-        given["boxes"] = [[*instance.box[:2], *np.maximum(instance.box[:2], instance.box[2:])]]
+def _moved(instance: Instance, warp: Warp) -> Instance:
+    """All of it, even where it reaches beyond its image."""
+    linear = warp.jacobians([0, 0])[0]
+    is_slanted = np.abs(linear).min(axis=0).max() > 1e-6 * np.abs(linear).max()
+    polygons = [warp.warp_points(polygon) for polygon in instance.polygons]
+    moved: dict[str, Any] = {"polygons": polygons, "growth": abs(np.linalg.det(linear))}
+    outline = np.concatenate(polygons) if _area(polygons) else None
     if instance.keypoints is not None:
-        given["keypoints"] = [_onto_frame(instance.keypoints, warp)]
-    if instance.runs is not None and instance.runs[1::2].any():
-        given["masks"] = [mask_of(instance.runs, warp.input_size)]
-    outline, corners = [polygon for polygon in instance.polygons if _area([polygon])], instance.corners
-    is_bare = instance.box is not None and not outline and "masks" not in given
-    if is_bare:
-        x1, y1, x2, y2 = given["boxes"][0]
-        outline = [np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]]) if corners is None else corners]
-    if outline:
-        given["polygons"] = [outline]
-    if not given:  # such as a caption
-        return None if instance.polygons or instance.runs is not None else instance
-    seen = warp.warp_labels(**given, flip_indices=instance.flip_indices if _can_flip(instance) else None)
-    if not len(seen.index):
-        return None
+        keypoints = instance.keypoints
+        if warp.mirrors and instance.flip_indices and len(instance.flip_indices) == len(keypoints):
+            keypoints = keypoints[list(instance.flip_indices)]
+        moved["keypoints"] = np.column_stack([warp.warp_points(keypoints[:, :2]), keypoints[:, 2]])
+    if instance.runs is not None:
+        before = mask_of(instance.runs, warp.input_size)
+        after = warp.warp_mask(before)
+        moved["runs"] = runs_of(after)
+        if before.any():
+            moved["growth"] = after.sum() / before.sum()
+        if after.any():
+            left, top, width, height = cv2.boundingRect(after)
+            outline = np.array([[left, top], [left + width, top + height]]) - 0.5
+    if instance.box is None:
+        return replace(instance, **moved)
 
-    moved: dict[str, Any] = {"polygons": (), "corners": None}
-    axes = np.abs(warp.jacobians([0, 0])[0])
-    is_slanted = bool(axes.min(axis=0).max() > 1e-6 * axes.max())
-    if seen.boxes is not None:
-        # A labeller's box need not be the one around the outline, so it is kept wherever it stays a box.
-        own = seen.boxes if is_slanted else warp.warp_labels(boxes=given["boxes"]).boxes
-        moved["box"] = own[0] if own is not None and len(own) else seen.boxes[0]
-    if seen.keypoints is not None:
-        moved["keypoints"] = seen.keypoints[0]
-    if seen.masks is not None:
-        moved |= {"runs": runs_of(seen.masks[0]), "growth": seen.masks[0].sum() / given["masks"][0].sum()}
-    elif instance.runs is not None:
-        moved["runs"] = runs_of(np.zeros(warp.output_size, np.uint8))
-    if seen.polygons is not None:
-        moved["growth"] = _area(seen.polygons[0]) / (_area(outline) or 1)
-        if not is_bare:
-            moved["polygons"] = seen.polygons[0]
-        elif is_slanted or corners is not None:
-            moved["corners"] = warp.warp_points(outline[0])
+    x1, y1, x2, y2 = instance.box
+    corners = [[x1, y1], [x2, y1], [x2, y2], [x1, y2]] if instance.corners is None else instance.corners
+    if instance.corners is not None or (is_slanted and outline is None):
+        moved["corners"] = warp.warp_points(corners)
+    if is_slanted:
+        moved["box"] = box_around(moved["corners"] if outline is None else outline)
+    else:  # a labeller's box need not be the one around the outline, so it is kept wherever it stays a box
+        moved["box"] = box_around(warp.warp_points([[x1, y1], [x2, y2]]))
     return replace(instance, **moved)
 
 
-def _can_flip(instance: Instance) -> bool:
-    return instance.keypoints is not None and len(instance.flip_indices or ()) == len(instance.keypoints)
+def _cut(instance: Instance, size: Size) -> Instance | None:
+    """What lies within a frame of this size, or None if nothing does."""
+    frame, cut = Warp.identity(size), instance
+    outline = instance.polygons or ([] if instance.corners is None else [instance.corners])
+    if area := _area(outline):
+        parts = [part for seen in frame.warp_labels(polygons=[outline]).polygons or () for part in seen]
+        cut = replace(cut, polygons=parts if instance.polygons else (), growth=instance.growth * _area(parts) / area)
+        if instance.box is not None and 0 < _area(parts) < area:
+            cut = replace(cut, box=box_around(np.concatenate(parts)))
+    elif instance.polygons and instance.box is None:
+        return None
+    is_seen = cut.growth > 0
+    if instance.keypoints is not None:
+        x, y, visibility = instance.keypoints.T
+        cut = replace(cut, keypoints=np.column_stack([x, y, visibility * in_frame(x + 1j * y, size)]))
+    if cut.box is not None:
+        box = _clipped(cut.box, size)
+        cut, is_seen = replace(cut, box=box), is_seen and (box[2:] > box[:2]).all()
+    return cut if is_seen else None
 
 
-def _onto_frame(keypoints: np.ndarray, warp: Warp) -> np.ndarray:
-    """Tools hold a point at x = width, which is just outside the last pixel."""
-    start, end = frame_box(warp.input_size).reshape(2, 2)
-    held = keypoints[:, :2].clip(start + 1e-3, end - 1e-3)
-    is_near = (np.abs(held - keypoints[:, :2]) < 0.51).all(axis=1, keepdims=True)
-    return np.column_stack([np.where(is_near, held, keypoints[:, :2]), keypoints[:, 2]])
+def _clipped(box: np.ndarray, size: Size) -> np.ndarray:
+    return box.reshape(2, 2).clip(*frame_box(size).reshape(2, 2)).ravel()
 
 
 def _area(polygons: Sequence[np.ndarray]) -> float:

@@ -137,6 +137,56 @@ def test_yolo_keypoints_swap_sides_in_a_mirror_and_a_slanted_box_keeps_its_corne
     assert cv2.contourArea(corners.astype(np.float32)) == pytest.approx(480 / 0.81, rel=1e-3)
 
 
+@pytest.mark.parametrize("degrees", [0, 90, 33])
+def test_labels_that_reach_beyond_their_image_stay_whole(tmp_path, degrees):
+    back = framed(Pose.from_degrees(-degrees), SIZE, "whole").inverse()
+
+    def mapped_back(name, row, description=""):
+        write_yolo(root := tmp_path / name / "set", row, description)
+        move(root, root, root.parent, Pose.from_degrees(degrees))
+        shares = np.loadtxt(root.parent / "aligned/labels/train/a.txt")[1:].reshape(-1, 2)
+        return shares, (back.warp_points(shares * back.input_size[::-1] - 0.5) + 0.5) / SIZE[::-1]
+
+    corners = [[-0.009, 0.3], [0.3, 0.1], [0.5, 0.5], [0.2, 1.009]]
+    np.testing.assert_allclose(mapped_back("obb", f"0 {' '.join(map(str, np.ravel(corners)))}")[1], corners, atol=1e-4)
+    shares, found = mapped_back("pose", "0 0.95 0.5 0.2 0.2 1.008 0.5", "kpt_shape: [1, 2]")
+    np.testing.assert_allclose(found[[0, 2]], [[0.95, 0.5], [1.008, 0.5]], atol=1e-4)
+    np.testing.assert_allclose(shares[1], 0.2, atol=0.002)
+
+
+def test_a_crop_cuts_every_kind_of_label_and_removes_what_it_leaves_out(tmp_path):
+    content = write_coco(root := tmp_path / "set")
+    mask = np.zeros(SIZE, np.uint8)
+    mask[:4, :6] = 1
+    shapes = (
+        {},
+        {"segmentation": [[0, 0, 6, 0, 6, 4]]},
+        {"segmentation": {"size": SIZE, "counts": runs_of(mask).tolist()}},
+    )
+    common = {"image_id": 5, "category_id": 1, "area": 6000}
+    whole = {
+        "bbox": [0, 0, 100, 60],
+        "segmentation": [[0, 0, 100, 0, 100, 60, 0, 60]],
+        "keypoints": [1, 1, 2, 50, 30, 2],
+    }
+    content["annotations"] = [common | {"bbox": [0, 0, 6, 4]} | shape for shape in shapes] + [common | whole]
+    (root / "labels.json").write_text(json.dumps(content))
+    assert "outside the copy: 3." in move(root, root, tmp_path, Pose.from_degrees(30), crop=True)
+    (rest,) = json.loads((tmp_path / "aligned/labels.json").read_text())["annotations"]
+    height, width, _ = read_image(tmp_path / "aligned/images/a.png").shape
+    assert (rest["bbox"], rest["keypoints"][2::3]) == ([0, 0, width, height], [0, 2])
+    assert rest["area"] == pytest.approx(width * height, rel=1e-3)
+
+
+def test_a_folder_is_not_taken_for_a_split_by_a_part_of_its_name(tmp_path):
+    content = write_coco(tmp_path)
+    for split, name in (("train", "a.png"), ("val", "b.png")):
+        draw(tmp_path / "larval_fish" / name)
+        content["images"][0]["file_name"] = name
+        (tmp_path / f"larval_fish/{split}.json").write_text(json.dumps(content))
+    assert len(read_labels(tmp_path / "larval_fish", tmp_path / "larval_fish", ["a.png", "b.png"]).images) == 2
+
+
 def test_what_a_crop_cuts_away_is_counted_and_a_split_that_stays_behind_is_named(tmp_path):
     write_yolo(root := tmp_path / "set", "0 0.03 0.05 0.06 0.1\n1 0.5 0.5 0.1 0.1\n", "test: elsewhere\n")
     with pytest.warns(InputWarning, match="Fill in 'test'"):

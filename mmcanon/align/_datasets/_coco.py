@@ -14,16 +14,13 @@ import numpy as np
 from mmcanon.align._photos import opened
 from mmcanon.canon import upright_warp
 from mmcanon.errors import InputError, InputWarning
-from mmcanon.files import (
-    name_some,
-    path_key,
-)
+from mmcanon.files import name_some, path_key
 from mmcanon.geometry import Pose, Size, Warp
 
 from ._instances import DataSet, Instance, Labelled, shown_size
 from ._masks import packed, run_lengths
 
-_SPLIT = re.compile("train|val|test")
+_SPLIT = re.compile("(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")  # as a word, and not in "larval"
 
 
 def is_coco(content: Any) -> bool:

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmcanon.errors import InputError
-from mmcanon.files import (
-    image_size,
-)
+from mmcanon.files import image_size
 from mmcanon.geometry import Size, Warp
 
 
@@ -34,8 +32,7 @@ class Instance:
         """The box, or else the one around the polygons."""
         if self.box is not None or not self.polygons:
             return self.box
-        points = np.concatenate(self.polygons)
-        return np.concatenate([points.min(axis=0), points.max(axis=0)])
+        return box_around(np.concatenate(self.polygons))
 
 
 @dataclass(frozen=True)
@@ -57,6 +54,10 @@ class DataSet:
     classes: list[str]
     images: list[Labelled]
     documents: dict[Path, Any] = field(default_factory=dict)
+
+
+def box_around(points: np.ndarray) -> np.ndarray:
+    return np.concatenate([points.min(axis=0), points.max(axis=0)])
 
 
 def shown_size(image: Path) -> Size | None:

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmcanon.errors import InputError
-from mmcanon.files import (
-    files_below,
-    read_json,
-)
+from mmcanon.files import files_below, read_json
 
 from ._coco import is_coco, read_coco
 from ._instances import DataSet

@@ -12,15 +12,7 @@ import numpy as np
 import yaml
 
 from mmcanon.errors import InputError, InputWarning
-from mmcanon.files import (
-    Line,
-    as_number,
-    files_below,
-    name_some,
-    path_key,
-    read_lines,
-    read_text,
-)
+from mmcanon.files import Line, as_number, files_below, name_some, path_key, read_lines, read_text
 from mmcanon.geometry import Size, Warp
 
 from ._instances import DataSet, Instance, Labelled, shown_size
@@ -236,11 +228,8 @@ def _moved_description(
 ) -> dict[str, str]:
     """A data.yaml whose splits lead to the copies, with any lists of images that it needs."""
     moved, files = {key: value for key, value in description.items() if key not in ("path", "download")}, {}
-    roots = [
-        file.parent / str(description.get("path") or ""),
-        file.parent,
-        file.parent.parent / str(description.get("path") or ""),
-    ]
+    root = str(description.get("path") or "")
+    roots = [file.parent / root, file.parent, file.parent.parent / root]
     for split in filter(description.get, ("train", "val", "test")):
         entries = description[split] if isinstance(description[split], list) else [description[split]]
         # Roboflow writes ../train/images for a folder that lies beside the file.
