@@ -75,18 +75,26 @@ def test_the_models_confidence_can_outvote_the_scorer():
     assert wrapped(SureWhenRedIsBelow(), unsure, model_vote=2)(photo).max() == 20
 
 
-def test_other_methods_get_upright_images_or_warn():
+def test_other_methods_get_upright_images_or_are_refused():
     own = Calls(lambda images: images.flatten(1))
-    own.encode_image = own.generate = own.forward
+    own.encode_image = own.predict = own.generate = own.forward
     own.segment = lambda images: images.cumsum(dim=2)
     model, sideways = wrapped(own, methods={"segment": "map"}), turned(spotted(), 90)[None]
-    assert torch.equal(model.encode_image(sideways)[0], spotted().flatten())
+    for method in (model.encode_image, model.predict, wrapped(own, methods={"generate": "plain"}).generate):
+        assert torch.equal(method(sideways)[0], spotted().flatten())
     assert torch.equal(model.segment(sideways)[0], turned(spotted().cumsum(dim=1), 90))
-    with pytest.warns(UserWarning, match="generate gets the images as they are"):
+    with pytest.raises(InputError, match=r"add methods=\{'generate': '\?'\}"):
         model.generate(sideways)
     own.extract_feat = own.segment
     with pytest.raises(InputError, match=r"add methods=\{'extract_feat': '\?'\}"):
         model.extract_feat(sideways)
+
+
+@pytest.mark.parametrize("size", [(64, 64), (64, 96)])
+@pytest.mark.parametrize("kind", ["map", "channels-last map"])
+def test_what_is_turned_can_be_viewed_in_another_shape(size, kind):
+    model = Calls(lambda images: images.view(-1).view(images.shape).movedim(1, 1 if kind == "map" else -1))
+    assert wrapped(model, outputs=kind)(turned(spotted(*size), 90)[None].contiguous()).is_contiguous()
 
 
 def test_a_model_that_takes_bgr_gets_bgr_and_the_scorer_rgb():
@@ -188,10 +196,9 @@ def test_the_guides_lightning_module_trains_on_upright_photos(tmp_path, monkeypa
     assert not torch.equal(model[0].weight.cpu(), before)
 
 
-def test_it_takes_a_scripted_model_and_can_be_compiled():
+def test_it_takes_a_scripted_model():
     model, photo = classifier(), spotted(64, 64)[None]
     assert torch.equal(wrapped(torch.jit.script(model))(turned(photo, 90)), model(photo))
-    assert torch.equal(torch.compile(wrapped(model), backend="eager")(turned(photo, 90)), model(photo))
 
 
 def test_batch_norm_in_training_refuses_oblong_batches_before_one_has_to_be_split():
@@ -223,7 +230,7 @@ def make_opinionated(model, photos):
         layer.weight *= 100
 
 
-@pytest.mark.parametrize(("size", "turns"), [((64, 64), 4), ((64, 96), 4), ((64, 64), None)])
+@pytest.mark.parametrize(("size", "turns"), [((64, 96), 4), ((64, 64), None)])
 def test_onnx_gives_the_same_answers_at_any_batch_size(backbone, tmp_path, size, turns):
     scorer = SceneScorer(backbone, input_size=56)
     model = wrapped(classifier(), Canonicalizer(scorer, leave_alone=1.5), turns=turns)

@@ -109,7 +109,7 @@ def test_mmpretrain_in_either_channel_order(to_rgb):
     expected = torch.stack([model.test_step(packed(photo))[0].pred_score for photo in (tall, spotted())])
     data = packed(turned(tall, 90), turned(spotted(), 180))
     prepared = model.data_preprocessor(dict(data))
-    for samples in (robust.test_step(data), robust(**prepared, mode="predict")):
+    for samples in (robust.test_step(data), robust(**prepared, mode="predict"), robust.predict(**prepared)):
         assert torch.allclose(torch.stack([sample.pred_score for sample in samples]), expected)
         assert [sample.gt_label.item() for sample in samples] == [0, 1]
     assert torch.allclose(robust(prepared["inputs"]).softmax(dim=1), expected)

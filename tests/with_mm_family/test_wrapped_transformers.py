@@ -45,6 +45,20 @@ def test_a_detectors_targets_turn_with_the_photo(detr):
 
 
 @torch.no_grad()
+@pytest.mark.parametrize("name", ["RTDetr", "DFine", "DeformableDetr"])
+def test_detrs_successors_need_no_declaration_either(name):
+    backbone = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8] * 3, depths=[1] * 3, out_indices=[1, 2, 3])
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "num_queries": 5, "encoder_hidden_dim": 32}
+    sizes |= {"encoder_in_channels": [8] * 3, "decoder_in_channels": [32] * 3}
+    config = getattr(transformers, f"{name}Config")(backbone_config=backbone, **sizes)
+    model, sideways = transformers.AutoModelForObjectDetection.from_config(config).eval(), turned(spotted(), 90)[None]
+    x, y, width, height = model(spotted()[None]).pred_boxes.unbind(dim=-1)
+    torch.testing.assert_close(wrapped(model)(sideways).pred_boxes, torch.stack([y, 1 - x, height, width], dim=-1))
+    labels = [{"class_labels": torch.tensor([1]), "boxes": torch.tensor([[0.3, 0.8, 0.4, 0.1]])}]
+    assert wrapped(model).train()(sideways, labels=labels).loss > 0
+
+
+@torch.no_grad()
 def test_a_segmenters_maps_and_labels():
     sizes = {"hidden_sizes": [8] * 4, "num_attention_heads": [1] * 4, "depths": [1] * 4, "decoder_hidden_size": 8}
     model = transformers.SegformerForSemanticSegmentation(transformers.SegformerConfig(**sizes)).eval()

@@ -81,5 +81,17 @@ def test_no_mode_starts_a_training_run_and_nothing_is_saved_in_the_upright_frame
     assert robust.train().model.model.training
     with pytest.raises(InputError, match="save_txt"):
         robust(spotted()[None], save_txt=True)
+    for method in ("track", "val", "export"):
+        with pytest.raises(InputError, match=f"cannot {method}"):
+            getattr(robust, method)()
     with pytest.raises(InputError, match="add outputs="):
         Canonicalized(yolo.model, red_is_up()).eval()(spotted()[None])
+
+
+def test_an_exported_yolo(build, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yolo, _ = build("yolo11n")
+    exported = type(yolo)(yolo.export(format="torchscript", imgsz=96), task="detect")
+    (found,) = Canonicalized(exported, red_is_up(turns=4)).eval()(as_bgr(turned(spotted(), 90)), **FEW)
+    (upright,) = exported(as_bgr(spotted()), **FEW)
+    torch.testing.assert_close(found.boxes.xyxy, turned_boxes(upright.boxes.xyxy, 96))

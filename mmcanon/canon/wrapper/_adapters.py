@@ -24,6 +24,9 @@ from ._turn import Turn
 Run = Callable[[Call], tuple[Any, Pose]]
 Kinds = dict[str, Declaration]
 
+_FEATURES = ("encode_image", "extract_feat", "forward_features", "get_image_features")
+_STEPS = ("test_step", "val_step")
+
 
 def _plain(*names: str) -> Kinds:
     return dict.fromkeys(names, "plain")
@@ -36,7 +39,7 @@ def _shared(*names: str) -> Kinds:
 class Adapter:
     """For a model of no known library. All that an adapter does not declare is left to the user."""
 
-    methods: tuple[str, ...] = ("encode_image", "extract_feat", "forward_features", "get_image_features")
+    methods: tuple[str, ...] = (*_FEATURES, *_STEPS, "generate", "predict", "track")  # which get upright images
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -61,8 +64,11 @@ class Adapter:
         """Make the call. An adapter may first bring it into a form that can be turned."""
         return run(call)
 
-    def train(self) -> None:
-        self.model.train()
+    def train(self, mode: bool) -> None:
+        if mode:
+            self.model.train()
+        else:
+            self.model.eval()
 
 
 class Timm(Adapter):
@@ -130,7 +136,13 @@ class Transformers(Adapter):
     _DETECTIONS: ClassVar[Kinds] = {
         "pred_boxes": "relative cxcywh",
         "pred_masks": "map",
-        **_plain("logits", "last_hidden_state", "encoder_last_hidden_state"),
+        "logits": "plain",
+        # The steps on the way to those, which stay as they are for the upright image.
+        **_plain("last_hidden_state", "encoder_last_hidden_state", "intermediate_hidden_states", "intermediate_logits"),
+        **_plain("init_reference_points", "initial_reference_points", "intermediate_reference_points"),
+        **_plain("enc_topk_logits", "enc_topk_bboxes", "enc_outputs_class", "enc_outputs_coord_logits"),
+        **_plain("intermediate_predicted_corners"),
+        **_shared("auxiliary_outputs", "denoising_meta_values"),
     }
     _TASKS: ClassVar[dict[tuple[str, ...], tuple[Kinds, Kinds]]] = {  # the inputs and the outputs
         ("ForImageClassification",): (_plain("labels"), _plain("logits")),
@@ -185,7 +197,8 @@ class Transformers(Adapter):
 class Ultralytics(Adapter):
     """A `YOLO` object or its like, which also takes files, PIL images and BGR arrays, and gives `Results`."""
 
-    methods = ("predict",)
+    _ON_THE_MODEL_ALONE = ("benchmark", "embed", "export", "track", "val")
+    methods = ("predict", *_ON_THE_MODEL_ALONE)
     _RESULTS: ClassVar[Kinds] = {
         "boxes": "xyxy",
         "keypoints": "xy",
@@ -208,10 +221,12 @@ class Ultralytics(Adapter):
     def around(self, run: Run, call: Call) -> tuple[Any, Pose]:
         if not self._predicts:
             return run(call)
+        if call.method in self._ON_THE_MODEL_ALONE:
+            raise InputError(f"A wrapped YOLO cannot {call.method}: call model.{call.method}, which turns no images")
         for option in self._UNFOLLOWED:
             if call.arguments.get(option):
                 raise InputError(f"Canonicalized cannot follow {option}: leave it out, and use the results it returns")
-        self.model.eval()  # as predicting does, but a model is checked before that
+        self.train(False)  # as predicting does, but a model is checked before that
         if isinstance(call.images, Tensor):
             results, pose = run(call)
             photos = [_as_array((255 * image.flip(0)).clamp(0, 255)) for image in call.images]
@@ -226,8 +241,8 @@ class Ultralytics(Adapter):
             result.orig_img = photo
         return results, pose
 
-    def train(self) -> None:
-        torch.nn.Module.train(self.model)  # its own method starts a training run
+    def train(self, mode: bool) -> None:
+        torch.nn.Module.train(self.model, mode)  # its own method starts a training run
 
     @property
     def _predicts(self) -> bool:
@@ -255,7 +270,6 @@ class Ultralytics(Adapter):
 class MM(Adapter):
     """MMPretrain, MMDetection and MMSegmentation, whose `test_step` takes what the test pipeline packs."""
 
-    methods = ("extract_feat", "test_step", "val_step")
     _PLAIN = ("gt_label", "gt_score", "pred_label", "pred_score")
     _TRUTH = ("gt_instances", "ignored_instances", "gt_sem_seg")
     _PREDICTIONS: ClassVar[dict[str, Kinds]] = {
@@ -272,12 +286,12 @@ class MM(Adapter):
         mode = call.arguments.get("mode", "tensor")
         if mode == "loss":
             return "shared"
-        if mode == "predict" or call.method in ("test_step", "val_step"):
+        if mode == "predict" or call.method in ("predict", *_STEPS):
             return [self._warped_sample]
         return _by_axes(output, {2: "plain", 4: "map" if self._has_maps else None})
 
     def around(self, run: Run, call: Call) -> tuple[Any, Pose]:
-        if call.method not in ("test_step", "val_step"):
+        if call.method not in _STEPS:
             return run(call)
         packed = call.images["inputs"]
 

@@ -112,8 +112,8 @@ class Call:
             if not isinstance(images, Tensor) or not images.is_floating_point() or images.ndim != 4 - is_list:
                 found = f"{tuple(images.shape)} {images.dtype}" if isinstance(images, Tensor) else type(images).__name__
                 raise InputError(
-                    "The first argument must be (n, channels, h, w) floats or a list of (channels, h, w), "
-                    f"not {found}. For a PIL image or an array, use canonicalizer.align"
+                    "The first argument must be (n, channels, h, w) floats or a list of (channels, h, w), not "
+                    f"{found}. For a PIL image or an array, use canonicalizer.align and the unwrapped .model"
                 )
             if images.shape[-3] not in (1, 3):
                 raise InputError(f"The images must be RGB or grey, but they have {images.shape[-3]} channels")

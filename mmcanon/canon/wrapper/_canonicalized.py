@@ -21,8 +21,6 @@ from ._call import Call, Channels, Pixels, signature
 from ._declarations import NO_SPLIT, Declaration, joined, merged, require_declared, require_kinds, rows_of, warped
 from ._turn import Turn, lies_on_its_side
 
-_UNWRAPPED_METHODS = ("generate", "predict", "test_step", "track", "val_step")
-
 
 class _Forward:
     """Gives each wrapper a `forward` with its model's signature, which exporters and trainers read."""
@@ -95,7 +93,7 @@ class Canonicalized(nn.Module):
         self.canonicalizer = _own_copy(canonicalizer, turns, leave_alone, backbone)
         self.canonicalizer.to(next(model.parameters(), torch.empty(0)).device)
         self.model_vote = float(model_vote)
-        self.training = model.training
+        self.training = getattr(model, "training", False)  # an exported YOLO has no mode
 
     def with_poses(self, *args: Any, **kwargs: Any) -> tuple[Any, Pose]:
         """The output, and the pose that each image was found in."""
@@ -110,11 +108,8 @@ class Canonicalized(nn.Module):
             if name == "model" or name.startswith("__"):
                 raise
         own = getattr(self.model, name)
-        if name in self._outputs or name in adapter_for(self.model).methods:
+        if callable(own) and (name in self._outputs or name in adapter_for(self.model).methods):
             return lambda *args, **kwargs: self._call(name, args, kwargs)[0]
-        if name in _UNWRAPPED_METHODS:
-            message = f"The model's {name} gets the images as they are. Call the wrapper, or name it in methods"
-            warnings.warn(message, stacklevel=2)
         return own
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -153,10 +148,7 @@ class Canonicalized(nn.Module):
     def train(self, mode: bool = True) -> "Canonicalized":
         """Sets the model's mode. The canonicalizer stays in evaluation mode."""
         self.training = mode
-        if mode:
-            adapter_for(self.model).train()
-        else:
-            self.model.eval()
+        adapter_for(self.model).train(mode)
         return self
 
     def apply(self, fn: Callable[[nn.Module], None]) -> "Canonicalized":
@@ -268,7 +260,7 @@ class Canonicalized(nn.Module):
 
     def _declared_outputs(self, call: Call, output: Any) -> Declaration:
         known = adapter_for(self.model).outputs(call, output)
-        if isinstance(output, Tensor) and output.ndim == 2:
+        if isinstance(output, Tensor) and output.ndim == 2 and call.method != "generate":  # words may name places
             known = "plain"
         declared = merged(known, self._outputs.get(call.method))
         option = "outputs={}" if call.method == "forward" else f"methods={{{{{call.method!r}: {{}}}}}}"

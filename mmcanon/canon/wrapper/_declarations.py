@@ -213,7 +213,7 @@ def _warped_batch(values: Any, kind: Any, turn: Turn, frame: Size | None = None)
         raise InputError(f"What has the shape {tuple(values.shape[1:])} for each image cannot be {kind!r}")
     turn = replace(turn, pose=turn.pose.to(values.device))
     if kind == "channels-last map":
-        return _warped_batch(values.movedim(-1, -3), "map", turn).movedim(-3, -1)
+        return _warped_batch(values.movedim(-1, -3), "map", turn).movedim(-3, -1).contiguous()
     if kind == "map":
         planes = turn.warp_batch(values.unsqueeze(1).flatten(1, -3))
         return planes.reshape(*values.shape[:-2], *planes.shape[-2:])

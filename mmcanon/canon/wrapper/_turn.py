@@ -53,7 +53,7 @@ class Turn:
         warped = self._resampled(maps, pose, fill) if self.resamples else maps
         for count in range(0, 4, 1 if is_square else 2):
             warped = maps.rot90(count, (2, 3)).where(is_quarter_turn(pose, count)[:, None, None, None], warped)
-        return warped
+        return warped.contiguous()  # or else a model's `view` fails
 
     def warp_coordinates(self, values: Tensor, form: str, frame: Size | None = None) -> Tensor:
         """(n, count, columns) points or boxes. Further columns, such as scores, stay as they are.
