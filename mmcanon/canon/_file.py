@@ -64,6 +64,8 @@ def read_canonicalizer(path: Path, scorer: Scorer | None, backbone: str | Path |
             )
         if backbone is not None and kind.fitted_on == "prior":
             raise InputError(f"{path} holds all the weights of its {header['scorer']}, and takes no backbone")
+        if kind.fitted_on == "teacher":
+            backbone = None  # it was the teacher's: a student's file holds all its weights
         scorer = kind(**header["arguments"] | ({} if backbone is None else {"backbone": backbone}))
     try:
         scorer._load_stored_weights(weights)

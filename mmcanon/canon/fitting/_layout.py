@@ -44,6 +44,11 @@ class Layout:
         usual, vertical = torch.exp(1j * self.angles).mean().abs().item(), (2 * self.angles).cos().mean().item()
         return self.shared >= _MUCH_ALIKE and vertical >= 0.8 * usual > 0.3
 
+    def lines_up(self, photos: Tensor, poses: Pose) -> bool:
+        """Whether undoing these poses of some photos makes their subjects lean one way, or lie along one axis."""
+        directions = torch.exp(1j * (self.angles[photos] - poses.angle))
+        return bool(directions.mean().abs() >= 0.4 or directions.square().mean().abs() >= 0.7)
+
     def likeness(self, poses: Pose) -> Likeness:
         """How well these poses follow the layout, if the subjects have one in common."""
         if not self.is_one_kind:

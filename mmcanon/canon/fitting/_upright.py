@@ -23,7 +23,7 @@ _HAVE_A_WAY_UP = 0.6  # of the pictures are upright as they are. A guess gets 0.
 _HAVE_NONE = 0.45
 _MOSTLY_LEVEL = 0.6  # a guess gets a third
 _SURE = 0.8
-_MOSTLY_SURE = 0.5
+_OFTEN_SURE = 0.35  # sideways birds reach 0.55, and fish from above 0.02
 
 
 class UnclearUprightError(InputError):
@@ -66,7 +66,8 @@ def choose_upright(witness: Witness, rows: Tensor, layout: Layout, anchors: Anch
     """For the images in these rows."""
     if anchors.imply_subject_mode(layout):
         return Choice("subject", "the anchors give the headings of subjects")
-    asked = rows[torch.randperm(len(rows))[:_ASKED]]
+    photos = torch.randperm(len(rows))[:_ASKED]
+    asked = rows[photos]
     pose, is_sure = witness.quarter_turns(asked)
     as_shot, is_enough = (pose.degrees.abs() < 45).float().mean().item(), len(rows) >= LEAST_PHOTOS
     seen = f"the ready-made canonicalizer finds {as_shot:.0%} of {len(asked)} pictures upright as they are"
@@ -74,8 +75,10 @@ def choose_upright(witness: Witness, rows: Tensor, layout: Layout, anchors: Anch
         return Choice("subject", "the pictures show specimens of one kind, most of which are laid out the same way")
     if as_shot >= _HAVE_A_WAY_UP:
         return Choice("photo", seen)
-    if is_enough and is_sure.float().mean() >= _MOSTLY_SURE and witness.level_share(asked) >= _MOSTLY_LEVEL:
-        return Choice("photo", f"{seen}, and is sure that most others lie on their side or upside down", True)
+    # A witness can be sure of a background that is lit from one side. Then its turns do not line the subjects up.
+    is_credible = is_sure.float().mean() >= _OFTEN_SURE and (not layout.is_one_kind or layout.lines_up(photos, pose))
+    if is_enough and is_credible and witness.level_share(asked) >= _MOSTLY_LEVEL:
+        return Choice("photo", f"{seen}, and finds that most others lie on their side or upside down", True)
     if is_enough and as_shot <= _HAVE_NONE and layout.is_one_kind:
         return Choice("subject", f"{seen}, where a guess gets 25%, and they show one kind of subject")
     why = "they do not show one kind of subject" if not layout.is_one_kind else "that says neither yes nor no"
