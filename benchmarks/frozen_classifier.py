@@ -64,7 +64,7 @@ def print_cost(model: Classifier, photos: Tensor) -> None:
     """On real photos, since a clear one takes fewer looks."""
     robust = {turns: Canonicalized(model.network, turns=turns, mean=model.mean, std=model.std) for turns in (4, None)}
     for count in (1, 16):
-        batches = photos[:: max(len(photos) // 32, 1)][:32].split(count)
+        batches = photos[:: max(len(photos) // 16, 1)][:16].split(count)
         contenders = {"the model": model.network, "quarter turns": robust[4], "any angle": robust[None]}
         calls = {name: lambda run=run, batches=batches: list(map(run, batches)) for name, run in contenders.items()}
         print_ratios(f"{sum(map(len, batches))} photos in batches of {count}", calls, 1, time.process_time)

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors import safe_open
 from torchvision.transforms.v2.functional import to_pil_image
 
 from mmcanon.canon import Canonicalizer, SceneScorer, canonicalizer_file, fit_scorer
 from mmcanon.canon.scorers._details import close_up, grey_page, ink
-from mmcanon.errors import InputError
+from mmcanon.errors import InputError, WeightsUnavailableError
+from mmcanon.practice import write_pages
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -134,3 +136,18 @@ def test_a_stored_head_gives_the_answers_of_its_release(version, level, quarters
     assert (canonicalizer.turns, canonicalizer.leave_alone, canonicalizer.level) == (4, 5, level)
     assert canonicalizer.scorer.read_quarter_turns(image).logits[0].tolist() == pytest.approx(quarters, abs=1e-3)
     assert canonicalizer.scorer.read(image).logits[0, :60:20].tolist() == pytest.approx(any_angle, abs=1e-3)
+
+
+def test_the_ready_made_head_mends_and_levels_new_pages(tmp_path):
+    try:
+        canonicalizer = Canonicalizer.load("everyday")
+    except WeightsUnavailableError:
+        pytest.skip("DINOv2-small cannot be downloaded")
+    write_pages(tmp_path, np.random.default_rng(1), 4)
+    pages = [Image.open(file) for file in sorted(tmp_path.iterdir())]
+    for turn, page in enumerate(pages):
+        assert canonicalizer.align(page.rotate(90 * turn, expand=True))[0].tobytes() == page.tobytes()
+    canonicalizer.level = True
+    assert canonicalizer.align(pages[0])[0].tobytes() == pages[0].tobytes()
+    slanted = canonicalizer.prepare(pages[0].rotate(97, Image.Resampling.BICUBIC, expand=True))
+    assert canonicalizer.estimate(slanted).pose.degrees.item() == pytest.approx(97, abs=0.5)

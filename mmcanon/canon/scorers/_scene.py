@@ -18,8 +18,9 @@ from ._on_backbone import BackboneScorer
 
 _HIDDEN = 256
 _SURE = 0.9  # of a quarter turn, after which a second look seldom changes the answer
+# These two were chosen on held-out photos, and on pages of another make than the drawn ones.
 _LINE_WEIGHT = 0.5
-_PRINT_WEIGHT = 1.0
+_PRINT_WEIGHT = 1.5
 
 
 class SceneHead(nn.Module):
