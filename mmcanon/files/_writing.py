@@ -88,8 +88,9 @@ def write_json(target: str | Path, content: object) -> None:
 
 def write_image(target: str | Path, image: Image.Image, kind: str | None = None, **options: Any) -> None:
     """In Pillow's format `kind`, or in the one that the suffix names. `options` are that format's."""
-    kind = kind or Image.registered_extensions().get(Path(target).suffix.lower())
-    if kind is None:
+    known = Image.registered_extensions()  # which also loads the writers
+    kind = kind or known.get(Path(target).suffix.lower())
+    if kind is None or kind not in Image.SAVE:
         raise InputError(f"{target} must end in an image format's suffix, such as .png or .jpg")
     with atomic_file(target) as file:
         image.save(file, kind, **options)

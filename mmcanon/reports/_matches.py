@@ -5,9 +5,6 @@ import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 from mmcanon.files import read_image, write_csv
 
 from ._pages import picture_url, save_page
@@ -38,21 +35,16 @@ def _save_matches_page(path: Path, matches: Mapping[Path, Sequence[tuple[Path, f
     longest = max(map(len, matches.values()))
     first_queries = itertools.islice(matches, _MOST_PICTURES // (1 + min(longest, _MOST_MATCHES)))
     shown = {query: matches[query][:_MOST_MATCHES] for query in first_queries}
+    thumbnail = functools.cache(lambda image: picture_url(read_image(image, _SIDE), _SIDE))
     save_page(
         path,
         "matches.html",
-        {"thumbnail": functools.cache(_thumbnail), "short_name": _short_name},
+        {"thumbnail": thumbnail, "short_name": _short_name},
         shown=shown,
         query_count=len(matches),
         gallery_size=gallery_size,
         most_matches=_MOST_MATCHES if longest > _MOST_MATCHES else None,
     )
-
-
-def _thumbnail(path: Path) -> str:
-    picture = Image.fromarray(read_image(path, _SIDE))
-    picture.thumbnail((_SIDE, _SIDE))
-    return picture_url(np.asarray(picture))
 
 
 def _short_name(path: Path) -> str:

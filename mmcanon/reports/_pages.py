@@ -44,9 +44,11 @@ def plot_url(figure: Figure) -> str:
     return _data_url("png", file)
 
 
-def picture_url(pixels: np.ndarray) -> str:
-    file = io.BytesIO()
-    Image.fromarray(np.rint(pixels).astype(np.uint8)).save(file, "JPEG", quality=88)
+def picture_url(pixels: np.ndarray, longest_side: int | None = None) -> str:
+    file, picture = io.BytesIO(), Image.fromarray(np.rint(pixels).astype(np.uint8))
+    if longest_side:
+        picture.thumbnail((longest_side, longest_side))
+    picture.save(file, "JPEG", quality=88)
     return _data_url("jpeg", file)
 
 

@@ -9,7 +9,6 @@ import matplotlib
 import numpy as np
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
-from mmcanon.errors import InputError
 from mmcanon.files import SHEET_SOFTWARE, write_image
 from mmcanon.geometry import Warp
 
@@ -48,8 +47,6 @@ class Panel(NamedTuple):
 
 def save_panels(path: Path, panels: Sequence[Panel], columns: int, *, side: int = _SIDE) -> None:
     """Write a contact sheet, on which the longer side of each picture is `side`."""
-    if Image.registered_extensions().get(path.suffix.lower()) not in Image.SAVE:
-        raise InputError(f"{path} must end in an image format's suffix, such as .png or .jpg")
     tiles = [_tile(panel.fitted(side), side) for panel in panels]
     width, height = (max(tile.size[axis] for tile in tiles) + _GAP for axis in (0, 1))
     sheet = Image.new("RGB", (columns * width + _GAP, math.ceil(len(tiles) / columns) * height + _GAP), "white")

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from PIL import Image
 
 from mmcanon.canon import Verdict
 from mmcanon.geometry import Pose
@@ -67,7 +65,7 @@ def save_training_page(path: Path, run: TrainingRun) -> None:
     save_page(
         path,
         "training.html",
-        {"thumbnail": _thumbnail},
+        {"thumbnail": picture_url},
         **vars(run),
         results=[(name, _MEANINGS.get(name, ""), results[name], results.get(_BYPASSED + name)) for name in own],
         shown_at=shown_at,
@@ -92,9 +90,3 @@ def _plot(curves: Mapping[str, Curve], unit: str, label: str) -> str:
         for text in legend.get_texts():
             text.set_parse_math(False)
     return plot_url(figure)
-
-
-def _thumbnail(pixels: np.ndarray, side: int) -> str:
-    picture = Image.fromarray(pixels)
-    picture.thumbnail((side, side))
-    return picture_url(np.asarray(picture))

@@ -85,7 +85,7 @@ def test_a_classifier_of_the_first_release_gives_the_commands_answer_for_every_f
 
 
 def test_a_counter_gives_the_commands_answer_for_every_form_of_a_photo(counter, crowds):
-    image = crowds / "test/2.png"
+    image = crowds / "test/3.png"
     assert main(["predict", str(counter), str(image), "--no-pictures"]) == 0
     points = [[float(row["x"]), float(row["y"])] for row in rows("points.csv")]
     for result in mmcanon.load(counter).predict(in_every_form(image)):
@@ -94,10 +94,10 @@ def test_a_counter_gives_the_commands_answer_for_every_form_of_a_photo(counter, 
 
 
 def test_points_are_in_the_files_pixels_behind_a_square_resize(counter, crowds):
-    image, steps = crowds / "test/2.png", evaluation_pipeline(mmcanon.load(counter).config)
+    image, steps = crowds / "test/3.png", evaluation_pipeline(mmcanon.load(counter).config)
     steps[1] = {"type": "mmcanon.SquareResize", "size": 72}  # the counter's own scale, less 8 px on either side
     (found,) = mmcanon.load(counter, options={"test_dataloader.dataset.pipeline": steps}).predict(image)
-    sample = PointFolder(crowds, "test", pipeline=steps)[2]["data_samples"]
+    sample = PointFolder(crowds, "test", pipeline=steps)[3]["data_samples"]
     heads = np.loadtxt(image.with_suffix(".csv"), delimiter=",", skiprows=1)
     heads = heads[(heads[:, 0] >= 8) & (heads[:, 0] < 56)]
     np.testing.assert_allclose(in_file_pixels(sample.gt_points, sample), heads, atol=1e-4)
@@ -113,13 +113,8 @@ def test_one_image_a_batch_and_what_is_no_image():
     model, pixels = mmcanon.load(CLASSIFIER), read_image(MOTH)
     given = [MOTH, Image.open(MOTH), pixels, pixels[..., 0], np.stack([pixels] * 3), []]
     assert [len(model.predict(images)) for images in given] == [1, 1, 1, 1, 3, 0]
-    for wrong, cause in [
-        ("no.jpg", "missing"),
-        (".", "folder"),
-        (pixels / 255, "float64"),
-        (pixels.T, "shape"),
-        ([3], "not int"),
-    ]:
+    causes = {"missing": "no.jpg", "folder": ".", "float64": pixels / 255, "shape": pixels.T, "not int": [3]}
+    for cause, wrong in causes.items():
         with pytest.raises(InputError, match=cause):
             model.predict(wrong)
 

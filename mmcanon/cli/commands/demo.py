@@ -9,9 +9,7 @@ _TURNED_SHARE = 0.3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--out", type=Path, default=Path("work_dirs/demo"), metavar="DIR", help="(default: %(default)s)"
-    )
+    parser.add_argument("--out", type=Path, default=Path("work_dirs/demo"), metavar="DIR", help="default: %(default)s")
     parser.add_argument("--epochs", type=int, metavar="N", help="train for more or fewer epochs")
 
 

@@ -5,10 +5,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from mmcanon.cli.options.config import CONFIG_HELP, add_config_options, config_from
+from mmcanon.cli.options.config import CONFIG_HELP, CONFIG_SUFFIXES, add_config_options, overrides
 from mmcanon.errors import InputError
 
-_CONFIG_SUFFIXES = ("", ".py", ".json", ".yaml", ".yml")
 _COLUMNS = 6
 
 
@@ -43,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"--out would overwrite {given}")
     require_own("sheet", out)
     with nullcontext() if is_untouched_sheet(out) else keeping_earlier(out):  # a preview is quick to draw again
-        if given.suffix in _CONFIG_SUFFIXES:
+        if given.suffix in ("", *CONFIG_SUFFIXES):
             _draw_pipeline(arguments, out)
         else:
             _draw_views(given, read_image(given), arguments, out)
@@ -73,8 +72,10 @@ def _draw_views(path: Path, image: Any, arguments: argparse.Namespace, out: Path
 
 
 def _draw_pipeline(arguments: argparse.Namespace, out: Path) -> None:
+    from mmcanon.mm.config import load_config
     from mmcanon.mm.inference import pipeline_samples
     from mmcanon.reports import save_panels
 
-    panels = pipeline_samples(config_from(arguments), arguments.split, arguments.samples, arguments.seed)
+    config = load_config(arguments.config, arguments.data_root, overrides(arguments))
+    panels = pipeline_samples(config, arguments.split, arguments.samples, arguments.seed)
     save_panels(out, panels, min(len(panels), _COLUMNS))

@@ -116,10 +116,8 @@ def _measure(
         case "imagenet-x":
             return evaluation.imagenet_x_suite(predict, evaluator.batches(), evaluator.paths(), factors)
     if arguments.pd_set:
-        folders, manifest = (
-            evaluation.subset_folders(arguments.pd_set),
-            evaluation.read_manifest(arguments.pd_set) or {},
-        )
+        folders = evaluation.subset_folders(arguments.pd_set)
+        manifest = evaluation.read_manifest(arguments.pd_set) or {}
         result = evaluation.perspective_suite(predict, evaluator.read_from(folders), list(folders))
         return replace(result, settings={"pd_set": str(arguments.pd_set), **manifest.get("settings", {})})
     views = recipe_from(arguments)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 CONFIG_HELP = "a config file, or the name of a shipped one, such as canon/resnet18_eumoths_fast"
 _RUN_HELP = "a work folder or a checkpoint; or a config, followed by its checkpoint"
-_CONFIG_SUFFIXES = (".py", ".json", ".yaml", ".yml")
+CONFIG_SUFFIXES = (".py", ".json", ".yaml", ".yml")
 _DICT_IN_VALUE = re.compile(r"""=[\[( ]*(dict\(|\{['"]\w+['"]:)""")
 
 
@@ -88,13 +88,6 @@ def overrides(arguments: argparse.Namespace) -> dict[str, object]:
     return options
 
 
-def config_from(arguments: argparse.Namespace) -> Config:
-    """The config that `arguments.config` names, with `--cfg-options` and `--data-root` applied."""
-    from mmcanon.mm.config import load_config
-
-    return load_config(arguments.config, arguments.data_root, overrides(arguments))
-
-
 def add_run_arguments(parser: argparse.ArgumentParser, *, images: str | None = None, required: bool = True) -> None:
     """RUN, or CONFIG CHECKPOINT. `images` is the help for images that follow, which `images_from` then gives."""
     # Not nargs="?", with which argparse refuses an option between two of these.
@@ -123,7 +116,7 @@ def checkpoint_from(arguments: argparse.Namespace) -> str:
     from mmcanon.mm.inference import find_checkpoint
 
     if _is_run(arguments.config):
-        if str(arguments.checkpoint).endswith(_CONFIG_SUFFIXES):
+        if str(arguments.checkpoint).endswith(CONFIG_SUFFIXES):
             raise InputError(f"{arguments.config} is not a config: put {arguments.checkpoint} before it")
         if arguments.checkpoint and "images" not in arguments:
             raise InputError(f"{arguments.config} is a run and not a config, so leave out {arguments.checkpoint}")
@@ -157,4 +150,4 @@ def _is_run(name: str) -> bool:
     if path.is_dir():
         return True
     is_short_name = not path.exists() and path.suffix not in (".pth", ".pt", ".ckpt", ".safetensors")
-    return path.suffix not in _CONFIG_SUFFIXES and not is_short_name
+    return path.suffix not in CONFIG_SUFFIXES and not is_short_name

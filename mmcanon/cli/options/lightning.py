@@ -57,7 +57,7 @@ def run_from(arguments: argparse.Namespace, folder: Path) -> Run:
 
     cv2.setNumThreads(0)  # the workers already fill the cores
     names = ("resume", "stop_after", "accelerator", "devices", "num_nodes", "precision", "workers")
-    return Run(folder=folder.expanduser(), **given(arguments, names))
+    return Run(folder=folder, **given(arguments, names))
 
 
 def _literal(text: str) -> Any:

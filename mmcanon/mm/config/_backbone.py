@@ -1,6 +1,5 @@
 """--backbone: one of timm's pretrained networks in place of the config's own."""
 
-import difflib
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from mmcanon.mm.tasks import task_of
 
 from ._parts import type_name, typed_parts
 from ._size import training_size
+from ._timm import pretrained_config
 
 _POOLING_NECKS = ("", "GeneralizedMeanPooling", "GlobalAveragePooling")
 _PROJECTING_NECKS = ("MoCoV2Neck", "NonLinearNeck", "SwAVNeck")
@@ -22,7 +22,7 @@ def set_backbone(config: Config, name: str, size: int | None = None) -> None:
     """`size` is the `--size` that will be applied next, at which the network is tried."""
     from mmcanon.mm.models import TimmBackbone
 
-    model, known = config.model, _pretrained_config(name)
+    model, known = config.model, pretrained_config(name, "--backbone")
     task = task_of(model)
     if not isinstance(model.get("backbone"), dict):
         raise InputError(f"--backbone cannot apply to {config.filename}: its model has no backbone")
@@ -47,21 +47,6 @@ def set_backbone(config: Config, name: str, size: int | None = None) -> None:
     model.backbone = backbone
     if hooks := config.get("custom_hooks"):  # it would look for the old backbone's file
         config.custom_hooks = [hook for hook in hooks if type_name(hook) != "BackboneCheckHook"]
-
-
-def _pretrained_config(name: str) -> Any:
-    import timm
-
-    model_name = str(name).removeprefix("timm/")
-    try:
-        known = None if ":" in model_name else timm.get_pretrained_cfg(model_name, allow_unregistered=False)
-    except RuntimeError:
-        known = None
-    if known is None or not known.has_weights:
-        close = difflib.get_close_matches(model_name, timm.list_pretrained(), n=1)
-        hint = f"did you mean timm/{close[0]}?" if close else "an example is timm/resnet18.a1_in1k"
-        raise InputError(f"--backbone {name} is not one of timm's pretrained models; {hint}")
-    return known
 
 
 def _fit_the_rest(config: Config, widths: tuple[int, ...]) -> None:

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mmengine.config import Config
-
 
 def typed_parts(settings: Any) -> list[dict[str, Any]]:
     """Every dictionary with a `type`, in order. One that the config uses twice is listed once."""
-    return list({id(part): part for part in _dictionaries(settings) if "type" in part}.values())
+    parts = {id(part): part for _, part in entries("", settings) if isinstance(part, dict) and "type" in part}
+    return list(parts.values())
 
 
 def type_name(part: dict[str, Any] | None) -> str:
@@ -17,9 +16,12 @@ def type_name(part: dict[str, Any] | None) -> str:
     return str(getattr(kind, "__name__", kind)).rpartition(".")[2]
 
 
-def _dictionaries(value: Any) -> Iterator[dict[str, Any]]:
+def entries(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+    """Every value at any depth, with the key that it stands under."""
+    yield key, value
     if isinstance(value, dict):
-        yield value
-    children = [value[key] for key in value] if isinstance(value, dict | Config) else value
-    for child in children if isinstance(children, list | tuple) else ():
-        yield from _dictionaries(child)
+        for inner_key, inner in value.items():
+            yield from entries(inner_key, inner)
+    elif isinstance(value, list | tuple | set):
+        for item in value:
+            yield from entries(key, item)

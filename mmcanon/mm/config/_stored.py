@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from mmcanon import registry as our_registry
 from mmcanon.errors import InputError
 
 from ._loading import leaf_configs
+from ._parts import entries
 
 # Nothing else is taken over: no custom_imports, no hooks, and no place to write to.
 _MODEL_KEYS = ("model", "data_preprocessor", "default_scope", "train_flags")
@@ -58,7 +59,7 @@ def stored_config(checkpoint: Mapping[str, Any], filename: str, *, with_test_set
         dataset = {"pipeline": evaluation_pipeline(stored)}
         settings["test_dataloader"] = {"batch_size": loader.get("batch_size", 1), "dataset": dataset}
     settings["default_scope"] = settings.get("default_scope") or "mmpretrain"
-    for key, value in _entries("", settings):
+    for key, value in entries("", settings):
         if not _is_safe(key, value):
             raise InputError(
                 f"{filename} asks for {key}={value!r:.80}, which is not taken from a checkpoint: give its config too"
@@ -100,22 +101,11 @@ def _forget_training(model: dict[str, Any], scorer: dict[str, Any] | None) -> No
     if scorer and not canonicalizer.get("scorer") and _is_registered(scorer.get("type")):
         canonicalizer["scorer"] = dict(scorer)
     needs_file = not canonicalizer.get("scorer")
-    for part in [value for _, value in _entries("", model) if isinstance(value, dict)]:
+    for part in [value for _, value in entries("", model) if isinstance(value, dict)]:
         for key in _TRAINING_ONLY:
             part.pop(key, None)
         if part.get("pretrained") and not (part is canonicalizer and needs_file):
             part["pretrained"] = None if isinstance(part["pretrained"], str) else False
-
-
-def _entries(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:
-    """Every value at any depth, with the key that it stands under."""
-    yield key, value
-    if isinstance(value, dict):
-        for inner_key, inner in value.items():
-            yield from _entries(inner_key, inner)
-    elif isinstance(value, list | tuple | set):
-        for item in value:
-            yield from _entries(key, item)
 
 
 def _is_safe(key: Any, value: Any) -> bool:

@@ -1,5 +1,6 @@
 """A config that tests one of timm's pretrained classifiers, with its own preprocessing."""
 
+import difflib
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,26 @@ from mmcanon.errors import InputError
 from mmcanon.files import class_folders
 
 
-def timm_config(name: str, data_root: str | None) -> Config:
-    """`name` is `timm/<model>`, and `data_root` holds one folder for each class."""
+def pretrained_config(name: str, option: str) -> Any:
+    """What timm knows of the weights `timm/<model>`, which the user gave to this option."""
     import timm  # slow, and most configs do without it
 
-    model_name = name.removeprefix("timm/")
+    model_name = str(name).removeprefix("timm/")
     try:
-        known = timm.get_pretrained_cfg(model_name, allow_unregistered=False)
+        known = None if ":" in model_name else timm.get_pretrained_cfg(model_name, allow_unregistered=False)
     except RuntimeError:
         known = None
-    if known is None or not known.has_weights or not known.num_classes:
+    if known is None or not known.has_weights:
+        close = difflib.get_close_matches(model_name, timm.list_pretrained(), n=1)
+        hint = f"did you mean timm/{close[0]}?" if close else "an example is timm/resnet18.a1_in1k"
+        raise InputError(f"{option} {name} is not one of timm's pretrained models; {hint}")
+    return known
+
+
+def timm_config(name: str, data_root: str | None) -> Config:
+    """`name` is `timm/<model>`, and `data_root` holds one folder for each class."""
+    model_name, known = name.removeprefix("timm/"), pretrained_config(name, "--model")
+    if not known.num_classes:
         raise InputError(f"{name} is not a pretrained timm classifier; an example is timm/resnet50.tv_in1k")
     if data_root is None:
         raise InputError("--model needs --data-root: the folder of test images")

@@ -203,8 +203,11 @@ class AtomicCheckpointHook(CheckpointHook):
     def _remove_outdated(self) -> None:
         if not isinstance(self.file_backend, _DeferringBackend) or not is_main_process():
             return
-        best = [getattr(self, "best_ckpt_path", None), *getattr(self, "best_ckpt_path_dict", {}).values()]
-        for path in self.file_backend.outdated - {self.last_ckpt, *best}:
+        for path in self.file_backend.outdated - {self.last_ckpt, *best_checkpoints(self)}:
             if Path(path).parent == Path(self.out_dir):  # a resumed checkpoint remembers the best one of its own folder
                 Path(path).unlink(missing_ok=True)
         self.file_backend.outdated.clear()
+
+
+def best_checkpoints(hook: CheckpointHook) -> list[str | None]:
+    return [getattr(hook, "best_ckpt_path", None), *getattr(hook, "best_ckpt_path_dict", {}).values()]

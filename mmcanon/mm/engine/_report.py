@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -10,21 +10,23 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from mmengine.dist import master_only
 from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
+from torch import Tensor, nn
 
 from mmcanon.errors import InputError
 from mmcanon.files import read_json, without_local_paths, write_json
 from mmcanon.mm.datasets import image_folder, leaf_datasets
-from mmcanon.mm.inference import open_run, read_checkpoint
-from mmcanon.mm.tasks import task_of
+from mmcanon.mm.inference import as_picture, caption, open_run, read_checkpoint
+from mmcanon.mm.tasks import SHOWN, short_name, task_of
 from mmcanon.registry import HOOKS
-from mmcanon.reports import TrainingRun, save_training_page
+from mmcanon.reports import Gallery, Panel, TrainingRun, save_training_page
 
 from ._access import bare_model
+from ._checkpoints import best_checkpoints
 from ._console import losses_in, numbers_in, shortest, summary_of
-from ._examples import Examples
 from ._verdict import last_verdict
 from ._work_folder import current_path, latest_checkpoint, saved_config
 
@@ -32,6 +34,34 @@ _MOST_POINTS = 300  # on a curve of the loss
 _FORMAT_VERSION = 1
 
 Point = dict[str, float]  # named figures, and the `step` after which they were taken
+
+
+class Examples:
+    """Watches one validation of `total` images, for the task's mistakes and for any canonicalizer's poses."""
+
+    def __init__(self, model: nn.Module, classes: Sequence[str], total: int) -> None:
+        self.mistakes = task_of(model).mistakes(model, classes)
+        self.degrees: list[float] = []
+        self._model, self._stride = model, -(-total // SHOWN)
+        self._posed: list[Panel] = []
+
+    def add(self, images: Sequence[Tensor], samples: Sequence[Any]) -> None:
+        for image, sample in zip(images, samples, strict=True):
+            self.mistakes.add(sample, partial(self._picture, image))
+            if (pose := sample.get("pred_pose")) is None:
+                continue
+            if len(self.degrees) % self._stride == 0:
+                before, text = self._picture(image), f"{caption(pose)}, confidence {sample.pose_confidence:.2f}"
+                after = pose.inverse().warp_image(before)
+                self._posed.append(Panel(before, text, beside=[after], path=short_name(sample)))
+            self.degrees.append(pose.degrees.item())
+
+    def poses(self) -> Gallery | None:
+        note = "Each pair shows a validation image as it came, and as the canonicalizer turned it for the classifier."
+        return Gallery(note, self._posed) if self._posed else None
+
+    def _picture(self, image: Tensor) -> np.ndarray:
+        return np.ascontiguousarray(as_picture(image, self._model))
 
 
 @HOOKS.register_module()
@@ -175,8 +205,7 @@ def checkpoint_to_use(runner: Runner) -> str | None:
     saved: list[str | None] = []
     for hook in runner.hooks:
         if isinstance(hook, CheckpointHook):
-            best = [getattr(hook, "best_ckpt_path", None), *getattr(hook, "best_ckpt_path_dict", {}).values()]
-            saved += [current_path(path, runner.work_dir) for path in (*best, hook.last_ckpt)]
+            saved += [current_path(path, runner.work_dir) for path in (*best_checkpoints(hook), hook.last_ckpt)]
             saved.append(latest_checkpoint(runner.work_dir))
     return next((shortest(path) for path in saved if path and Path(path).exists()), None)
 

@@ -16,13 +16,7 @@ from torch.utils.data import DataLoader
 
 from mmcanon.canon import Canonicalized, Canonicalizer
 from mmcanon.errors import InputError
-from mmcanon.evaluation import (
-    SUBSETS,
-    PerspectiveRecipe,
-    Prediction,
-    TiltRecipe,
-    counterparts,
-)
+from mmcanon.evaluation import SUBSETS, PerspectiveRecipe, Prediction, TiltRecipe, counterparts
 from mmcanon.files import image_fault
 from mmcanon.geometry import Pose
 from mmcanon.mm.datasets import leaf_datasets, require_readable_images

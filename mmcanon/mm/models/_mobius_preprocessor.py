@@ -1,10 +1,9 @@
 """Möbius views and camera tilts on the training device."""
 
-from collections.abc import Callable
 from typing import Any
 
 from mmpretrain.models import ClsDataPreprocessor
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmcanon.errors import InputError
 from mmcanon.registry import MODELS
@@ -14,14 +13,19 @@ _PLACED_LABELS = ("gt_bboxes", "gt_instances", "gt_points", "gt_sem_seg")
 
 
 class _DistortingPreprocessor(ClsDataPreprocessor):
-    def _distorted(self, data: dict[str, Any], distort: Callable[[Tensor], Tensor]) -> dict[str, Any]:
+    distort: nn.Module
+
+    def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
+        return super().forward(self._distorted(data) if training else data, training)
+
+    def _distorted(self, data: dict[str, Any]) -> dict[str, Any]:
         samples = data.get("data_samples") or ()
         if placed := [key for sample in samples[:1] for key in _PLACED_LABELS if key in sample]:
             raise InputError(f"{type(self).__name__} cannot move {placed[0]}: distort in the pipeline instead")
         inputs = self.cast_data(data["inputs"])
         if isinstance(inputs, Tensor):
-            return {**data, "inputs": distort(inputs.float())}
-        return {**data, "inputs": [distort(image[None].float())[0] for image in inputs]}
+            return {**data, "inputs": self.distort(inputs.float())}
+        return {**data, "inputs": [self.distort(image[None].float())[0] for image in inputs]}
 
 
 @MODELS.register_module()
@@ -34,10 +38,7 @@ class MobiusDataPreprocessor(_DistortingPreprocessor):
 
     def __init__(self, mobius: dict[str, Any] | None = None, **options: Any) -> None:
         super().__init__(**options)
-        self.mobius = RandomBatchMobius(**_with_p(mobius))
-
-    def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
-        return super().forward(self._distorted(data, self.mobius) if training else data, training)
+        self.distort = RandomBatchMobius(**_with_p(mobius))
 
 
 @MODELS.register_module()
@@ -50,10 +51,7 @@ class HomographyDataPreprocessor(_DistortingPreprocessor):
 
     def __init__(self, homography: dict[str, Any] | None = None, **options: Any) -> None:
         super().__init__(**options)
-        self.homography = RandomBatchHomography(**_with_p(homography))
-
-    def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
-        return super().forward(self._distorted(data, self.homography) if training else data, training)
+        self.distort = RandomBatchHomography(**_with_p(homography))
 
 
 def _with_p(options: dict[str, Any] | None) -> dict[str, Any]:
