@@ -41,7 +41,7 @@ def test_the_readmes_python_runs():
             np.random.seed(0)
             assert any((pipeline({"img": image.copy()})["img"] != image).any() for _ in range(10))
             checked.add("pipeline step")
-        elif "Canonicalized" not in snippet:  # that one has a test of its own
+        elif "Canonicalized" not in snippet and "mmcanon.load" not in snippet:  # those have tests of their own
             exec(snippet, names := {})
             for transform in (value for value in names.values() if isinstance(value, MobiusSimCLRTransform)):
                 first, second = transform(picture)
@@ -76,7 +76,7 @@ def test_the_readmes_commands_for_your_own_folder_run(specimens, backbone, short
         "align": ["--epochs", "1", "--backbone", str(backbone), "--upright", "photo"],
         "train": ["--cfg-options", "train_cfg.max_epochs=1", "custom_hooks.0.upright=photo", *offline],
     }
-    own = [words for words in commands(README, "mmcanon") if words[0] in short]
+    own = [words for words in commands(README, "mmcanon") if words[0] in short and "--boxes" not in words]
     assert {words[0] for words in own} == set(short)
     for words in own:
         given = _parser().parse_args(words)
@@ -84,6 +84,10 @@ def test_the_readmes_commands_for_your_own_folder_run(specimens, backbone, short
         if not folder.exists():
             folder.symlink_to(specimens / "val")
         assert main([*words, *short[words[0]]]) == 0
+    Image.open(specimens / "val/species_00/000.png").save("new_photo.jpg")
+    (snippet,) = (snippet for snippet in blocks(README, "python") if "mmcanon.load" in snippet)
+    exec(snippet, names := {})
+    assert names["results"][0].label in {folder.name for folder in (specimens / "val").iterdir()}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

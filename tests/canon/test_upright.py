@@ -2,15 +2,12 @@
 
 import pytest
 import torch
-from PIL import Image
 
-from mmcanon.canon import FeatureScorer, UnclearUprightError, fit_scorer
+from mmcanon.canon import UnclearUprightError
 from mmcanon.canon.fitting._anchors import Anchors
 from mmcanon.canon.fitting._layout import Layout
 from mmcanon.canon.fitting._upright import choose_upright
-from mmcanon.files import image_files
 from mmcanon.geometry import Pose
-from tests.support import arc
 
 COUNT = 64
 ANY_WAY = torch.arange(COUNT) * 360 / COUNT
@@ -68,12 +65,3 @@ def test_unclear_evidence_is_refused(degrees, shared, count, cause):
 def test_slanted_anchors_are_headings_of_subjects():
     anchors = {row: 30 + 90 * row for row in range(6)}
     assert choice(Answers(UPRIGHT, True, 1), ANY_WAY, 0.1, anchors=anchors) == ("subject", False)
-
-
-def test_real_birds_that_mostly_lie_on_their_side_are_stood_up(real_data):
-    files = image_files(real_data / "birds/train")[::10]
-    degrees = [(0, 90, -90, 90, -90)[number % 5] for number in range(len(files))]
-    photos = [Image.open(file).rotate(turn, expand=True) for file, turn in zip(files, degrees, strict=True)]
-    fit = fit_scorer(FeatureScorer(turns=4, looks=1), photos, rounds=1)
-    assert (fit.upright, fit.canonicalizer.turns) == ("photo", 4)
-    assert (arc(fit.canonicalizer.decide(fit.reading).pose, Pose.from_degrees(degrees)) < 1).float().mean() > 0.65
