@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
-from torch.nn import functional as F
 
+from ._grid_sample import grid_sample
 from ._resample import Size
 from ._warp import Warp
 
@@ -199,7 +199,7 @@ class Pose:
             outside = torch.as_tensor(fill, dtype=torch.float32, device=images.device).reshape(-1, 1, 1)
             shape = images.shape[-2], images.shape[-1]
             grid = self.to(images.device)._sampling_grid(shape, size or shape).expand(images.shape[0], -1, -1, -1)
-            warped = F.grid_sample(images.float() - outside, grid, align_corners=False).add_(outside)
+            warped = grid_sample(images.float() - outside, grid, align_corners=False).add_(outside)
         return warped.to(images.dtype)
 
     def _parts(self) -> dict[str, Tensor]:

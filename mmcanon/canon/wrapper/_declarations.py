@@ -203,7 +203,7 @@ def _require_rows(part: Any, kind: Any, count: int) -> None:
 
 def _warped_batch(values: Any, kind: Any, turn: Turn, frame: Size | None = None) -> Any:
     if isinstance(values, np.ndarray):
-        tensor = torch.from_numpy(values.copy()).to(turn.pose.angle.device)
+        tensor = torch.from_numpy(values.copy())  # it stays on the CPU, since not every GPU has float64
         return _warped_batch(tensor, kind, turn, frame).numpy(force=True)
     if callable(kind):
         return kind(values, turn)
