@@ -18,7 +18,7 @@ from ._labels import write_labels
 from ._poses import anchors_by_row, complete_poses, current_rows, read_anchors
 from ._report import write_report
 from ._results import Results, Settings, read_record
-from ._samples import Copying, PhotoBoxes, Photos, Samples
+from ._samples import Copying, Faults, PhotoBoxes, Photos, Samples
 from ._student import fit_with_student
 from ._thumbnails import open_cache
 from ._video import VideoBoxes
@@ -103,7 +103,8 @@ def align(
             pictures=samples.pictures(),
         )
         samples.write_preview(rows, results, progress)
-        faults, remark, is_usable = {}, "", verdict.found is not False or accept
+        faults: Faults = {}
+        remark, is_usable = "", verdict.found is not False or accept
         if is_usable:
             samples.write_boxes(rows, results, progress)
         if is_usable and copying is not None:
@@ -152,7 +153,7 @@ def _samples(source: Path, boxes: Path | None, accept: bool) -> Samples:
 def _fit(
     scorer: Scorer, samples: Samples, known: Mapping[int, PoseRow], results: Results, progress: Progress
 ) -> tuple[Canonicalizer, Fit]:
-    settings, count = results.settings.for_fitting(), len(samples.thumbnails.digests)
+    settings, count = results.settings.for_fitting(), samples.passes()
     canonicalizer, fit, student = fit_with_student(
         scorer,
         samples.thumbnails.views,
@@ -168,6 +169,6 @@ def _fit(
         upright=fit.upright, reason=fit.reason, verdict=asdict(fit.verdict), variances=variances, student=student
     )
     # A fit that has read every photo knows the poses better than its canonicalizer does, so they are stored first.
-    if len(fit.rows) < count or isinstance(samples, VideoBoxes):
+    if len(fit.rows) < count:
         canonicalizer.save(results.canonicalizer)
     return canonicalizer, fit

@@ -61,6 +61,10 @@ class Samples:
         """Make the thumbnails, of at least the `needed` samples."""
         raise NotImplementedError
 
+    def passes(self) -> int:
+        """How many views a scorer has to read, to be fitted and to find the poses."""
+        return len(self.thumbnails.names)
+
     def adjust(self, fit: Fit) -> Fit:
         """Choose which way is up, where no anchor says so."""
         return fit

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from rich.progress import Progress
 from torch import Tensor
 
 from mmcanon.canon import Canonicalizer, Fit, PoseRow, read_headings, smooth_track
+from mmcanon.canon.fitting import quick_precision
 from mmcanon.errors import InputError
 from mmcanon.files import Video, file_digest, video_writer
 from mmcanon.geometry import Pose
@@ -93,6 +94,9 @@ class VideoBoxes(BoxSamples):
             unreadable[lost] = f"cannot be read, since the video is cut off or damaged after {facts['frames']:,} frames"
         digests = {name: self._digest(row) for row, name in enumerate(self.names[:count])}
         self.thumbnails = replace(thumbnails, digest=whole.hexdigest(), digests=digests, unreadable=unreadable)
+
+    def passes(self) -> int:
+        return len(self.thumbnails.names) + len(self.thumbnails.digests)
 
     def find_poses(
         self,
@@ -217,7 +221,9 @@ class VideoBoxes(BoxSamples):
                 for row in rows:
                     views.append(self._view(pixels, row, size))
                     if len(views) == _BATCH or row == count - 1:
-                        file.write(read_headings(canonicalizer, views).clip(min=-100).astype(np.float16).tobytes())
+                        with quick_precision(canonicalizer.scorer) if canonicalizer.scorer.is_costly else nullcontext():
+                            found = read_headings(canonicalizer, views)
+                        file.write(found.clip(min=-100).astype(np.float16).tobytes())
                         file.flush()
                         views = []
         evidence = np.fromfile(path, np.float16).reshape(-1, bins)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mmcanon.errors import InputError
+from mmcanon.limits import shape_fault
 
 from ._writing import atomic_path
 
@@ -49,6 +50,8 @@ class Video:
         self.size, self.pixel_aspect = self._stored_size, aspect
         if self._quarters % 2:
             self.size, self.pixel_aspect = (first.width, first.height), 1 / aspect
+        if fault := shape_fault(*self.size):
+            raise InputError(f"A frame of {path} {fault}")
         with path.open("rb") as file:
             start = file.read(_DIGESTED_BYTES)
             file.seek(path.stat().st_size // 2)

@@ -128,10 +128,6 @@ def _settings(arguments: argparse.Namespace) -> Settings:
     from mmcanon.canon import canonicalizer_file
 
     training = {name: value for name in _TRAINING_OPTIONS if (value := getattr(arguments, name)) is not None}
-    if training.get("epochs", 1) < 1:
-        raise InputError(f"--epochs must be 1 or more, not {arguments.epochs}")
-    if not 0 <= training.get("seed", 0) < 2**32:
-        raise InputError(f"--seed must lie between 0 and {2**32 - 1}, not {arguments.seed}")
     if arguments.turns is not None and not 2 <= arguments.turns <= 72:
         raise InputError(f"--turns must lie between 2 and 72, not {arguments.turns}")
     if arguments.min_confidence is not None and not 0 <= arguments.min_confidence <= 1:
