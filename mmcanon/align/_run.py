@@ -143,6 +143,8 @@ def is_video(source: Path) -> bool:
 
 
 def _samples(source: Path, boxes: Path | None, accept: bool) -> Samples:
+    if boxes is not None and not source.exists():
+        raise InputError(f"There is no video or folder {source}")
     if not is_video(source):
         return Photos(source) if boxes is None else PhotoBoxes(source, boxes)
     if boxes is None:

@@ -223,6 +223,7 @@ def test_mistakes_about_the_video_end_in_one_line(align, made, tmp_path, capsys)
         (lambda: main(["align", str(made / "video.mp4"), "--out", str(tmp_path / "out")]), "with --boxes"),
         (lambda: align(source=tmp_path / "start.mp4"), "start.mp4"),
         (lambda: align(source=shutil.copy(made / "video.mp4", tmp_path / "out/preview.mp4")), "would replace"),
+        (lambda: align(source=tmp_path / "other.mp4"), "There is no video or folder"),
         (align, "preview.mp4 exists and is not from this run"),
         (lambda: align("--turns", 4), "--turns is not for a video"),
     ]:
