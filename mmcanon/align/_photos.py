@@ -47,8 +47,11 @@ def read_view(path: Path, size: int, pose: Pose | None = None) -> np.ndarray:
         return change.as_warp(pixels.shape[:2], (size, size)).warp_image(pixels, padding_mode="edge")
 
 
-def thread_map(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
+def thread_map(
+    work: Callable[[_Item], _Result], items: Sequence[_Item], *, queued: int | None = None
+) -> Iterator[_Result]:
     """The results in order. Threads suffice: decoding, warping and encoding all release the interpreter's lock."""
+    queued = queued or _QUEUED
     with ThreadPoolExecutor(_THREADS) as pool:
-        for start in range(0, len(items), _QUEUED):
-            yield from pool.map(work, items[start : start + _QUEUED])
+        for start in range(0, len(items), queued):
+            yield from pool.map(work, items[start : start + queued])

@@ -11,6 +11,7 @@ from rich.progress import Progress
 from torch import Tensor
 
 from mmcanon.canon import Canonicalizer, Fit, PoseRow, box_warp, key_name
+from mmcanon.canon.scorers import ZOOM
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 
@@ -24,6 +25,8 @@ from ._oriented import write_oriented
 from ._photos import opened, photo_names, read_view, thread_map
 from ._results import Results, require_apart, require_no_input
 from ._thumbnails import CacheTable, Thumbnails, batches, make_thumbnails
+
+_WHOLE_PICTURES = 8  # that wait for the scorer at one time
 
 Faults = dict[str, str]
 
@@ -147,6 +150,17 @@ class Photos(Samples):
 
         stamps = {name: _stamp(self._source / name) for name in self.names}
         self.thumbnails = make_thumbnails(stamps, views, size, cache, scratch)
+
+    def _batches(self, canonicalizer: Canonicalizer, rows: np.ndarray) -> Iterator[Tensor]:
+        """A thumbnail is too small for a scorer that reads print and lines, so that one gets each photo itself."""
+        if not canonicalizer.scorer.reads_whole_picture:
+            return super()._batches(canonicalizer, rows)
+
+        def whole_picture(row: int) -> Tensor:
+            with opened(self._source / self.thumbnails.names[row], ZOOM * canonicalizer.scorer.input_size) as photo:
+                return canonicalizer.prepare(photo.rgb())
+
+        return thread_map(whole_picture, rows.tolist(), queued=_WHOLE_PICTURES)
 
     def write_copies(
         self, rows: Mapping[str, PoseRow], copying: Copying, results: Results, progress: Progress

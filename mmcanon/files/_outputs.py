@@ -190,7 +190,7 @@ _KINDS: dict[str, Callable[[Path], object]] = {
 }
 # The names under which each kind holds pictures.
 _PLACES = {
-    "aligned copy": "aligned",
+    "aligned copy": "aligned|oriented",
     "demo": r"specimens|polar\.png",
     "distorted set": "PD-[A-Z]+",
     "measurement": r"(polar|aligned)\.png",
