@@ -108,13 +108,13 @@ def fit_with_student(
     anchors = {place: known[row] for place, row in enumerate(fitted.tolist()) if row in known}
     with quick_precision(scorer):
         fit = fit_canonicalizer(scorer, sample[~is_held_out.numpy()], anchors, settings, cache, progress)
+    fit = adjust(replace(fit, rows=fitted[fit.rows]))
 
     if not fit.verdict.found:
         why_not = f"No student was taught, since no common pose was found in a sample of {len(fitted):,}"
     elif fit.upright == "photo":
         why_not = "No student was taught, since a student would miss more of the turned photos"
     else:
-        fit = adjust(replace(fit, rows=fitted[fit.rows]))
         labels = _labels(fit, sample, rows, is_held_out, known)
         for student in students:
             try:
@@ -130,9 +130,9 @@ def fit_with_student(
                 return Fitted(taught.canonicalizer, fit, f"{note}: {taught.verdict.evidence}.")
             why_not = f"Its {student.name} student was not used, since {taught.verdict.evidence}"
 
-    # The scorer has to read the other images anyway, so it may as well learn from them.
-    whole = adjust(fit_canonicalizer(scorer, views, known, settings, cache, progress))
-    return Fitted(whole.canonicalizer, whole, f"The scorer itself read every image. {why_not}.")
+    if count in (None, len(views)):  # the scorer has to read the other views anyway, so it may as well learn from them
+        fit = adjust(fit_canonicalizer(scorer, views, known, settings, cache, progress))
+    return Fitted(fit.canonicalizer, fit, f"The scorer itself read every image. {why_not}.")
 
 
 def worthwhile_students(scorer: Scorer, count: int, settings: Settings) -> list[Student]:

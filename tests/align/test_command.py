@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from mmcanon.align import _copies, _poses, _samples
-from mmcanon.canon import read_poses
+from mmcanon.canon import Canonicalizer, PolarScorer, read_poses
 from mmcanon.canon.fitting._from_prior import _Run
 from mmcanon.cli import main
 from mmcanon.files import locked_folder, read_csv
@@ -139,6 +139,16 @@ def test_a_canonicalizer_serves_another_folder_and_angles_are_counter_clockwise(
     assert contents(out)["canonicalizer.safetensors"] == contents(finished)["canonicalizer.safetensors"]
     assert list(contents(out / "aligned")) == ["mine.txt"]
     assert contents(out / "earlier-runs/1") == contents(finished)
+
+
+def test_a_scorer_that_reads_whole_pictures_gets_them_and_not_their_thumbnails(photos, finished, tmp_path, monkeypatch):
+    shapes, estimate = [], Canonicalizer.estimate
+    monkeypatch.setattr(PolarScorer, "reads_whole_picture", True)
+    monkeypatch.setattr(Canonicalizer, "estimate", lambda *given: shapes.append(given[1].shape) or estimate(*given))
+    (tmp_path / "new").mkdir()
+    Image.open(photos / "species_00/000.png").resize((200, 130)).save(tmp_path / "new/wide.png")
+    assert align(tmp_path / "new", tmp_path / "out", "--canonicalizer", finished) == 0
+    assert shapes[0] == (1, 3, 130, 200)
 
 
 def test_bad_options_cost_no_results_even_with_overwrite(photos, finished, out):
