@@ -33,6 +33,7 @@ _SAMPLE = 400
 _CHECKED = 100
 _CHUNK = 32
 _SURE = 0.85  # the confidence below which most of a student's mistakes lie
+_DOUBTFUL_SHARE = 0.2
 _MARGIN = 2  # a student may fail, so it must save this many times what it costs
 _RESNET_50_OPERATIONS = 8.2e9
 
@@ -103,6 +104,7 @@ def fit_with_student(
         fit = adjust(fit_canonicalizer(scorer, views, known, settings, cache, progress))
         return Fitted(fit.canonicalizer, fit, "")
 
+    is_all = count in (None, len(views))
     rows, is_held_out = _draw(len(views), known, settings.seed)
     sample, fitted = np.stack([views[row] for row in rows.tolist()]), rows[~is_held_out]
     anchors = {place: known[row] for place, row in enumerate(fitted.tolist()) if row in known}
@@ -116,6 +118,8 @@ def fit_with_student(
         why_not = "No student was taught, since a student would miss more of the turned photos"
     else:
         labels = _labels(fit, sample, rows, is_held_out, known)
+        if not is_all:
+            labels = _surest(labels, torch.isin(rows[labels.rows], torch.tensor(list(known), dtype=torch.long)))
         for student in students:
             try:
                 taught = student.teach(fit.canonicalizer, sample, labels, "subject", settings.seed, progress)
@@ -124,13 +128,13 @@ def fit_with_student(
                 continue
             if taught.verdict.found:
                 note = f"The scorer was fitted on {len(fit.rows):,} images, and its {student.name} student did the rest"
-                if count in (None, len(views)):
+                if is_all:
                     fit, unsure = _with_second_opinions(fit, taught.canonicalizer, views, progress)
                     note += f", but for {unsure:,} that it was unsure of"
                 return Fitted(taught.canonicalizer, fit, f"{note}: {taught.verdict.evidence}.")
             why_not = f"Its {student.name} student was not used, since {taught.verdict.evidence}"
 
-    if count in (None, len(views)):  # the scorer has to read the other views anyway, so it may as well learn from them
+    if is_all:  # the scorer has to read the other views anyway, so it may as well learn from them
         fit = adjust(fit_canonicalizer(scorer, views, known, settings, cache, progress))
     return Fitted(fit.canonicalizer, fit, f"The scorer itself read every image. {why_not}.")
 
@@ -166,6 +170,13 @@ def _labels(fit: Fit, sample: np.ndarray, rows: Tensor, is_held_out: Tensor, kno
     places = torch.cat([torch.searchsorted(rows, fit.rows), held_out])
     confidence = torch.cat([seen.confidence, unseen.confidence])
     return Labels(places, torch.cat([pinned.angle, unseen.pose.angle]), confidence, is_held_out[places])
+
+
+def _surest(labels: Labels, is_anchor: Tensor) -> Labels:
+    """For a student that gets no second opinion. It reads odd postures better without the teacher's guesses."""
+    least = labels.confidence[~labels.is_held_out].quantile(_DOUBTFUL_SHARE)
+    kept = labels.is_held_out | is_anchor | (labels.confidence >= least)
+    return Labels(labels.rows[kept], labels.angles[kept], labels.confidence[kept], labels.is_held_out[kept])
 
 
 @torch.no_grad()
