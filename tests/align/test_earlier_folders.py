@@ -59,7 +59,7 @@ def with_local_backbone(out, load=Canonicalizer.load):
     return lambda file, backbone: load(file, backbone="backbone" if file.resolve().parent == out else backbone)
 
 
-def _test_the_record_and_the_poses_of_a_video():
+def test_the_record_and_the_poses_of_a_video():
     folder = FIXTURES / "0.3.0/aligned_video"
     settings = Settings(Path("/data/beetles/video.mp4"), "auto", boxes=Path("/data/beetles/tracks.txt"))
     results = Results(folder, settings, overwrite=False)
@@ -67,4 +67,4 @@ def _test_the_record_and_the_poses_of_a_video():
     assert (results.record["upright"], results.record["verdict"]["found"]) == ("subject", True)
     rows = read_poses(folder / "poses.csv", key=("frame", "track"))
     assert [row.path for row in rows[3:5]] == ["frame 1, track 4", "frame 2, track 1"]
-    assert rows[0].degrees == 0
+    assert rows[0].degrees == -16.16

@@ -101,3 +101,9 @@ def test_otherwise_the_teacher_is_fitted_on_the_whole_set(fit_with, options, cau
     assert canonicalizer is fit.canonicalizer
     assert ([count for count, _ in calls], fit.reason) == ([60, 130], "adjusted")
     assert cause in note
+
+
+def test_a_video_keeps_the_fit_on_its_sample_if_no_student_is_used(fit_with):
+    (canonicalizer, fit, _), calls = fit_with(found=False, count=5000)
+    assert canonicalizer is fit.canonicalizer
+    assert [count for count, _ in calls] == [60]
