@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import functools
+import gc
 from typing import TYPE_CHECKING
 
 from mmcanon.cli.options.config import (
@@ -42,6 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    _import_frameworks()
+
     from mmengine.device import get_device
 
     from mmcanon.memory import keep_freed_memory
@@ -60,6 +64,17 @@ def run(arguments: argparse.Namespace) -> None:
             runner.register_hook(ReportHook())
         keep_freed_memory(get_device())
         runner.train()
+
+
+@functools.cache
+def _import_frameworks() -> None:
+    """And keep the garbage collector off their objects, which MMEngine would have it walk for each dataset."""
+    gc.disable()
+    try:
+        import mmcanon.mm.engine  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _config(arguments: argparse.Namespace, flags: TrainFlags) -> Config:
