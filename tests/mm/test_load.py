@@ -131,6 +131,12 @@ def test_a_work_folder_stands_for_its_best_checkpoint_or_else_its_last(tmp_path)
     assert find_checkpoint(".") == "best_crowd_mae_epoch_3.pth"
 
 
+def test_a_users_own_best_file_is_not_taken_for_the_runs(tmp_path):
+    for name in ("best_model.pth", "best_so_far_v2.pth", "epoch_3.pth"):
+        (tmp_path / name).touch()
+    assert find_checkpoint(tmp_path) == str(tmp_path / "epoch_3.pth")
+
+
 def test_the_commands_take_a_run(trained, specimens, capsys):
     Path("run").mkdir()
     shutil.copy(trained / "epoch_2.pth", "run")

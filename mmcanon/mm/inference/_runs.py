@@ -44,7 +44,7 @@ def find_checkpoint(run: str | Path) -> str:
         if "://" not in name and not folder.exists():
             raise InputError(f"There is no work folder or checkpoint {name}")
         return name
-    if best := list(folder.glob("best_*.pth")):
+    if best := list(folder.glob("best_*_*_[0-9]*.pth")):  # as MMEngine names it, and not a user's best_model.pth
         return str(max(best, key=_step))
     if (folder / "last_checkpoint").is_file():
         last = Path((folder / "last_checkpoint").read_text(encoding="utf-8").strip())
