@@ -36,6 +36,7 @@ _COPIES = "aligned"
 _LEDGER = ".align-cache/labels-1.json"  # the digest of each file that was written
 _COCO_NAME = re.compile(rb'"file_name"\s*:\s*("(?:[^"\\]|\\.)*")')
 _OTHER_FORMATS = {".xml": b"<object", ".json": b'"shapes"'}  # Pascal VOC's and LabelMe's
+_FOR_LABELS = re.compile(r"(annotation|label|mask)s?(txt|_\w+)?", re.IGNORECASE)  # with DOTA's and KITTI's names
 
 
 def require_no_labels(source: Path, names: Sequence[str]) -> None:
@@ -47,12 +48,26 @@ def require_no_labels(source: Path, names: Sequence[str]) -> None:
         if found:
             path = _to_pass(found, folder)
             raise InputError(f"These images have labels: add --labels {path} to move them too, or {ignore}")
-    for name in names:
-        for suffix, mark in _OTHER_FORMATS.items():
-            file = (source / name).with_suffix(suffix)
-            for place in (file, *(parent / "Annotations" / file.name for parent in file.parents[1:2])):
-                if place.is_file() and mark in place.read_bytes():
-                    raise InputError(f"{place} holds labels: convert them to COCO or YOLO for --labels, or {ignore}")
+        if other := next(_others_nearby(folder, names), None):
+            raise InputError(f"{other} holds labels: give them to --labels as COCO or YOLO files, or {ignore}")
+
+
+def _others_nearby(source: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Files that are named after an image, and that lie in a folder for labels or have a known format."""
+    images = {source / name for name in names if not any(map(_FOR_LABELS.fullmatch, name.split("/")[:-1]))}
+    stems = {image.stem for image in images}
+    beside = [child for folder in _above(source) for child in folder.glob("*") if _FOR_LABELS.fullmatch(child.name)]
+    for folder in filter(Path.is_dir, (source, *beside)):
+        for file in files_below(folder):
+            if file.stem in stems and file not in images:
+                mark, folders = _OTHER_FORMATS.get(file.suffix.lower()), file.parent.relative_to(folder.parent).parts
+                if any(map(_FOR_LABELS.fullmatch, folders)) or (mark and mark in file.read_bytes()):
+                    yield file
+
+
+def _above(source: Path) -> Sequence[Path]:
+    """The folders in which a data set keeps its labels beside these images."""
+    return source.parents[: 2 if source.parent.name == "images" else 1]
 
 
 def _yolo_nearby(source: Path, names: Iterable[str]) -> Iterator[Path]:
@@ -65,7 +80,7 @@ def _yolo_nearby(source: Path, names: Iterable[str]) -> Iterator[Path]:
 
 def _coco_nearby(source: Path, names: Iterable[str]) -> list[Path]:
     files = [file for file in files_below(source) if file.suffix.lower() == ".json"]
-    for folder in source.parents[: 2 if source.parent.name == "images" else 1]:
+    for folder in _above(source):
         files += sorted([*folder.glob("*.json"), *folder.glob("[aA]nnotations/*.json")])
     last_parts = {path_key(name).rpartition("/")[2] for name in names}
     return [file for file in files if _lists_any(file, last_parts)]
@@ -218,7 +233,7 @@ def _cut(instance: Instance, size: Size) -> Instance | None:
         cut = replace(cut, keypoints=np.column_stack([x, y, visibility * in_frame(x + 1j * y, size)]))
     if cut.box is not None:
         box = _clipped(cut.box, size)
-        cut, is_seen = replace(cut, box=box), is_seen and (box[2:] > box[:2]).all()
+        cut, is_seen = replace(cut, box=box), is_seen and all(box[2:] > box[:2])
     return cut if is_seen else None
 
 

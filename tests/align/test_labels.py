@@ -223,6 +223,41 @@ def test_labels_in_or_beside_the_source_are_found_and_the_advice_works(tmp_path,
     assert read_labels(advised, tmp_path / source, names).kind == kind
 
 
+@pytest.mark.parametrize(
+    ("source", "image", "label"),
+    [
+        ("", "images/train/a.png", "annotations/train/a.xml"),
+        ("", "images/a.png", "labelTxt/a.txt"),
+        ("", "images/a.png", "masks/a.png"),
+        ("Images", "Images/a.png", "Labels/a.txt"),
+        ("image_2", "image_2/a.png", "label_2/a.txt"),
+        ("images/train", "images/train/a.png", "masks/train/a.png"),
+    ],
+)
+def test_labels_in_other_layouts_and_formats_are_not_left_behind(tmp_path, source, image, label):
+    draw((root := tmp_path / "set") / image)
+    (root / label).parent.mkdir(parents=True)
+    (root / label).with_stem("b").write_text("a label")
+    require_no_labels(root / source, photo_names(root / source))
+    (root / label).write_text("a label")
+    with pytest.raises(InputError, match=f"{label} holds labels"):
+        require_no_labels(root / source, photo_names(root / source))
+
+
+def test_keypoints_are_not_taken_for_a_polygon(tmp_path):
+    write_yolo(tmp_path, "0 .4 .5 .2 .1 .4 .5 .3 .3")
+    (tmp_path / "pose.yaml").write_text("nc: 1\nkpt_shape: [2, 2]")
+    with pytest.raises(InputError, match="disagree on kpt_shape"):
+        read_labels(tmp_path, tmp_path, names := ["images/train/a.png"])
+    (tmp_path / "data.yaml").unlink()
+    assert read_labels(tmp_path, tmp_path, names).images[0].instances[0].keypoints.shape == (2, 3)
+    (tmp_path / "pose.yaml").unlink()
+    for keypoints in (" .3 .3 .9" * 17, " .4 .5 2 .3 .3 2 .9"):
+        (tmp_path / "labels/train/a.txt").write_text(f"0 .4 .5 .2 .1{keypoints}")
+        with pytest.raises(InputError, match=r"give a data\.yaml|from 0 to 1"):
+            read_labels(tmp_path, tmp_path, names)
+
+
 def test_labels_beside_a_link_to_the_images_are_found(tmp_path):
     write_yolo(root := tmp_path / "set", "1 0.45 0.5 0.3 0.2\n")
     (root / "images").rename(tmp_path / "disk")
@@ -264,5 +299,5 @@ def test_captions_and_labels_of_other_images_are_no_hindrance_but_other_formats_
     (tmp_path / "photos/b.txt").write_text("2 bees on a flower, in 1999")
     require_no_labels(tmp_path / "photos", ["b.png"])
     (tmp_path / "photos/b.xml").write_text("<annotation><object></object></annotation>")
-    with pytest.raises(InputError, match="convert them"):
+    with pytest.raises(InputError, match="as COCO or YOLO"):
         require_no_labels(tmp_path / "photos", ["b.png"])

@@ -132,7 +132,7 @@ def _coco_shapes(annotation: dict[str, Any], size: Size) -> dict[str, Any]:
     shapes: dict[str, Any] = {}
     if "segments_info" in annotation:
         raise ValueError("panoptic labels are not read")
-    if isinstance(annotation.get("attributes"), dict) and annotation["attributes"].get("rotation"):
+    if any(isinstance(part, dict) and part.get("rotation") for part in (annotation, annotation.get("attributes"))):
         raise ValueError("its box has a rotation, so export it as a polygon")
     if annotation.get("bbox"):
         corner, extent = _numbers(annotation["bbox"], "the bbox must be x, y, width and height", (2, 2))

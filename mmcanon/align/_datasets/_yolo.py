@@ -18,6 +18,7 @@ from mmcanon.geometry import Size, Warp
 from ._instances import DataSet, Instance, Labelled, shown_size
 
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names")
+_DESCRIBES = re.compile(r"^(names|kpt_shape)\s*:", re.MULTILINE)
 _LEAST_ROWS_ALIKE = 5  # fewer outlines may have one length by chance
 _MISSING = "-0.001"  # Ultralytics takes a keypoint below 0 as missing, and refuses one below -0.01
 
@@ -55,9 +56,11 @@ def cells_in(text: str) -> list[str]:
 def yolo_description(folder: Path) -> dict[Path, Any]:
     """The nearest data.yaml, or list of classes, in or above a folder of labels."""
     for place in (folder, *folder.parents[:2]):
-        for file in sorted(place.glob("*.y*ml")):
-            if re.search(r"^names\s*:", read_text(file), re.MULTILINE):
-                return {file: _read_yaml(file)}
+        found = {file: _read_yaml(file) for file in sorted(place.glob("*.y*ml")) if _DESCRIBES.search(read_text(file))}
+        if len({str(content.get("kpt_shape")) for content in found.values()}) > 1:
+            raise InputError(f"{name_some(list(found))} disagree on kpt_shape: give the right one in place of {folder}")
+        if found:
+            return {min(found): found[min(found)]}
         for file in filter(Path.is_file, (place / name for name in _CLASS_LISTS)):
             return {file: {"names": [line.text for line in read_lines(file)]}}
     return {}
@@ -152,7 +155,7 @@ class YoloLayout:
         values, frame = np.array(numbers[: len(numbers) - self.has_tracks]), np.array(size[::-1])
         is_polygon = self.keypoints is None and len(values) >= 6
         points = values[: len(values) // 2 * 2 if is_polygon else 4].reshape(-1, 2)
-        if np.abs(points).max() > 2:
+        if np.abs(points).max() >= 2:  # which a keypoint's visibility is too
             raise line.error(f"YOLO gives shares of the image's width and height, from 0 to 1, not {points.max():g}")
         if is_polygon:
             return Instance(number, int(category), _Rest(cells[1 + points.size :]), polygons=[points * frame - 0.5])
@@ -181,7 +184,8 @@ def yolo_layout(path: Path, rows: list[list[str]], description: dict[str, Any], 
     last = [cells[-1] for cells in rows if len(cells) > 5 and cells[-1].isdecimal()]
     has_tracks = keypoints is None and 2 * len(last) > len(rows) and (extra in (1, 2) or max(map(int, last)) > 1)
     is_plain = extra - has_tracks in (-1, 0, 1, 4, 5)  # a box or four corners, with or without a confidence
-    if keypoints is None and not (is_declared or is_plain) and len(rows) >= _LEAST_ROWS_ALIKE:
+    is_suspect = len(rows) >= _LEAST_ROWS_ALIKE or extra % 6 == 3  # in threes, and not in pairs
+    if keypoints is None and is_suspect and not (is_declared or is_plain):
         advice = "give a data.yaml, with kpt_shape if they are keypoints"
         raise InputError(f"Every row in {path} has {extra + 5} numbers, which may be a polygon or keypoints: {advice}")
     return YoloLayout(keypoints, description.get("flip_idx"), has_tracks)
