@@ -3,7 +3,8 @@
 Usage: python benchmarks/distill.py DATA
 
 The data folder holds `bees/` (`images/` and `angles.csv`) and `birds/` (`train/` and `val/`). Each teacher is fitted
-on 400 images, as `mmcanon align` does for a large set. Teachers, their labels and students are kept in `--out`.
+on 400 images, as `mmcanon align` does for a large set, and labels the other training images. Teachers, their labels and
+students are kept in `--out`.
 """
 
 import argparse
@@ -31,6 +32,7 @@ from mmcanon.geometry import Pose, disc
 SIDE = 168
 FITTED = 400
 CHECKED = 100
+TESTED_BEES = 400
 
 
 def views_of(files: list[Path], turns: Pose | None = None) -> np.ndarray:
@@ -77,7 +79,7 @@ def canonicalizers(files: list[Path], upright: str, folder: Path) -> dict[str, C
 def bees(data: Path, out: Path) -> dict[str, Canonicalizer]:
     known = read_poses(data / "bees/angles.csv")
     known = [known[row] for row in np.random.default_rng(0).permutation(len(known))]
-    files, taught = [data / "bees/images" / row.path for row in known], FITTED + CHECKED
+    files, taught = [data / "bees/images" / row.path for row in known], len(known) - TESTED_BEES
     found = canonicalizers(files[:taught], "subject", out / "bees")
     views, headings = views_of(files[taught:]), Pose.from_degrees([row.degrees for row in known[taught:]])
     for name, canonicalizer in found.items():
@@ -92,7 +94,7 @@ def birds(data: Path, out: Path) -> dict[str, Canonicalizer]:
     turns = Pose.from_degrees(random.uniform(-180, 180, len(tested)))
     as_shot, turned = views_of(tested), views_of(tested, turns)
     for name, cautious in found.items():
-        share = share_within(45, answers(name, Canonicalizer(cautious.scorer), turned) @ turns.inverse())
+        share = share_within(45, answers(name, Canonicalizer(cautious.scorer).eval(), turned) @ turns.inverse())
         print(f"birds, {name}: {share:.1f}% of {len(tested)} turned photos within 45°")
         if name != "teacher":
             mended = share_within(45, poses_in(cautious, turned) @ turns.inverse())
