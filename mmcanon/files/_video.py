@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -79,8 +79,9 @@ class Video:
     def _decoded(self) -> Iterator[av.VideoFrame]:
         import av
 
-        with self._opened() as (container, stream):
+        with self._opened() as (container, stream), ExitStack() as ending:
             stream.thread_type, due = "AUTO", None
+            ending.callback(stream.codec_context.flush_buffers)  # PyAV 17 hangs if it frees a decoder that is at work
             for packet in _packets(container, stream):
                 if packet.size:
                     with suppress(av.InvalidDataError):  # players and trackers also pass over a damaged frame
@@ -99,6 +100,7 @@ class Video:
     def _opened(self) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
         import av
 
+        av.logging.set_level(None)  # older torchvision turns on FFmpeg's own messages
         try:
             # A playlist could otherwise name addresses to fetch.
             options = {"protocol_whitelist": "file"}

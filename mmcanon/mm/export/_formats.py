@@ -50,7 +50,8 @@ def export_model(classifier: ExportWrapper, file_format: Format, path: Path) -> 
     with atomic_path(path) as partial, _quietly():
         try:
             # Traced and tried at different batch sizes, so that one baked into the file would show.
-            program = torch.export.export(classifier, (images[:2].clone(),), dynamic_shapes=[{0: Dim.DYNAMIC}])
+            traced = (images[:2].clone(),)
+            program = torch.export.export(classifier, traced, dynamic_shapes=[{0: Dim.DYNAMIC}], strict=False)
             _drop_stack_traces(program)
             file_format.write(program, classifier, partial)
             run = file_format.open(partial)
