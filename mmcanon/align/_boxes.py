@@ -41,7 +41,9 @@ _WAYS_TO_GIVE_A_BOX = (
 )
 _MOST_OUTSIDE = 0.02  # a tracker may follow an animal a little way out of the frame
 _LEAST_REACH = 0.7
+_LEAST_TO_JUDGE = 10
 _LARGEST_NUMBER = 2**53
+_LOST = ("", "nan")  # what a tracker writes for a box that it has lost
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,11 +121,11 @@ def read_tracks(path: Path, size: Size, frame_count: int | None = None) -> Boxes
     boxes = _read_frame_files(path, size) if path.is_dir() else _read_mot(path)
     if not len(boxes):
         raise InputError(f"{path} holds no boxes")
-    first = int(boxes.image.min() > 0)
-    boxes = replace(boxes, image=boxes.image - first, first_frame=first)
+    first = boxes.first_frame or 0
+    boxes = replace(boxes, image=boxes.image - first)
     if frame_count is not None and boxes.image.max() >= frame_count:
         span = f"frames {first} to {boxes.image.max() + first:,}, but there are only {frame_count:,} frames"
-        raise InputError(f"{path} has boxes for {span}. Are they from another video?")
+        raise InputError(f"{path} has boxes for {span}. Are they from another video, or is this one damaged?")
     _require_size(path, boxes.corners, size)
     if first == 0:
         warnings.warn(f"{path} has a frame 0, so its frames are counted from 0", InputWarning, stacklevel=2)
@@ -155,6 +157,7 @@ def _usable(path: Path, boxes: Boxes, sizes: np.ndarray) -> Boxes:
     """In order, each box once, and without those that show nothing."""
     starts, ends = boxes.corners[:, :2], boxes.corners[:, 2:]
     shows = ((ends > starts) & (ends > -0.5) & (starts < sizes[..., ::-1] - 0.5)).all(axis=1)
+    shows &= np.isfinite(boxes.corners).all(axis=1)
     if not shows.any():
         raise InputError(f"Every box in {path} is empty or outside its image")
     if len(lost := np.flatnonzero(~shows)):
@@ -172,14 +175,16 @@ def _read_mot(path: Path) -> Boxes:
     """Rows go straight into arrays, at 40 bytes each. `image` holds the frames as they are written."""
     keys, values = array("q"), array("f")
     columns: dict[str, int] = {}
+    named: dict[str, int] = {}
     above: list[Line] = []
     for line in _lines(path):
         cells = cells_in(line.text)
         if not columns:
-            if sum(as_number(cell) is not None for cell in cells) < 4:
+            if not _is_row(cells):
                 above.append(line)
                 continue
-            columns = _mot_columns(above)
+            named = _named_columns(above, len(cells))
+            columns = named or {name: place for place, name in enumerate(_MOT_COLUMNS)}
         elif not any(cells) or line.text.startswith("#"):
             continue
         frame, track, *others = _mot_row(line, cells, columns)
@@ -187,6 +192,11 @@ def _read_mot(path: Path) -> Boxes:
         values.extend(others)
     frames, tracks = np.frombuffer(keys, np.int64).reshape(-1, 2).T
     table = np.frombuffer(values, np.float32).reshape(-1, 6)
+    if not named and _hold_far_corners(table[:, :4]):
+        raise InputError(
+            f"The fifth and sixth columns of {path} seem to be a corner, where MOT has the width and the height. "
+            "Name them in a first row: frame,track,x1,y1,x2,y2 or frame,track,left,top,width,height"
+        )
 
     # Ground truth marks the boxes to ignore with 0 where a tracker writes its confidence.
     flags, kinds = table[:, 4], table[:, 5]
@@ -194,7 +204,22 @@ def _read_mot(path: Path) -> Boxes:
     has_classes = ((kinds >= 0) & (kinds % 1 == 0)).all()
     found, categories = np.unique(kinds if has_classes else np.zeros_like(kinds), return_inverse=True)
     classes = [f"{kind:.0f}" for kind in found] if has_classes else ["object"]
-    return Boxes(frames, tracks, categories, table[:, :4], classes)[~is_ignored]
+    return Boxes(frames, tracks, categories, table[:, :4], classes, first_frame=int(frames.min(initial=1)))[~is_ignored]
+
+
+def _is_row(cells: list[str]) -> bool:
+    """Unlike a title or a header. A lost box has only its frame and track."""
+    numbers = sum(as_number(cell) is not None for cell in cells)
+    return numbers >= 4 or 2 <= numbers == sum(cell.lower() not in _LOST for cell in cells)
+
+
+def _hold_far_corners(corners: np.ndarray) -> bool:
+    """Whether x2 and y2 were taken for the sides. Those then exceed x1 and y1, and rise and fall with them."""
+    corners = corners[np.isfinite(corners).all(axis=1)]
+    starts, sides = corners[:, :2], corners[:, 2:] - corners[:, :2]
+    if len(corners) < _LEAST_TO_JUDGE or (sides < starts).any():
+        return False
+    return bool((sides - starts).var(axis=0).sum() < 0.5 * sides.var(axis=0).sum())
 
 
 def _lines(path: Path) -> Iterator[Line]:
@@ -206,8 +231,8 @@ def _lines(path: Path) -> Iterator[Line]:
             yield Line(path, number, text.strip())
 
 
-def _mot_columns(above: Sequence[Line]) -> dict[str, int]:
-    """The place of each column: as a header names it, or else MOT's."""
+def _named_columns(above: Sequence[Line], width: int) -> dict[str, int]:
+    """The place of each column, if one of these lines is a header for rows of so many cells."""
     for line in above[::-1]:
         titles = [re.sub(r"\(.*\)|[^a-z\d]", "", cell.lower()) for cell in cells_in(line.text.lstrip("# "))]
         columns: dict[str, int] = {}
@@ -215,16 +240,18 @@ def _mot_columns(above: Sequence[Line]) -> dict[str, int]:
             for name in (name for name, pattern in _TITLES.items() if re.fullmatch(pattern, title)):
                 columns.setdefault(name, place)
         if any({"frame", *way} <= columns.keys() for way in _WAYS_TO_GIVE_A_BOX):
+            if len(titles) == width - 1:  # R and pandas give no title to their row numbers, which come first
+                raise line.error(f"the header names {len(titles)} columns, and the rows have {width}: name them all")
             if "centre_x" in columns and titles[columns.get("left", 0)] == "x":
                 del columns["left"]
             return columns
         if len(titles) >= 5 and len(columns) >= 2:
             raise line.error(f"the header must name the columns {', '.join(_MOT_COLUMNS[:6])}")
-    return {name: place for place, name in enumerate(_MOT_COLUMNS)}
+    return {}
 
 
 def _mot_row(line: Line, cells: list[str], columns: dict[str, int]) -> tuple[float, ...]:
-    """The frame, the track, the corners, the flag and the class. A tracker leaves a lost box blank or NaN."""
+    """The frame, the track, the corners, the flag and the class."""
     row = {"track": -1.0, "flag": 1.0, "class": -1.0}
     for name, place in columns.items():
         cell = cells[place] if place < len(cells) else None
@@ -232,7 +259,7 @@ def _mot_row(line: Line, cells: list[str], columns: dict[str, int]) -> tuple[flo
             row[name] = value
         elif name in ("flag", "class"):
             continue
-        elif (cell or "").lower() in ("", "nan") and name != "frame" and (cell is not None or line.text[-1] in ",;"):
+        elif (cell or "").lower() in _LOST and name != "frame" and (cell is not None or line.text[-1] in ",;"):
             row.setdefault(name, math.nan)
         else:
             raise line.error(f"expected MOT's frame, track, left, top, width and height, found {line.text[:60]!r}")
@@ -267,4 +294,6 @@ def _read_frame_files(folder: Path, size: Size) -> Boxes:
             values.extend(np.asarray(instance.bounds))
     frames, tracks, categories = np.frombuffer(keys, np.int64).reshape(-1, 3).T
     corners = np.frombuffer(values, np.float32).reshape(-1, 4)
-    return Boxes(frames, tracks, categories, corners, yolo_classes(description, categories.max(initial=0)))
+    classes = yolo_classes(description, categories.max(initial=0))
+    first = min(1, *(int(match[2]) for match in files.values()))  # CVAT's frame 0 has a file even if it has no box
+    return Boxes(frames, tracks, categories, corners, classes, first_frame=first)

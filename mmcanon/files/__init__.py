@@ -38,7 +38,7 @@ from ._outputs import (
 from ._paths import data_digest, file_digest, file_generator, find_spelling, name_some, path_key
 from ._points import PointAnnotations, find_point_table, heads_by_image, read_heads, stated_size
 from ._splits import SPLIT_VERSION, HoldOut, nested_split_folders, refuse_splits_within, split_folders
-from ._tables import Row, as_number, csv_cells, read_csv, read_table, write_csv
+from ._tables import Row, as_number, cells_of, csv_cells, read_csv, read_table, write_csv
 from ._text import Line, read_json, read_lines, read_text
 from ._video import Video, video_writer
 from ._writing import (

@@ -54,6 +54,8 @@ def root(tmp_path):
         ("Frame,ID,cx,cy,w,h\n1,7,25.5,40,30,40\n1,3,170,70,40,40\n4,7,27,42,30,40", "utf-8"),
         ("id,x,y,frame,track,left,top,w,h\n" + "".join(f"0,0,0,{row[:-11]}\n" for row in MOT.split()), "utf-8"),
         (MOT + "2,9,10,10,10,10,0,7,0.5\n", "utf-8"),
+        (MOT.replace("10.5", '"10,5"'), "utf-8"),
+        ("Track ID,Frame No,X Min,Y Min,X Max,Y Max\n7,1,10.5,20,40.5,60\n3,1,150,50,190,90\n7,4,12,22,42,62", "utf-8"),
     ],
 )
 def test_tracks_are_the_same_however_they_were_saved(tmp_path, text, encoding):
@@ -73,6 +75,8 @@ def test_tracks_are_the_same_however_they_were_saved(tmp_path, text, encoding):
         ("1,1,0.1,0.2,0.3,0.4\n", "must be in pixels"),
         ("frame,id,a,b,c,d\n" + MOT, "the header must name"),
         ("frame,id,x,y,w,h\n", "holds no boxes"),
+        ("\tframe\tid\tx\ty\tw\th\n0\t1\t1\t150\t50\t40\t40\n", "names 6 columns, and the rows have 7"),
+        ("".join(f"1,{at},{at},{at},{at + 20},{at + 30}\n" for at in range(0, 60, 5)), "seem to be a corner"),
     ],
 )
 def test_wrong_tracks_are_refused(tmp_path, text, cause):
@@ -80,7 +84,7 @@ def test_wrong_tracks_are_refused(tmp_path, text, cause):
         tracks(tmp_path, text)
 
 
-@pytest.mark.parametrize("box", ["0,0,0,0", "5,5,-3,9", "nan,nan,nan,nan", ",,,", "-50,5,20,20"])
+@pytest.mark.parametrize("box", ["0,0,0,0", "5,5,-3,9", "nan,nan,nan,nan", ",,,", "-50,5,20,20", "5,5,1e39,9"])
 def test_a_box_that_shows_nothing_is_left_out_by_name(tmp_path, box):
     with pytest.warns(InputWarning, match="empty, or outside.*frame 2, track 7"):
         assert by_key(tracks(tmp_path, f"{MOT}2,7,{box}\n")) == TRACKS
@@ -90,6 +94,17 @@ def test_detections_get_numbers_of_their_own_and_frames_may_start_at_0(tmp_path)
     with pytest.warns(InputWarning, match="counted from 0"):
         boxes = tracks(tmp_path, "0,-1,9,9,9,9,0.4\n1,-1,9,9,9,9,0\n0,-1,150,80,9,9,0.9\n")
     assert (list(by_key(boxes)), boxes.image.tolist()) == ([(0, -2), (0, -1), (1, -1)], [0, 0, 1])
+
+
+@pytest.mark.parametrize("start", ["0,7,nan,nan,nan,nan", "0,7,,,,", "0,7,9,9,9,9,0"])
+@pytest.mark.filterwarnings("ignore::mmcanon.errors.InputWarning")
+def test_a_frame_0_counts_even_if_its_box_is_lost_or_ignored(tmp_path, start):
+    assert tracks(tmp_path, f"{start}\n{MOT}").image.tolist() == [1, 1, 4]
+
+
+def test_a_subject_that_is_larger_than_its_distance_from_the_corner_keeps_its_sides(tmp_path):
+    boxes = tracks(tmp_path, "".join(f"1,{at},{at},{at},{150 + at % 3},70\n" for at in range(12)))
+    assert by_key(boxes)[1, 9] == [8.5, 8.5, 158.5, 78.5]
 
 
 def test_boxes_that_keep_to_one_corner_are_questioned(tmp_path):
@@ -111,6 +126,9 @@ def test_a_trackers_file_for_each_frame_is_read(tmp_path):
     boxes = read_tracks(tmp_path, SIZE, 10)
     assert (list(by_key(boxes)), boxes.category.tolist()) == ([(2, 1), (2, 4), (10, -1)], [0, 1, 0])
     assert by_key(boxes)[2, 1] == [89.5, 39.5, 109.5, 59.5]
+    write(tmp_path, {"a_0.txt": ""})
+    with pytest.warns(InputWarning, match="counted from 0"):
+        assert read_tracks(tmp_path, SIZE, 11).image.tolist() == [2, 2, 10]
 
 
 def test_the_images_of_a_folder_are_frames_in_natural_order(tmp_path):

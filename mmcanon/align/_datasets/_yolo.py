@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 
 from mmcanon.errors import InputError, InputWarning
-from mmcanon.files import Line, as_number, files_below, name_some, path_key, read_lines, read_text
+from mmcanon.files import Line, as_number, cells_of, files_below, name_some, path_key, read_lines, read_text
 from mmcanon.geometry import Size, Warp
 
 from ._instances import DataSet, Instance, Labelled, shown_size
@@ -45,12 +45,16 @@ def yolo_rows(file: Path) -> list[tuple[Line, list[str]]]:
 
 def cells_in(text: str) -> list[str]:
     """Of a row of numbers. Commas separate them only if nothing else does, since they may be decimal commas."""
+    # A spreadsheet quotes a number that holds a comma.
+    if '"' in text and not re.search(r"[;\t]", text) and len(cells := cells_of(text.strip().rstrip(","), ",")) >= 5:
+        return [cell.strip() for cell in cells]
     text = text.replace('"', "").strip().rstrip(",;")
     if ";" in text or "\t" in text:
         return [cell.strip() for cell in re.split(r"\s*;|\s*\t|(?<=\d) +(?=[-\d])", text)]
-    if "," in text and (", " in text or len(text.split()) < 5):
+    words = text.split()
+    if "," in text and (len(words) < 5 or sum(as_number(word) is not None for word in words) < 4):
         return [cell.strip() for cell in text.split(",")]
-    return text.split()
+    return words
 
 
 def yolo_description(folder: Path) -> dict[Path, Any]:
