@@ -22,7 +22,7 @@ from ._pose_file import (
 )
 from ._posterior import Posterior, Prior
 from ._table import PoseTable
-from ._tracks import TrackCanonicalizer, box_warp, read_headings, smooth_track
+from ._tracks import TrackCanonicalizer, box_warp, read_headings, require_any_angle, smooth_track
 from ._verdict import Verdict, Wording, advise, judge
 from .fitting import UPRIGHTS, Fit, UnclearUprightError, fit_scorer
 from .scorers import (

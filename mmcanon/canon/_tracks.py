@@ -40,8 +40,9 @@ class TrackCanonicalizer:
         require_positive(forget_after=forget_after)
         if not isinstance(canonicalizer, Canonicalizer):
             canonicalizer = Canonicalizer.load(canonicalizer)
+        require_any_angle(canonicalizer)
         self.canonicalizer, self.forget_after = canonicalizer, forget_after
-        self._frame = 0
+        self._frame, self._has_seen_boxes = 0, False
         self._tracks: dict[Hashable, tuple[int, np.ndarray, float]] = {}  # the last frame, scores and raw heading
         self._changes: deque[float] = deque(maxlen=_REMEMBERED_CHANGES)
 
@@ -51,12 +52,15 @@ class TrackCanonicalizer:
         Args:
             frame: (h, w, 3) RGB or (h, w) grey bytes. OpenCV's frames are BGR, so pass `frame[..., ::-1]`.
             boxes: (n, 4): x1, y1, x2 and y2 in pixels, as an array, a list or a tensor.
-            tracks: (n,): each box's track number. A box with a negative number, or with none, is judged alone.
+            tracks: (n,): each box's track number. A box with a negative number, NaN or none is judged alone.
 
         Returns:
-            Each box's pose and the confidence in it. An empty box, or one outside the frame, gets 0 for both.
+            Each box's pose and the confidence in it. A box that is empty, NaN or outside the frame gets 0 for both.
         """
         corners, numbers = _checked(frame, boxes, tracks)
+        if not self._has_seen_boxes:  # later, a tracker's filter may turn one box inside out
+            _require_corners_in_pixels(corners)
+            self._has_seen_boxes = bool(corners.any())
         self._frame += 1
         oldest = self._frame - self.forget_after - 1
         self._tracks = {number: track for number, track in self._tracks.items() if track[0] >= oldest}
@@ -83,6 +87,14 @@ class TrackCanonicalizer:
         if number >= 0:
             self._tracks[number] = self._frame, scores - scores.max(), raw
         return int(scores.argmax())
+
+
+def require_any_angle(canonicalizer: Canonicalizer) -> None:
+    if canonicalizer.reads_quarter_turns:
+        raise InputError(
+            "This canonicalizer finds only quarter turns of whole pictures. "
+            "For headings along tracks, fit one with mmcanon align VIDEO --boxes FILE"
+        )
 
 
 def box_warp(
@@ -173,17 +185,27 @@ def _checked(frame: np.ndarray, boxes: ArrayLike, tracks: ArrayLike | None) -> t
         or frame.shape[2:] not in ((), (3,))
     ):
         raise InputError("A frame must be an (h, w, 3) RGB or (h, w) grey array of uint8")
-    corners = _as_array(boxes).astype(float)
+    corners = _as_numbers(boxes, "boxes")
     if corners.size == 0:
         return np.zeros((0, 4)), []
-    if corners.shape[1:] != (4,) or not np.isfinite(corners).all():
-        raise InputError(f"boxes must be (n, 4) finite numbers x1, y1, x2, y2, unlike these of shape {corners.shape}")
-    numbers = [-1] * len(corners) if tracks is None else _as_array(tracks).astype(int).ravel().tolist()
+    if corners.shape[1:] != (4,):
+        raise InputError(f"boxes must be (n, 4) numbers x1, y1, x2, y2, unlike these of shape {corners.shape}")
+    corners = np.where(np.isfinite(corners).all(axis=1, keepdims=True), corners, 0)
+    given = np.full(len(corners), -1) if tracks is None else _as_numbers(tracks, "tracks")
+    numbers = np.nan_to_num(given, nan=-1).astype(int).ravel().tolist()
     tracked = [number for number in numbers if number >= 0]
     if len(numbers) != len(corners) or len(set(tracked)) < len(tracked):
         raise InputError(f"Each of the {len(corners)} boxes needs a track number of its own, and these are {numbers}")
     return corners, numbers
 
 
-def _as_array(values: ArrayLike) -> np.ndarray:
-    return values.numpy(force=True) if isinstance(values, Tensor) else np.asarray(values)
+def _require_corners_in_pixels(corners: np.ndarray) -> None:
+    if (corners[:, 2:] < corners[:, :2]).any() or 0 < corners.max(initial=0) <= 1:
+        raise InputError(f"boxes must be corners x1, y1, x2, y2 in pixels, unlike {corners[:3].round(2).tolist()}")
+
+
+def _as_numbers(values: ArrayLike, name: str) -> np.ndarray:
+    try:
+        return np.asarray(values.numpy(force=True) if isinstance(values, Tensor) else values).astype(float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be an array of numbers, unlike {values!r:.80}") from None

@@ -56,3 +56,15 @@ def test_grey_frames_and_empty_boxes_are_taken_and_other_input_is_refused():
     for arguments in ((frame / 255, []), (frame, [1, 2, 3, 4]), (frame, [[1, 2, 3, 4]] * 2, [5, 5])):
         with pytest.raises(InputError):
             follower.update(*arguments)
+
+
+def test_a_lost_box_or_track_is_taken_and_boxes_in_other_terms_are_refused():
+    follower, frame = TrackCanonicalizer(Canonicalizer(HeadScorer())), draw_subjects([(40, 40, -30)])
+    for boxes in ([[90, 20, 40, 40]], [[0.1, 0.2, 0.4, 0.6]]):
+        with pytest.raises(InputError, match="corners x1, y1, x2, y2 in pixels"):
+            follower.update(frame, boxes)
+    with pytest.raises(InputError, match="tracks must be an array of numbers"):
+        follower.update(frame, [[20, 20, 60, 60]], ["female"])
+    pose, _ = follower.update(frame, [[20, 20, 60, 60], [np.nan] * 4], [None, 2])
+    assert pose.degrees.tolist() == pytest.approx([-30, 0], abs=3)
+    assert follower.update(frame, [[60, 20, 59, 60]], [2])[1].tolist() == [0]
