@@ -14,7 +14,8 @@ from mmcanon.errors import InputError
 from mmcanon.files import keeping_earlier, require_own
 from mmcanon.geometry import Pose
 
-from ._results import read_record
+from ._canonicalizer import load_canonicalizer
+from ._results import Settings, read_record
 from ._run import views_of_run
 from ._student import STUDENTS, Student
 from ._thumbnails import batches
@@ -35,7 +36,9 @@ def students_of_run(
     require_own("canonicalizer", out)
     if out.name == "canonicalizer.safetensors" and read_record(out.parent, overwrite=True):
         raise InputError(f"{out} belongs to a run of mmcanon align: choose another --out")
-    teacher = Canonicalizer.load(canonicalizer_file(folder), backbone=record["settings"]["backbone"]).to(target)
+    # The file of a canonicalizer that was given lacks the options with which the run applied it.
+    options = {name: record["settings"][name] for name in ("backbone", "turns", "min_confidence", "level")}
+    teacher = load_canonicalizer(canonicalizer_file(folder), Settings(folder, **options)).to(target)
     views, labels = _lesson(teacher, *views_of_run(folder, progress), seed)
     for student in STUDENTS if teacher.scorer.is_pretrained else STUDENTS[:1]:  # none that is slower than its teacher
         fit = student.teach(teacher, views, labels, record.get("upright", "auto"), seed, progress)

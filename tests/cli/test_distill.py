@@ -108,3 +108,18 @@ def test_runs_that_cannot_teach_are_named(run, tmp_path, capsys):
     names = [row.path for row in read_poses(run / "poses.csv")]
     write_poses(run / "poses.csv", names, Pose([0.0] * 60 + [1.0] * 40), confidence=[0.1] * 100)
     assert "needs the poses of 100 images, and this run has 40" in refusal(run, "--accept")
+
+
+def test_the_options_of_a_run_with_a_given_canonicalizer_count(run, tmp_path, monkeypatch, capsys):
+    record, out = json.loads((run / "align.json").read_bytes()), tmp_path / "fast.safetensors"
+    record["settings"] |= {"min_confidence": 0.5, "level": True}
+    (run / "align.json").write_text(json.dumps(record))
+    monkeypatch.setattr(_from_teacher, "_FROM_SCRATCH", replace(_from_teacher._FROM_SCRATCH, steps=2))
+    monkeypatch.setitem(_from_teacher._PASS_MARKS, "subject", 0)
+    assert mmcanon("distill", run, "--out", out, "--accept") == 0
+    assert (Canonicalizer.load(out).min_confidence, Canonicalizer.load(out).level) == (0.5, True)
+
+    names = [row.path for row in read_poses(run / "poses.csv")]
+    write_poses(run / "poses.csv", names, Pose([0.0] * 60 + [1.0] * 40), confidence=[0.1] * 100)
+    assert mmcanon("distill", run, "--out", out, "--accept") == 2
+    assert "this run has 40" in capsys.readouterr().err

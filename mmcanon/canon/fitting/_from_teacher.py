@@ -80,6 +80,7 @@ def fit_from_teacher(student: Scorer, task: Task, teacher: Canonicalizer, labels
     if upright == "photo":
         canonicalizer.leave_alone = max(teacher.leave_alone, _leave_alone(canonicalizer, task, labels))
     canonicalizer.turns, canonicalizer.min_confidence = teacher.turns, teacher.min_confidence
+    canonicalizer.level = teacher.level
     return Fit(canonicalizer, upright, verdict, rows)
 
 
