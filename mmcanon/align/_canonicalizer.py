@@ -82,10 +82,13 @@ def sample_rows(count: int, scorer: Scorer) -> np.ndarray:
     return np.random.default_rng(0).permutation(count)[: 100 if scorer.is_costly else 1000]
 
 
-def judge_given(canonicalizer: Canonicalizer, views: np.ndarray) -> Verdict:
+def judge_given(canonicalizer: Canonicalizer, views: np.ndarray, settings: Settings) -> Verdict:
     """For a canonicalizer that has not learnt from these photos, any share of which may be turned."""
     sample = batches(views, sample_rows(len(views), canonicalizer.scorer))
-    return judge(canonicalizer, (batch.to(canonicalizer.scorer.device) for batch in sample), mostly_upright=False)
+    verdict = judge(canonicalizer, (batch.to(canonicalizer.scorer.device) for batch in sample), mostly_upright=False)
+    if verdict.found is None and settings.boxes is not None:  # which need have no way up
+        return Verdict(None, "the boxes are too few, or their subjects too unlike each other, for a check")
+    return verdict
 
 
 def advice(verdict: Verdict, scorer: Scorer, upright: str | None, settings: Settings) -> str:
@@ -93,6 +96,8 @@ def advice(verdict: Verdict, scorer: Scorer, upright: str | None, settings: Sett
         return "To mend sideways photos in a small folder, use --canonicalizer everyday."
     if verdict.found is None:
         return "Look at the report before you use them."
+    if verdict.found is False and settings.canonicalizer is not None and settings.boxes is not None:
+        return "Check that the boxes fit. If they do, try without --canonicalizer."
     if verdict.found is False and settings.canonicalizer is not None:
         return "These photos may be unlike those that the canonicalizer learnt from. Try without --canonicalizer."
     if verdict.found is False and settings.boxes is not None and upright == "subject":

@@ -8,7 +8,17 @@ from pathlib import Path
 import numpy as np
 from rich.progress import Progress
 
-from mmcanon.canon import Canonicalizer, Fit, PoseRow, Scorer, Verdict, key_cells, poses_of, usable_device
+from mmcanon.canon import (
+    Canonicalizer,
+    Fit,
+    PoseRow,
+    Scorer,
+    Verdict,
+    key_cells,
+    poses_of,
+    require_any_angle,
+    usable_device,
+)
 from mmcanon.errors import InputError
 from mmcanon.files import IMAGE_SUFFIXES, file_digest, locked_folder, write_bytes
 
@@ -57,6 +67,8 @@ def align(
     samples, target = _samples(settings.source, settings.boxes, accept), usable_device(device)
     anchors = {} if settings.anchors is None else read_anchors(settings.anchors, samples)
     canonicalizer = None if settings.canonicalizer is None else load_canonicalizer(settings.canonicalizer, settings)
+    if canonicalizer is not None and isinstance(samples, VideoBoxes):
+        require_any_angle(canonicalizer)
     samples.check(out, copying)
     with locked_folder(out):
         results = Results(out, settings, overwrite)
@@ -85,11 +97,13 @@ def align(
             found = complete_poses(canonicalizer.to(target), samples, fit, anchors, results, posed, progress)
         if not results.canonicalizer.exists():
             canonicalizer.save(results.canonicalizer)
-        if "verdict" not in results.record:
-            results.note(verdict=asdict(judge_given(canonicalizer, samples.thumbnails.views)))
+        if _needs_verdict(results, 0 if found is None else found / len(samples.thumbnails.digests)):
+            results.note(verdict=asdict(judge_given(canonicalizer, samples.thumbnails.views, settings)))
 
         rows, verdict = current_rows(results.poses, samples), Verdict(**results.record["verdict"])
         to_try = advice(verdict, canonicalizer.scorer, results.record.get("upright"), settings)
+        if verdict.found is False and found and settings.canonicalizer is None:
+            to_try += f" The scorer was fitted before the {samples.plural} changed: --overwrite fits it again."
         keys = samples.key, partial(key_cells, samples.key)
         write_report(
             results,
@@ -123,8 +137,6 @@ def align(
 def views_of_run(folder: Path, progress: Progress) -> tuple[np.ndarray, dict[int, PoseRow]]:
     """The square views of a finished run's samples, and by their index, the rows that `poses.csv` now has for them."""
     record = read_record(folder, overwrite=False)
-    if not record.get("complete"):
-        raise InputError(f"{folder} is not the output folder of a finished mmcanon align")
     source, boxes = (record["settings"][name] for name in ("source", "boxes"))
     samples = _samples(Path(source), boxes and Path(boxes), accept=True)
     with locked_folder(folder):
@@ -150,6 +162,14 @@ def _samples(source: Path, boxes: Path | None, accept: bool) -> Samples:
     if boxes is None:
         raise InputError(f"{source} is not a folder. If it is a video, give its subjects' boxes with --boxes")
     return VideoBoxes(source, boxes, accept=accept)
+
+
+def _needs_verdict(results: Results, new_share: float) -> bool:
+    """The old one says nothing about a set that is mostly new. A fit that has failed stays failed."""
+    if "verdict" not in results.record:
+        return True
+    has_failed_fit = results.settings.canonicalizer is None and results.record["verdict"]["found"] is False
+    return new_share > 0.5 and not has_failed_fit
 
 
 def _fit(

@@ -23,6 +23,7 @@ from mmcanon.geometry import Pose
 from ._boxes import read_tracks
 from ._crops import crop_side, upright_crop, upright_pixels, write_crops
 from ._headings import chains
+from ._misfit import GLIMPSES, glimpse, misfit
 from ._oriented import write_oriented
 from ._results import Results, require_no_input
 from ._samples import BoxSamples, Copying, Faults
@@ -37,14 +38,9 @@ _ANCHOR_CONCENTRATION = 400
 _PREVIEW_SIDE = 960
 _COLOURS = ((255, 190, 0), (0, 200, 255), (255, 90, 200), (120, 255, 80), (255, 100, 60), (170, 140, 255))
 
-_GLIMPSES = 40
-_GLIMPSE_SIDE = 480
-_LEAST_CHANGE = 10  # levels of 255, which is more than a camera's noise
-_LEAST_JUDGED = 10
-
 
 class VideoBoxes(BoxSamples):
-    """`accept` takes the boxes even if they seem to hold nothing."""
+    """`accept` takes the boxes even if they seem to miss their subjects."""
 
     def __init__(self, source: Path, file: Path, *, accept: bool) -> None:
         self._video, self._file, self._accept = Video(source), file, accept
@@ -70,24 +66,21 @@ class VideoBoxes(BoxSamples):
         def views(due: list[str]) -> Iterator[tuple[str, np.ndarray | str]]:
             if not due and cache.get("video", whole.hexdigest()) is not None:
                 return
-            glimpsed, glimpses, unseen = _spread(boxes.image[stored], _GLIMPSES), {}, set(due)
+            glimpsed, glimpses, unseen = _spread(boxes.image[stored], GLIMPSES), {}, set(due)
             for frame, pixels, places in self._stream(self._rows_of(due), "Reading", progress, glimpsed, to_end=True):
                 if frame in glimpsed:
-                    glimpses[frame] = _glimpse(pixels)
+                    glimpses[frame] = glimpse(pixels)
                 for row in places:
                     unseen.remove(self.names[row])
                     yield self.names[row], self._view(pixels, row, size)
             yield from ((name, "lies beyond the last frame that can be read") for name in unseen)
-            facts = {"frames": self._decoded, "empty": self._empty_share(glimpses)}
+            facts = {"frames": self._decoded, "misfit": misfit(boxes, glimpses, video.size[0])}
             cache.put("video", whole.hexdigest(), json.dumps(facts).encode())
 
         thumbnails = make_thumbnails(stamps, views, size, cache, scratch)
         facts, unreadable = json.loads(cache.get("video") or ""), {}
-        if facts["empty"] > 0.5 and not self._accept:
-            raise InputError(
-                f"{facts['empty']:.0%} of the boxes in {self._file} show only the still background of {video.path}. "
-                "They seem to be for another video or another size. If they are right, add --accept"
-            )
+        if facts["misfit"] and not self._accept:
+            raise InputError(f"Most boxes in {self._file} {facts['misfit']}. If they are right, add --accept")
         count = int(np.searchsorted(boxes.image, facts["frames"]))
         if count < len(boxes):
             lost = f"{len(boxes) - count:,} boxes from frame {boxes.key(count)[0]} on"
@@ -241,11 +234,9 @@ class VideoBoxes(BoxSamples):
                 for row in found:
                     track = tracks[name := self._clip_name(row)]
                     if row == track[0]:
-                        sides = (self.boxes.corners[track, 2:] - self.boxes.corners[track, :2]) * [
-                            self._pixel_aspect,
-                            1,
-                        ]
-                        side = crop_side(_CLIP_MARGIN * np.percentile(np.hypot(*sides.T), 90), pixels.shape)
+                        widths, heights = (self.boxes.corners[track, 2:] - self.boxes.corners[track, :2]).T
+                        diagonal = float(np.percentile(np.hypot(widths * self._pixel_aspect, heights), 90))
+                        side = crop_side(_CLIP_MARGIN * diagonal, pixels.shape)
                         clip = unfinished.enter_context(ExitStack())
                         write = clip.enter_context(video_writer(folder / name, (side, side), self._video.rate))
                         writers[name] = clip, write, side
@@ -259,41 +250,11 @@ class VideoBoxes(BoxSamples):
                         writers.pop(name)[0].close()
                         yield name, None
 
-    def _empty_share(self, glimpses: Mapping[int, np.ndarray]) -> float:
-        """The share of boxes that hold only what is always there, which is none if the camera moves.
-
-        Boxes that stay in one place do not count: a resting subject is always there too.
-        """
-        if not glimpses:
-            return 0.0
-        background = np.median(np.stack([*glimpses.values()]), axis=0)
-        covered, windows = np.zeros((len(glimpses), *background.shape[:2]), bool), []
-        for place, frame in enumerate(glimpses):
-            corners = self.boxes.corners[slice(*np.searchsorted(self.boxes.image, [frame, frame + 1]))]
-            scaled = (corners + 0.5) * background.shape[0] / self._video.size[0]
-            for left, top, right, bottom in scaled.round().clip(min=0).astype(int).tolist():
-                window = np.s_[top:bottom, left:right]
-                covered[place][window] = True
-                if min(covered[place][window].shape) >= 4:
-                    windows.append((frame, window))
-        usual = covered.mean(axis=0)
-        changes = [
-            np.abs(glimpses[frame][window] - background[window]).max()
-            for frame, window in windows
-            if usual[window].mean() < 0.3
-        ]
-        return float(np.mean(np.less(changes, _LEAST_CHANGE))) if len(changes) >= _LEAST_JUDGED else 0.0
-
 
 def _spread(frames: np.ndarray, count: int) -> set[int]:
     """At most so many of these frames, evenly spaced."""
     frames = np.unique(frames)
     return set(frames[np.linspace(0, len(frames) - 1, count).round().astype(int)].tolist())
-
-
-def _glimpse(pixels: np.ndarray) -> np.ndarray:
-    scale = min(_GLIMPSE_SIDE / max(pixels.shape), 1)
-    return cv2.blur(cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), (3, 3))
 
 
 def _draw_heading(pixels: np.ndarray, box: np.ndarray, degrees: float, track: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
@@ -33,7 +34,7 @@ class Video:
         rate: The mean number of frames a second.
         stored: How many frames the file holds. Some may not decode.
         promised: How many it should hold, which is more if it was cut off.
-        digest: It changes with the file's content, but not with its name or date.
+        digest: It changes with the file's content and its rotation tag, but not with its name or date.
     """
 
     def __init__(self, path: Path) -> None:
@@ -41,7 +42,8 @@ class Video:
         with self._opened() as (container, stream):
             self.rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
             self.stored, missing = _count_frames(container, stream, self.rate)
-            self.promised = self.stored + missing
+            # An AVI's header also counts the frames that its camera dropped.
+            self.promised = self.stored + (0 if _is_whole_avi(path) else missing)
             aspect = float(stream.sample_aspect_ratio or 1)
         first = next(self._decoded(), None)
         if first is None:
@@ -53,9 +55,9 @@ class Video:
         if fault := shape_fault(*self.size):
             raise InputError(f"A frame of {path} {fault}")
         with path.open("rb") as file:
-            start = file.read(_DIGESTED_BYTES)
+            start = repr((self.stored, self._quarters, aspect)).encode() + file.read(_DIGESTED_BYTES)
             file.seek(path.stat().st_size // 2)
-            self.digest = hashlib.sha256(b"%d" % self.stored + start + file.read(_DIGESTED_BYTES)).hexdigest()[:16]
+            self.digest = hashlib.sha256(start + file.read(_DIGESTED_BYTES)).hexdigest()[:16]
 
     def frames(
         self, wanted: Container[int] | None = None, size: tuple[int, int] | None = None
@@ -80,21 +82,22 @@ class Video:
         import av
 
         with self._opened() as (container, stream), ExitStack() as ending:
-            stream.thread_type, due = "AUTO", None
+            stream.thread_type, last = "AUTO", None
             ending.callback(stream.codec_context.flush_buffers)  # PyAV 17 hangs if it frees a decoder that is at work
             for packet in _packets(container, stream):
-                if packet.size:
-                    with suppress(av.InvalidDataError):  # players and trackers also pass over a damaged frame
-                        for frame in packet.decode():
-                            yield frame
-                            due = _latest_next_time(frame)
+                try:
+                    for last in packet.decode() if packet.size else ():
+                        yield last
+                except av.InvalidDataError:
+                    # Programs differ in how they count past a lost frame, so no later frame has a sure number.
+                    if last is not None:  # a recording may start between two key frames
+                        return
             with suppress(av.InvalidDataError):
                 for frame in stream.codec_context.decode(None):
                     # Frames are stored out of order, so after a cut the last ones may have holes between them.
-                    if self.stored < self.promised and due is not None and (frame.pts or 0) > due:
+                    if self.stored < self.promised and last is not None and _has_hole(last, frame):
                         return
-                    yield frame
-                    due = _latest_next_time(frame)
+                    yield (last := frame)
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
@@ -155,7 +158,14 @@ def _packets(container: av.container.InputContainer, *streams: av.VideoStream) -
         yield from container.demux(*streams)
 
 
-def _latest_next_time(frame: av.VideoFrame) -> float | None:
-    if frame.pts is None or not frame.duration:
-        return None
-    return frame.pts + 1.5 * frame.duration
+def _has_hole(before: av.VideoFrame, after: av.VideoFrame) -> bool:
+    return before.pts is not None and bool(before.duration) and (after.pts or 0) > before.pts + 1.5 * before.duration
+
+
+def _is_whole_avi(path: Path) -> bool:
+    """It is a row of RIFF chunks, each of which states its length."""
+    end = 0
+    with path.open("rb") as file:
+        while (head := file.read(8)).startswith(b"RIFF"):
+            end = file.seek(int.from_bytes(head[4:], "little"), os.SEEK_CUR)
+    return end == path.stat().st_size

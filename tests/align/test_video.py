@@ -202,12 +202,47 @@ def test_a_cut_off_video_gives_the_headings_up_to_the_cut(align, tmp_path, capsy
     assert_right(tmp_path / "out", count)
 
 
+def test_no_box_is_read_from_another_frame_after_a_damaged_stretch(align, tmp_path, capsys):
+    source = write_video(tmp_path / "damaged.mp4", options={"crf": "12", "g": "4"})
+    with av.open(source) as file:
+        places = [packet.pos for packet in file.demux()]
+    with source.open("rb+") as file:
+        file.seek(places[8])
+        file.write(bytes(places[16] - places[8]))
+    assert align(source=source) == 0
+    assert "cut off or damaged" in capsys.readouterr().err
+    assert 8 <= len(headings(tmp_path / "out")) <= 16
+    assert_right(tmp_path / "out", len(headings(tmp_path / "out")))
+
+
+def test_an_avi_with_dropped_frames_is_not_cut_off(tmp_path):
+    with av.open(tmp_path / "camera.avi", "w") as file:
+        stream = file.add_stream("mpeg4", 25, {"bf": "2"}, height=SIZE[0], width=SIZE[1])
+        for number in range(1, 9):
+            frame = av.VideoFrame.from_ndarray(picture(number))
+            frame.pts = 3 * number
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode(None))
+    video = Video(tmp_path / "camera.avi")
+    assert (video.promised, len(list(video.frames()))) == (8, 8)
+
+
+def test_the_verdict_is_about_the_boxes_as_they_are_now(align, tmp_path, monkeypatch):
+    boxes = write_tracks(tmp_path / "boxes.txt", frames=range(1, 5))
+    assert align(boxes=boxes) == 0
+    monkeypatch.setattr("mmcanon.align._run.judge_given", lambda *_: Verdict(False, "it is known"))
+    assert align(boxes=write_tracks(boxes, frames=range(1, 6))) == 0
+    assert align(boxes=write_tracks(boxes)) == 2
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         (lambda frame, *rest: (frame + 3, *rest), "there are only 24 frames"),
         (lambda frame, track, *box: (frame, track, *(3 * value for value in box)), "for another size"),
         (lambda frame, track, x, y, w, h: (frame, track, 150 - x if track == 1 else x, 42, 12, 12), "still background"),
+        (lambda frame, track, x, y, w, h: (frame, track, x + w / 2, y + h / 2, w, h), "If the file gives centres"),
+        (lambda frame, track, x, y, w, h: (frame, track, x - w / 2, y - h / 2, w, h), "above and to the left"),
     ],
 )
 def test_the_boxes_of_another_video_are_refused(align, tmp_path, capsys, change, cause):
@@ -230,6 +265,13 @@ def test_mistakes_about_the_video_end_in_one_line(align, made, tmp_path, capsys)
         assert status() == 2
         (line,) = capsys.readouterr().err.splitlines()
         assert cause in line
+
+
+def test_a_canonicalizer_of_quarter_turns_is_refused(align, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Canonicalizer, "reads_quarter_turns", True)
+    assert align() == 2
+    assert "only quarter turns" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_failed_verdict_gives_a_preview_but_no_crops_or_boxes(align, tmp_path, monkeypatch):

@@ -90,9 +90,6 @@ def _complete(arguments: argparse.Namespace) -> None:
     """Refuse the options that do not go together, and set those that others imply."""
     from mmcanon.align import is_video
 
-    for name in ("source", "out", "anchors", "boxes", "labels"):
-        if (path := getattr(arguments, name)) is not None:
-            setattr(arguments, name, path.expanduser())
     if arguments.boxes is not None:
         _refuse(arguments, ("crop", "lossless", "labels", "level"), "is for whole photos, so it cannot go with --boxes")
     if not is_video(arguments.source):
@@ -135,7 +132,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
     names = ("centre", "turns", "min_confidence", "backbone", "level", "boxes")
     options = {name: getattr(arguments, name) for name in names}
     if arguments.canonicalizer is None:
-        return Settings(arguments.source, **{"scorer": "auto"} | training, **options)
+        return Settings(arguments.source, training.pop("scorer", "auto"), **training, **options)
     if training:
         raise InputError(f"--{next(iter(training))} is for training, which --canonicalizer and --level do without")
     return Settings(arguments.source, canonicalizer=canonicalizer_file(arguments.canonicalizer), **options)
