@@ -20,7 +20,7 @@ from ._upright import Choice, Witness, choose_upright
 _FOLDS = 3
 _ROUNDS = {"photo": 3, "subject": 12}  # with more, the heads of a photo run grow too sure of their mistakes
 _LEAST_ROUNDS = 6
-_SETTLED_DEGREES = 0.75  # the median change in a round
+_SETTLED_DEGREES, _SETTLED_SHARE = 5, 0.99  # the last gains are among the few hard images, which a median would miss
 _MOST_WITNESSED = 400
 _LEAST_AGREEMENT = 0.7
 _STEPS_A_ROUND = 100
@@ -158,8 +158,8 @@ class _Rounds:
             self._angles[photos], self._confidence[photos] = poses.angle, 1
         changes = Pose(self._angles - angles)
         self.spreads.append(frechet_spread(changes))
-        change = changes.degrees.abs().median().item()
-        self.has_settled = len(self.spreads) >= _LEAST_ROUNDS and change < _SETTLED_DEGREES
+        steady = (changes.degrees.abs() < _SETTLED_DEGREES).float().mean().item()
+        self.has_settled = len(self.spreads) >= _LEAST_ROUNDS and steady >= _SETTLED_SHARE
 
     def last_head(self) -> AngleHead:
         head = _Head(self._scorer, self._bank, self._keeps_photos, _LAST_STEPS)

@@ -41,7 +41,7 @@ class _Recipe:
     shift: float
 
 
-_FROM_SCRATCH = _Recipe(steps=600, rate=1e-2, zoom=(0.9, 1.2), shift=0.04)
+_FROM_SCRATCH = _Recipe(steps=600, rate=1e-2, zoom=(0.9, 1.3), shift=0.1)
 _PRETRAINED = _Recipe(steps=900, rate=3e-3, zoom=(0.9, 1.5), shift=0.1)
 
 
