@@ -20,10 +20,7 @@ from rich.progress import Progress
 from safetensors.torch import load_file, save_file
 from torchvision.models import resnet50
 
-from mmcanon.align import Settings, new_scorer
-from mmcanon.align._photos import read_view
-from mmcanon.align._student import STUDENTS
-from mmcanon.align._thumbnails import batches
+from mmcanon.align import STUDENTS, Settings, batches, new_scorer, read_view
 from mmcanon.canon import Canonicalizer, fit_scorer, read_poses
 from mmcanon.canon.fitting import Labels, quick_precision
 from mmcanon.files import image_files

@@ -2,12 +2,15 @@
 
 from ._canonicalizer import WORDING, new_scorer
 from ._distill import students_of_run
+from ._photos import read_view
 from ._results import Settings
 from ._run import Outcome, align, is_video, views_of_run
 from ._samples import Copying
+from ._student import STUDENTS
 from ._thumbnails import batches
 
 __all__ = [
+    "STUDENTS",
     "WORDING",
     "Copying",
     "Outcome",
@@ -16,6 +19,7 @@ __all__ = [
     "batches",
     "is_video",
     "new_scorer",
+    "read_view",
     "students_of_run",
     "views_of_run",
 ]
