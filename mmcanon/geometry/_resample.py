@@ -17,7 +17,11 @@ _STEP_RANGE = 1.7  # one filter serves a region whose quarters' steps differ by 
 _SMALLEST_REGION = 32
 Span = tuple[float, float]
 
-_PIXEL_SIGMA = 0.4  # the blur that a sharp image is taken to have, in its own pixels
+# Exported models repeat `_low_pass` with these figures, in mm/export/_resampling.py.
+PIXEL_SIGMA = 0.4  # the blur that a sharp image is taken to have, in its own pixels
+LEAST_SIGMA = 0.33  # below this the kernel's side taps are under a hundredth
+REACH = 2.2  # of the kernel, in sigmas
+STEP_SLACK = 1e-9  # so that rounding does not choose the filter for a step such as 6
 
 
 def resample(
@@ -171,13 +175,13 @@ def _low_pass(
     top, bottom = _window(spans[1], steps[1], image.shape[0], padding_mode)
     part, to_part = image[top:bottom, left:right], Chain((Affine(1, 0, -complex(left, top)),))
     # Averaging blocks first keeps the Gaussian small, however large the photo.
-    block = int(min(*steps, *part.shape[:2]) // 2)
+    block = int((min(*steps, *part.shape[:2]) + STEP_SLACK) // 2)
     if block > 2:
         part, to_small = _average_blocks(part, (block - 1) | 1)
         along_x, along_y = to_small.affines[0].axes
         to_part, steps = to_small @ to_part, (steps[0] * along_x.real, steps[1] * along_y.imag)
-    sigma_x, sigma_y = (_PIXEL_SIGMA * math.sqrt(max(step**2 - 1, 1e-6)) for step in steps)
-    if max(sigma_x, sigma_y) > 0.33:  # below this the kernel's side taps are under a hundredth
+    sigma_x, sigma_y = (PIXEL_SIGMA * math.sqrt(max(step**2 - 1, 1e-6)) for step in steps)
+    if max(sigma_x, sigma_y) > LEAST_SIGMA:
         taps = _taps(sigma_x, part.shape[1]), _taps(sigma_y, part.shape[0])
         part = cv2.GaussianBlur(part, taps, sigmaX=sigma_x, sigmaY=sigma_y).reshape(part.shape)
     return part, to_part
@@ -201,4 +205,4 @@ def _average_blocks(image: np.ndarray, block: int) -> tuple[np.ndarray, Chain]:
 
 
 def _taps(sigma: float, length: int) -> int:
-    return 2 * min(round(2.2 * sigma), length) + 1
+    return 2 * min(round(REACH * sigma), length) + 1

@@ -69,7 +69,7 @@ def test_a_student_stays_as_it_is_in_a_neck_and_is_exported(kind, student, speci
     config.model.canonicalizer = {"type": "mmcanon.CanonicalizerNeck", "pretrained": str(student)}
     trained = train(config).model.canonicalizer.scorer
     torch.testing.assert_close(trained.state_dict(), Canonicalizer.load(student).scorer.state_dict(), rtol=0, atol=0)
-    assert mmcanon("export", "model", tmp_path, "--out", tmp_path / "model.onnx") == 0  # which compares the answers
+    assert mmcanon("export", "model", tmp_path, "--size", 64, 64) == 0  # which compares the answers
 
 
 def test_poses_that_cannot_be_learnt_leave_an_earlier_student_as_it_is(run, student, tmp_path, monkeypatch, capsys):

@@ -74,7 +74,7 @@ def test_an_export_that_fills_the_disk_keeps_the_earlier_one(trained, tmp_path, 
     (out := tmp_path / "model.pt2").write_bytes(b"earlier")
     run = trained / "tiny_specimens_boot.py", trained / "epoch_2.pth"
     with file_size_limit(40_000):
-        status = main(["export", "model", *map(str, run), "--out", str(out), "--overwrite"])
+        status = main(["export", "model", *map(str, run), "--out", str(out), "--overwrite", "--size", "64", "64"])
     assert (status, contents(tmp_path)) == (2, {"model.pt2": b"earlier"})
     assert f"Cannot write {out}: File too large. Make room" in capsys.readouterr().err
 

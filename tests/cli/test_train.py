@@ -151,7 +151,7 @@ def test_the_shipped_config_needs_no_flags_with_the_checkpoint(run, tmp_path, ca
     validated = json.loads((work_dir / "history.json").read_text())["validations"][-1]
     assert json.loads(out.read_text())["accuracy/top1"] == validated["accuracy/top1"]
     assert "Using --size 40 --backbone timm/test_resnet.r160_in1k, as in training" in capsys.readouterr().err
-    assert "(batch, 3, 40, 40)" in printed_by("export", "model", *model, "--out", tmp_path / "model.pt2")
+    assert "(batch, 3, 40, 40)" in printed_by("export", "model", *model, "--out", tmp_path / "a.pt2", "--size", 40, 40)
 
 
 def test_resuming_needs_no_flags_and_refuses_others(run, tmp_path, capsys):

@@ -71,8 +71,10 @@ def test_every_export_carries_the_whole_pose(run, tmp_path):
     evaluator = ClassifierEvaluator(load_config(config), checkpoint)
     images = torch.cat([images for images, _ in evaluator.batches(lambda steps: steps)])
     expected = evaluator.predict(images)
-    for kind, name in (("model", "model.onnx"), ("canonicalizer", "heads.safetensors")):
-        assert main(["export", kind, config, checkpoint, "--out", str(tmp_path / name)]) == 0
+    assert (
+        main(["export", "model", config, checkpoint, "--out", str(tmp_path / "model.onnx"), "--size", "64", "64"]) == 0
+    )
+    assert main(["export", "canonicalizer", config, checkpoint, "--out", str(tmp_path / "heads.safetensors")]) == 0
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     scores, shift, mirror = session.run(["scores", "shift", "mirror"], {"images": images.flip(1).float().numpy()})
     np.testing.assert_allclose(scores, expected.scores, atol=1e-3)

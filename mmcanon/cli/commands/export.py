@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parsers["backbone"].add_argument("checkpoint", type=Path, help="from mmcanon pretrain, or its work folder")
     parsers["poses"].add_argument("run_name", metavar="RUN", help="a work folder or a checkpoint, from BootstrapHook")
     parsers["model"].add_argument(
-        "--size", type=int, nargs=2, metavar=("H", "W"), help="of the input (default: what the test pipeline gives)"
+        "--size", type=int, nargs=2, metavar=("H", "W"), help="take prepared images of this size, not photos"
     )
     parsers["model"].epilog = "The name of FILE chooses the format: .onnx, or .pt2 for torch.export."
 
@@ -64,16 +64,16 @@ def _canonicalizer(arguments: argparse.Namespace) -> None:
 
 
 def _model(arguments: argparse.Namespace) -> None:
-    """Write a classifier, with its canonicalizer, as one ONNX or torch.export file that needs no MMPretrain."""
+    """Write a model, with its preprocessing, as one ONNX or torch.export file that needs no MMPretrain."""
     from mmcanon.mm.export import ExportWrapper, export_model, format_of
     from mmcanon.mm.inference import TrainedModel
 
     with _target(arguments, checkpoint_from(arguments)) as out:
         file_format = format_of(out)
-        classifier = ExportWrapper(TrainedModel(*run_from(arguments), "cpu"), arguments.size)
-        difference = export_model(classifier, file_format, out)
-    about = classifier.description()
-    print(f"Wrote {out}. On trial images, its scores are within {difference:.1e} of MMPretrain's.")
+        wrapper = ExportWrapper(TrainedModel(*run_from(arguments), "cpu"), arguments.size)
+        differences = export_model(wrapper, file_format, out)
+    about = wrapper.description()
+    print(f"Wrote {out}. On trial images, it is within {max(differences.values()):.1e} of what predict gives.")
     print(f"Input: {about['input']}")
     for number, step in enumerate(about["preprocessing"], start=1):
         print(f"  {number}. {step}")

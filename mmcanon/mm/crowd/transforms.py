@@ -67,10 +67,10 @@ class CrowdScale(_PointStep):
     """
 
     def __init__(self, factor: float | Sequence[float] = 1.0, max_side: int | None = None) -> None:
-        self._scales = ScaleDistribution(factor, max_side)
+        self.scales = ScaleDistribution(factor, max_side)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        warp = self._scales.draw(self._size(results), np.random.random)
+        warp = self.scales.draw(self._size(results), np.random.random)
         factors = np.divide(warp.output_size, warp.input_size)[::-1]
         results["scale_factor"] = tuple((factors * results.get("scale_factor", 1)).tolist())
         return self._apply(warp, results)

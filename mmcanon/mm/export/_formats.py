@@ -1,4 +1,4 @@
-"""Writing a classifier as ONNX or torch.export, and trying the file before it is kept."""
+"""Writing a model as ONNX or torch.export, and trying the file before it is kept."""
 
 import importlib.util
 import io
@@ -10,17 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
-from torch.nn import functional as F
 
 from mmcanon.errors import InputError
 from mmcanon.files import atomic_path
 
 from ._wrapper import ExportWrapper
 
-_TOLERANCES = {"scores": 1e-3, "angle": 0.1, "scale": 1e-3, "confidence": 1e-3, "shift": 1e-3, "mirror": 0}
 _ONNX_PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 _ONNX_OPSET = 18  # the first whose Resize can antialias
 
@@ -43,36 +42,29 @@ def format_of(path: Path) -> Format:
 
 
 @torch.no_grad()
-def export_model(classifier: ExportWrapper, file_format: Format, path: Path) -> float:
-    """Returns the largest difference between the file's scores and MMPretrain's. A file that differs is not kept."""
-    images = _trial_images(classifier.shape)
-    expected = classifier.reference(images)
+def export_model(wrapper: ExportWrapper, file_format: Format, path: Path) -> dict[str, float]:
+    """Returns how far each of the file's outputs is from `predict`'s, at most. A file that differs is not kept."""
+    batches = wrapper.trial_batches()
+    expected = [wrapper.predictions(images) for images in batches]
     with atomic_path(path) as partial, _quietly():
         try:
-            # Traced and tried at different batch sizes, so that one baked into the file would show.
-            traced = (images[:2].clone(),)
-            program = torch.export.export(classifier, traced, dynamic_shapes=[{0: Dim.DYNAMIC}], strict=False)
+            free = dict.fromkeys(wrapper.free_axes, Dim.DYNAMIC)
+            program = torch.export.export(wrapper, (batches[0],), dynamic_shapes=[free], strict=False)
             _drop_stack_traces(program)
-            file_format.write(program, classifier, partial)
+            file_format.write(program, wrapper, partial)
             run = file_format.open(partial)
-            found = [torch.cat(parts) for parts in zip(run(images[:1]), run(images[1:]), strict=True)]
+            found = [dict(zip(wrapper.outputs, map(np.asarray, run(images)), strict=True)) for images in batches]
         except OSError:
             raise
         except Exception as error:  # the exporters' and ONNX Runtime's errors share no other base
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise InputError(f"This model cannot be exported as {path.suffix}: {cause}") from error
-        differences = dict(zip(classifier.outputs, map(torch.sub, found, expected), strict=True))
-        for name, difference in differences.items():
-            largest = ((difference + 180) % 360 - 180 if name == "angle" else difference).abs().max().item()
-            if not largest <= _TOLERANCES[name]:
-                raise InputError(f"The exported model's {name} would differ from MMPretrain's by {largest:.2g}")
-    return differences["scores"].abs().max().item()
-
-
-def _trial_images(shape: Sequence[int]) -> Tensor:
-    """Coarse blotches, which unlike noise still differ from each other once shrunk."""
-    coarse = torch.rand(4, shape[0], 7, 7, generator=torch.Generator().manual_seed(0))
-    return F.interpolate(255 * coarse, shape[1:], mode="bilinear").round()
+        gaps = list(map(wrapper.exported.differences, found, expected))
+        largest = {name: float(np.max([np.abs(gap[name]).max() for gap in gaps])) for name in wrapper.outputs}
+        for name, output in wrapper.outputs.items():
+            if not largest[name] <= output.tolerance:
+                raise InputError(f"The exported model's {name} would differ from predict's by {largest[name]:.2g}")
+    return largest
 
 
 def _drop_stack_traces(program: ExportedProgram) -> None:
@@ -83,18 +75,18 @@ def _drop_stack_traces(program: ExportedProgram) -> None:
                 node.meta.pop("stack_trace", None)
 
 
-def _write_program(program: ExportedProgram, classifier: ExportWrapper, path: Path) -> None:
+def _write_program(program: ExportedProgram, wrapper: ExportWrapper, path: Path) -> None:
     file = io.BytesIO()  # on a full disk, torch's own writer aborts the process
-    torch.export.save(program, file, extra_files={"mmcanon.json": json.dumps(classifier.description())})
+    torch.export.save(program, file, extra_files={"mmcanon.json": json.dumps(wrapper.description())})
     path.write_bytes(file.getbuffer())
 
 
-def _write_onnx(program: ExportedProgram, classifier: ExportWrapper, path: Path) -> None:
+def _write_onnx(program: ExportedProgram, wrapper: ExportWrapper, path: Path) -> None:
     converted = torch.onnx.export(
         program,
         input_names=["images"],
-        output_names=classifier.outputs,
-        dynamic_shapes=[{0: "batch"}],
+        output_names=list(wrapper.outputs),
+        dynamic_shapes=[wrapper.free_axes],
         opset_version=_ONNX_OPSET,
         dynamo=True,
         verbose=False,
@@ -102,7 +94,10 @@ def _write_onnx(program: ExportedProgram, classifier: ExportWrapper, path: Path)
     assert converted is not None
     for node in converted.model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of this machine
-    converted.model.metadata_props["mmcanon"] = json.dumps(classifier.description())
+        for value in node.outputs:  # these are named after their operations, and one of those is `embedding`
+            if value.name in wrapper.outputs and not value.is_graph_output():
+                value.name = f"inner_{value.name}"
+    converted.model.metadata_props["mmcanon"] = json.dumps(wrapper.description())
     path.write_bytes(converted.model_proto.SerializeToString())
 
 

@@ -1,118 +1,121 @@
-"""A trained classifier as a function from one tensor to others, which is what an exporter can trace."""
+"""A trained model as a function from one tensor to others, which is what an exporter can trace."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
+import numpy as np
 import torch
-from mmcv.transforms import CenterCrop
-from mmpretrain.datasets.transforms import ResizeEdge
-from mmpretrain.models import ClsHead, ImageClassifier, MultiLabelClsHead
-from PIL import Image
+from mmengine.dataset import default_collate
 from torch import Tensor, nn
 
 from mmcanon import __version__
 from mmcanon.errors import InputError
-from mmcanon.files import without_local_paths
-from mmcanon.geometry import Pose
 from mmcanon.mm.compat import make_batch_size_dynamic
 from mmcanon.mm.inference import TrainedModel
-from mmcanon.mm.models import CanonClassifier
-from mmcanon.mm.transforms import CircularMask, SquareResize, Step, loading_steps
+from mmcanon.mm.tasks import Framed
+from mmcanon.mm.transforms import loading_steps
 
-_FORMAT_VERSION = 1
-_OUTPUTS = {
-    "scores": "(batch, classes): probabilities",
-    "angle": "(batch,): how far the image is turned counter-clockwise, in degrees",
-    "scale": "(batch,): how far it is enlarged",
-    "confidence": "(batch,): in that pose, from 0 to 1",
-}
-_PLACE_OUTPUTS = {
-    "shift": "(batch, 2): how far right of and below the centre the subject is, as a share of the shorter side",
-    "mirror": "(batch,): 1 if the image is mirrored, else 0",
-}
+from ._steps import in_words, prepared, refusal, require_traceable
+
+_FORMAT_VERSION = 2
+_TRIAL_SIZES = ((150, 233), (41, 30), (780, 523))
+_USUAL_SIZES = ((480, 640), (500, 300))
+_ODD_SIZES = ((200, 8), (8, 200))
+_MEAN_ROUNDING = 0.5  # in levels. Before version 5, OpenCV reads at 32nds of a pixel, so single pixels differ by more
 
 
 class ExportWrapper(nn.Module):
-    """Takes RGB images from 0 to 255, as the test pipeline leaves them. `size` is for one that sets no size."""
+    """Takes photos as RGB bytes or, with `size`, RGB images from 0 to 255 as the test pipeline leaves them."""
 
     def __init__(self, trained: TrainedModel, size: Sequence[int] | None = None) -> None:
         super().__init__()
-        self.model, self._trained = trained.model, trained
-        head = getattr(self.model, "head", None)
-        if not isinstance(self.model, ImageClassifier) or not isinstance(head, ClsHead | MultiLabelClsHead):
-            raise InputError(f"Only a classifier with one head can be exported, not this {type(self.model).__name__}")
-        self.shape = _input_shape(trained, size)
-        self.outputs = ["scores"]
+        self._trained, self.size = trained, size
+        self.exported = trained.task.exported(trained.model)
+        self.model, self.outputs = trained.model, self.exported.outputs
+        *self._steps, packing = trained.steps[loading_steps(trained.steps) :]
+        if size is None:
+            require_traceable([*self._steps, packing])
+        self._channels = self._checked_channels()
         make_batch_size_dynamic(self.model)
         self.requires_grad_(False).eval()
-        if isinstance(self.model, CanonClassifier):
-            scorer = self.model.canonicalizer.scorer
-            self.outputs = [*_OUTPUTS, *(_PLACE_OUTPUTS if scorer.locates else ())]
-            self.model.channels_last = False  # the runtime chooses its own layout
-            scorer.freeze_for_export()
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        model = self.model
-        inputs = model.data_preprocessor({"inputs": self._trained.swap_colours(images)})["inputs"]
-        if not isinstance(model, CanonClassifier):
-            return (self._scores(model(inputs)),)
-        scores, pose, confidence = model.canonicalizer.mean_over_poses(
-            inputs, model.top_poses, lambda pose: self._scores(model.head(model.features(inputs, pose)))
-        )
-        return scores, *self._pose_outputs(pose, confidence)
+        return self.exported(self.framed(images))
 
-    def reference(self, images: Tensor) -> list[Tensor]:
-        """The same outputs, by MMPretrain's own route."""
-        samples = self.model.test_step({"inputs": self._trained.swap_colours(images)})
-        rows = [
-            (sample.pred_score, *self._pose_outputs(sample.pred_pose, torch.tensor(sample.pose_confidence)))
-            if "pred_pose" in sample
-            else (sample.pred_score,)
-            for sample in samples
+    def framed(self, images: Tensor) -> Framed:
+        """In the pipeline's order of colours."""
+        framed = Framed(images, torch.ones(2), torch.zeros(2)) if self.size else prepared(images, self._steps)
+        return framed._replace(images=self._trained.swap_colours(framed.images))
+
+    @property
+    def free_axes(self) -> dict[int, str]:
+        return {0: "batch"} if self.size else {0: "batch", 1: "height", 2: "width"}
+
+    def trial_batches(self) -> list[Tensor]:
+        """The first is for tracing. The others differ from it, so that a size baked into the file would show."""
+        counts, random = (2, 3, 1), np.random.default_rng(0)
+        sizes = [self.size] * len(counts) if self.size else _TRIAL_SIZES
+        batches = [
+            torch.from_numpy(np.stack([_trial_photo(size, random) for _ in range(count)]))
+            for count, size in zip(counts, sizes, strict=True)
         ]
-        return [torch.stack(column) for column in zip(*rows, strict=True)]
+        if self.size:
+            return [batch.permute(0, 3, 1, 2)[:, : self._channels].float().contiguous() for batch in batches]
+        return batches
+
+    def predictions(self, images: Tensor) -> list[Any]:
+        """By `predict`'s own route.
+
+        A made-up photo has no clear pose, so rounding alone may tip its answer. The pipeline's pixels are therefore
+        compared with ours first, and the model is then given ours.
+        """
+        trained, ours = self._trained, self.framed(images).images
+        batch = {"inputs": ours}
+        if not self.size:
+            theirs = default_collate([trained.packed(trained.loaded(photo)) for photo in images.numpy()])
+            if theirs["inputs"].shape != ours.shape or (theirs["inputs"] - ours).abs().mean() > _MEAN_ROUNDING:
+                raise refusal("The exported steps would give other pixels than the test pipeline")
+            batch = theirs | batch
+        return [trained.task.prediction(sample, trained.classes) for sample in self.model.test_step(batch)]
 
     def description(self) -> dict[str, Any]:
         """All that a program needs to know to use the file."""
-        colours = "RGB" if self.shape[0] == 3 else "grey"
-        steps = self._trained.steps[loading_steps(self._trained.steps) : -1]
+        upright, steps = "Turn the image upright by its EXIF orientation", list(map(in_words, self._steps))
+        taken = "uint8 (batch, height, width, 3), RGB photos of any size"
+        if self.size:
+            colours = "RGB" if self._channels == 3 else "grey"
+            taken = f"float32 (batch, {self._channels}, {self.size[0]}, {self.size[1]}), {colours} from 0 to 255"
         return {
             "version": _FORMAT_VERSION,
             "made_by": f"mmcanon {__version__}",
-            "input": f"images, float32 (batch, {', '.join(map(str, self.shape))}), {colours} from 0 to 255",
-            "size": list(self.shape[1:]),
-            "preprocessing": ["Turn the image upright by its EXIF orientation", *map(_in_words, steps)],
-            "outputs": {name: (_OUTPUTS | _PLACE_OUTPUTS)[name] for name in self.outputs},
-            "classes": list(self._trained.classes) or None,
+            "input": f"images, {taken}",
+            "size": list(self.size) if self.size else None,
+            "least_side": getattr(self._trained.steps[0], "least_side", None),
+            "preprocessing": [upright, *steps] if self.size else [upright],
+            "built_in": [] if self.size else steps,
+            "outputs": {name: output.meaning for name, output in self.outputs.items()},
+            "classes": list(self._trained.classes) or None if self._trained.task.classifies else None,
         }
 
-    def _pose_outputs(self, pose: Pose, confidence: Tensor) -> tuple[Tensor, ...]:
-        place = (pose.shift, pose.mirror.float()) if "shift" in self.outputs else ()
-        return pose.degrees, pose.scale, confidence, *place
-
-    def _scores(self, logits: Tensor) -> Tensor:
-        return logits.sigmoid() if isinstance(self.model.head, MultiLabelClsHead) else logits.softmax(dim=1)
-
-
-def _input_shape(trained: TrainedModel, size: Sequence[int] | None) -> tuple[int, ...]:
-    photos = Image.new("RGB", (640, 480)), Image.new("RGB", (300, 500))
-    shapes = [tuple(trained.packed(trained.loaded(photo))["inputs"].shape) for photo in photos]
-    if shapes[0] != shapes[1]:
-        if size is None:
-            raise InputError("The test pipeline leaves images in different sizes: choose one with --size H W")
-        return shapes[0][0], *size
-    if size is not None and tuple(size) != shapes[0][1:]:
-        raise InputError(f"The test pipeline gives {shapes[0][1]} x {shapes[0][2]} images: change it, not --size")
-    return shapes[0]
+    def _checked_channels(self) -> int:
+        """Of the pipeline's images, once it is clear that they suit this kind of file."""
+        trained = self._trained
+        photos = (np.zeros((*size, 3), np.uint8) for size in _USUAL_SIZES + (() if self.size else _ODD_SIZES))
+        (channels, *size), *others = {tuple(trained.packed(trained.loaded(photo))["inputs"].shape) for photo in photos}
+        if self.size and not others and list(self.size) != size:
+            raise InputError(f"The test pipeline gives {size[0]} x {size[1]} images: change it, not --size")
+        if not self.size and others and not trained.task.trains_on_crops:
+            raise refusal("The test pipeline leaves images in different sizes")
+        if not self.size and channels != 3:
+            raise refusal("The test pipeline loads images in grey")
+        return channels
 
 
-def _in_words(step: Step) -> str:
-    if isinstance(step, SquareResize):
-        return f"Resize the shorter side to {step.size} pixels, with antialiasing, and keep the middle square"
-    if isinstance(step, CircularMask):
-        return "Multiply each pixel by clip(min(height, width) / 2 - r, 0, 1), r being its distance from the centre"
-    if isinstance(step, ResizeEdge):
-        return f"Resize the {step.edge} edge to {step.scale} pixels ({step.backend}, {step.interpolation})"
-    if isinstance(step, CenterCrop):
-        return f"Keep the middle {step.crop_size[1]} x {step.crop_size[0]} pixels"
-    return without_local_paths(f"Do as MMPretrain's {step!r}")
+def _trial_photo(size: Sequence[int], random: np.random.Generator) -> np.ndarray:
+    """Coarse blotches, which unlike noise still differ once shrunk, with dark and light spots that pass for heads."""
+    photo = cv2.resize(random.integers(0, 256, (7, 7, 3), np.uint8), (size[1], size[0]))
+    for _ in range(size[0] * size[1] // 1000):
+        x, y, radius = random.integers((0, 0, 2), (size[1], size[0], 8)).tolist()
+        cv2.circle(photo, (x, y), radius, [int(random.choice([20, 235]))] * 3, cv2.FILLED, cv2.LINE_AA)
+    return photo

@@ -100,7 +100,7 @@ class ClipReIdent(BaseModel):
         while isinstance(features, tuple | list):
             features = features[-1]
         if features.ndim < 4:
-            return features.reshape(len(features), 1, -1, features.shape[-1]).permute(0, 3, 1, 2)
+            return features.reshape(features.shape[0], 1, -1, features.shape[-1]).permute(0, 3, 1, 2)
         is_channels_last = getattr(getattr(self.backbone, "timm_model", None), "output_fmt", None) == "NHWC"
         return features.permute(0, 3, 1, 2) if is_channels_last else features
 

@@ -8,7 +8,7 @@ from mmpretrain.models import BaseClassifier
 from ._classify import Classification, Classify
 from ._crowd import Count, CountHeads
 from ._reid import Embedding, Reidentify
-from ._task import SHOWN, Task, short_name
+from ._task import SHOWN, Framed, Task, short_name
 
 
 def task_of(model: Any) -> Task:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmpretrain.models import ClsHead, ImageClassifier
+from mmpretrain.models import ClsHead, ImageClassifier, MultiLabelClsHead
+from torch import Tensor
 
 from mmcanon.canon import pose_cells
 from mmcanon.errors import InputError
@@ -14,9 +15,18 @@ from mmcanon.files import read_image, write_csv
 from mmcanon.geometry import Pose
 from mmcanon.reports import Gallery, Panel, save_panels
 
-from ._task import SHOWN, SIDE, Mistakes, Task, short_name
+from ._task import SHOWN, SIDE, Exported, Framed, Mistakes, Output, Task, short_name
 
 _PICTURE_SIDE = 480
+_POSE_OUTPUTS = {
+    "angle": Output("(batch,): how far the image is turned counter-clockwise, in degrees", 0.1),
+    "scale": Output("(batch,): how far it is enlarged"),
+    "confidence": Output("(batch,): in that pose, from 0 to 1"),
+}
+_PLACE_OUTPUTS = {
+    "shift": Output("(batch, 2): how far right of and below the centre the subject is, as a share of the shorter side"),
+    "mirror": Output("(batch,): 1 if the image is mirrored, else 0", 0),
+}
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,48 @@ class _WrongLabels(Mistakes):
         return Panel(picture, f"Predicted: {said or 'nothing'}\nLabel: {truth or 'nothing'}", path=short_name(sample))
 
 
+class _ExportedClassifier(Exported):
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.outputs = {"scores": Output("(batch, classes): probabilities")}
+
+    def __call__(self, framed: Framed) -> tuple[Tensor, ...]:
+        return self._answers(self.model.data_preprocessor({"inputs": framed.images})["inputs"])
+
+    def _answers(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        return (self._scores(self.model(inputs)),)
+
+    def _scores(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if isinstance(self.model.head, MultiLabelClsHead) else logits.softmax(dim=1)
+
+
+class _ExportedWithPose(_ExportedClassifier):
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        scorer = model.canonicalizer.scorer
+        self.outputs |= _POSE_OUTPUTS | (_PLACE_OUTPUTS if scorer.locates else {})
+        model.channels_last = False  # the runtime chooses its own layout
+        model.requires_grad_(False)
+        scorer.freeze_for_export()
+
+    def differences(self, found: Mapping[str, np.ndarray], predictions: Sequence[Any]) -> dict[str, np.ndarray]:
+        rows = [(one.scores, *self._pose_outputs(one.pose, one.confidence)) for one in predictions]
+        columns = zip(self.outputs, zip(*rows, strict=True), strict=True)
+        gaps = {name: found[name] - np.stack(column) for name, column in columns}
+        return gaps | {"angle": (gaps["angle"] + 180) % 360 - 180}
+
+    def _answers(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        model = self.model
+        scores, pose, confidence = model.canonicalizer.mean_over_poses(
+            inputs, model.top_poses, lambda pose: self._scores(model.head(model.features(inputs, pose)))
+        )
+        return scores, *self._pose_outputs(pose, confidence)
+
+    def _pose_outputs(self, pose: Pose, confidence: Any) -> tuple[Any, ...]:
+        place = (pose.shift, pose.mirror.float()) if "shift" in self.outputs else ()
+        return pose.degrees, pose.scale, confidence, *place
+
+
 class Classify(Task):
     mistakes = _WrongLabels
     classifies = True
@@ -86,6 +138,12 @@ class Classify(Task):
         label, score = _named(int(scores.argmax()), scores, classes)
         labels = [_named(index, scores, classes) for index in sample.pred_label.tolist()]
         return Classification(label, score, labels, scores, sample.get("pred_pose"), sample.get("pose_confidence"))
+
+    def exported(self, model: Any) -> Exported:
+        head = getattr(model, "head", None)
+        if not isinstance(model, ImageClassifier) or not isinstance(head, ClsHead | MultiLabelClsHead):
+            raise InputError(f"Only a classifier with one head can be exported, not this {type(model).__name__}")
+        return _ExportedWithPose(model) if hasattr(model, "canonicalizer") else _ExportedClassifier(model)
 
     def draw(self, image: Path, prediction: Classification, target: Path) -> None:
         caption = ", ".join(f"{score:.0%} {name}" for name, score in prediction.labels)

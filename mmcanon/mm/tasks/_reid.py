@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from mmcanon.evaluation import score_ranking, squared_distances
 from mmcanon.files import read_image
 from mmcanon.reports import Gallery, Panel
 
-from ._task import SHOWN, SIDE, Mistakes, Task, short_name
+from ._task import SHOWN, SIDE, Exported, Framed, Mistakes, Output, Task, short_name
 
 _MOST_QUERIES = 1000  # to search for mistakes
 _JUNK = -1
@@ -49,6 +50,16 @@ class _Mismatches(Mistakes):
         return Gallery(note if exhibits else "Every query found the right person first.", exhibits)
 
 
+class _ExportedEmbedder(Exported):
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.outputs = {"embedding": Output("(batch, dimensions): unit vectors", 1e-4)}
+        model.channels_last = False  # the runtime chooses its own layout
+
+    def __call__(self, framed: Framed) -> tuple[Tensor, ...]:
+        return (self.model.embed(self.model.data_preprocessor({"inputs": framed.images})["inputs"]),)
+
+
 class Reidentify(Task):
     mistakes = _Mismatches
     searches = True
@@ -62,5 +73,11 @@ class Reidentify(Task):
     def prediction(self, sample: Any, classes: Sequence[str]) -> Embedding:
         return Embedding(sample.embedding.cpu().numpy())
 
+    def exported(self, model: Any) -> Exported:
+        return _ExportedEmbedder(model)
+
     def next_steps(self, model: Any, run: str, folder: Callable[[str], str]) -> dict[str, str]:
-        return {"Find people in a gallery": f"mmcanon predict {run} {folder('query')} --gallery {folder('gallery')}"}
+        return {
+            "Find people in a gallery": f"mmcanon predict {run} {folder('query')} --gallery {folder('gallery')}",
+            "Export it as an ONNX file": f"mmcanon export model {run}",
+        }

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from mmcanon.errors import InputError
 from mmcanon.reports import Gallery
@@ -28,11 +29,40 @@ class Mistakes:
         return None
 
 
+class Framed(NamedTuple):
+    """Images as the test pipeline leaves them. What lay (x, y) from a photo's corner is at scale * that + shift."""
+
+    images: Tensor
+    scale: Tensor
+    shift: Tensor
+
+
+class Output(NamedTuple):
+    meaning: str
+    tolerance: float = 1e-3  # how far an exported file may be from `predict`
+
+
+class Exported:
+    """What an exported file computes from prepared images. Making one readies the model for tracing."""
+
+    outputs: dict[str, Output]
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def __call__(self, framed: Framed) -> tuple[Tensor, ...]:
+        raise NotImplementedError
+
+    def differences(self, found: Mapping[str, np.ndarray], predictions: Sequence[Any]) -> dict[str, np.ndarray]:
+        """Between each of a file's outputs for a batch, and what `predict` returns for its images."""
+        return {name: found[name] - [getattr(one, name) for one in predictions] for name in found}
+
+
 class Task:
     """These defaults stand for a model that predicts nothing, such as a self-supervised one."""
 
     mistakes = Mistakes
-    classifies = False  # it gives class scores, so it can be measured for robustness, explained and exported
+    classifies = False  # it gives class scores, so it can be measured for robustness and explained
     searches = False  # `mmcanon predict` needs a gallery
     predict_options: tuple[str, ...] = ()  # the model's settings that `mmcanon predict` has flags for
     trained_settings: tuple[str, ...] = ()  # those that hold no weights, and still must stay as in training
@@ -49,6 +79,9 @@ class Task:
     def prediction(self, sample: Any, classes: Sequence[str]) -> Any:
         """What `predict` returns for one of the model's data samples."""
         raise InputError("This model neither classifies, counts nor re-identifies, so there is nothing to predict")
+
+    def exported(self, model: Any) -> Exported:
+        raise InputError("This model neither classifies, counts nor re-identifies, so there is nothing to export")
 
     def draw(self, image: Path, prediction: Any, target: Path) -> None:
         raise NotImplementedError

@@ -120,9 +120,21 @@ class P2PNet(BaseModel):
         sample.set_data({"pred_points": points[counted], "pred_scores": scores[counted]})
         return sample
 
+    def candidates(self, images: Tensor, scale: Tensor, shift: Tensor) -> tuple[Tensor, Tensor]:
+        """Every anchor's point and score as `predict` gives them, but for a batch and without tiles, for tracing.
+
+        `scale` and `shift` are those that `in_file_pixels` undoes. Anchors in the padding score 0.
+        """
+        logits, points = self.head(self.head.fused(*self.backbone(_padded(self.data_preprocessor.normalise(images)))))
+        height, width = (torch.scalar_tensor(side) for side in images.shape[-2:])
+        rows, columns = (torch.arange(count) * ANCHOR_SPACING for count in logits.shape[1:])
+        scores = logits.sigmoid() * (rows < height)[:, None] * (columns < width)
+        last_pixel = (torch.stack([width, height]) - shift) / scale - 1
+        points = ((points + 0.5 - shift) / scale - 0.5).clamp(min=0).minimum(last_pixel)
+        return points.flatten(1, 2), scores.flatten(1)
+
     def _fused(self, images: Tensor) -> Tensor:
-        height, width = images.shape[-2:]
-        images = F.pad(images, (0, -width % COARSE_STRIDE, 0, -height % COARSE_STRIDE))
+        images = _padded(images)
         features = self.backbone(images.contiguous(memory_format=torch.channels_last) if self.channels_last else images)
         found = [(len(maps[0]), images.shape[-1] / maps.shape[-1]) for maps in features]
         if found != (needed := list(zip(self.in_channels, (STRIDE, COARSE_STRIDE), strict=True))):
@@ -149,6 +161,12 @@ class P2PNet(BaseModel):
         scores, points = proposals.logits[0, rows, columns].sigmoid(), proposals.points[0, rows, columns]
         kept = scores > least_score
         return points[kept] + points.new_tensor([x, y]), scores[kept]
+
+
+def _padded(images: Tensor) -> Tensor:
+    """Written so that an exporter can tell that each side becomes a multiple of the stride."""
+    below, right = ((side + COARSE_STRIDE - 1) // COARSE_STRIDE * COARSE_STRIDE - side for side in images.shape[-2:])
+    return F.pad(images, (0, right, 0, below))
 
 
 def _without_padding(grid: Tensor, images: Tensor) -> Tensor:
