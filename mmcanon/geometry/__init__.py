@@ -23,6 +23,7 @@ from ._mobius import Mobius
 from ._plane import HORIZON, Size, as_array, as_complex, disc, in_frame
 from ._pose import Pose, is_quarter_turn, quarter_turn
 from ._remap import Fill, check_fill, check_padding_mode, fill_per_channel
+from ._resample import LEAST_SIGMA, PIXEL_SIGMA, REACH, STEP_SLACK
 from ._shapes import frame_box
 from ._warp import Warp, chained
 

@@ -44,8 +44,7 @@ def format_of(path: Path) -> Format:
 @torch.no_grad()
 def export_model(wrapper: ExportWrapper, file_format: Format, path: Path) -> dict[str, float]:
     """Returns how far each of the file's outputs is from `predict`'s, at most. A file that differs is not kept."""
-    batches = wrapper.trial_batches()
-    expected = [wrapper.predictions(images) for images in batches]
+    batches, expected = zip(*wrapper.trials(), strict=True)
     with atomic_path(path) as partial, _quietly():
         try:
             free = dict.fromkeys(wrapper.free_axes, Dim.DYNAMIC)
@@ -53,17 +52,16 @@ def export_model(wrapper: ExportWrapper, file_format: Format, path: Path) -> dic
             _drop_stack_traces(program)
             file_format.write(program, wrapper, partial)
             run = file_format.open(partial)
-            found = [dict(zip(wrapper.outputs, map(np.asarray, run(images)), strict=True)) for images in batches]
+            found = list(map(run, batches))
         except OSError:
             raise
         except Exception as error:  # the exporters' and ONNX Runtime's errors share no other base
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise InputError(f"This model cannot be exported as {path.suffix}: {cause}") from error
-        gaps = list(map(wrapper.exported.differences, found, expected))
-        largest = {name: float(np.max([np.abs(gap[name]).max() for gap in gaps])) for name in wrapper.outputs}
-        for name, output in wrapper.outputs.items():
-            if not largest[name] <= output.tolerance:
-                raise InputError(f"The exported model's {name} would differ from predict's by {largest[name]:.2g}")
+        gaps = list(map(wrapper.differences, found, expected))
+        largest = {name: float(np.max([gap[name] for gap in gaps])) for name in wrapper.outputs}
+        if missed := wrapper.misses(largest):
+            raise InputError(f"The exported {missed[0]} would differ from predict's by {largest[missed[0]]:.2g}")
     return largest
 
 

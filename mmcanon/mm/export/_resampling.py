@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmcanon.geometry._resample import LEAST_SIGMA, PIXEL_SIGMA, REACH, STEP_SLACK
+from mmcanon.geometry import LEAST_SIGMA, PIXEL_SIGMA, REACH, STEP_SLACK
 
 SUPPORTS = {"bilinear": 1, "bicubic": 2}  # how far the filters of `resized` reach
 
@@ -86,10 +86,11 @@ def warped(
         offsets = _count(counts[axis]) - radii[axis]
         kernels = _gaussian(offsets - _count(2)[:, None], sigmas[axis], radii[axis])
         pixels = _mixed_rows(pixels, _mirrored(places.floor() + offsets, part[axis]), kernels[None])
-        shares.append(1 - (places - places.floor() - _count(2)).abs())
-    pixels = _as_bytes(pixels)
-    for axis in (0, 1):
-        pixels = _mixed_rows(pixels, 2 * _count(size[axis])[:, None] + _count(2), shares[axis][:, None])
+        shares.append((places - places.floor()).float())
+    # Halves are common here. Unlike a matrix product, these steps round them the same way in every runtime.
+    left, right = (pixels + 0.5).floor().reshape(size[0], 2, size[1], 2, pixels.shape[2]).unbind(3)
+    top, bottom = (left + shares[1] * (right - left)).unbind(1)
+    pixels = top + shares[0][..., None] * (bottom - top)
     # OpenCV 5 rounds halves up when it resizes with edge padding, and otherwise to the even number.
     return _as_bytes(pixels) if padding_mode == "edge" else pixels.round().to(torch.uint8)
 

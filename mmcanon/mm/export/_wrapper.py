@@ -1,6 +1,6 @@
 """A trained model as a function from one tensor to others, which is what an exporter can trace."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cv2
@@ -19,7 +19,9 @@ from mmcanon.mm.transforms import loading_steps
 from ._steps import in_words, prepared, refusal, require_traceable
 
 _FORMAT_VERSION = 2
-_TRIAL_SIZES = ((150, 233), (41, 30), (780, 523))
+_TRIALS = ((2, (150, 233)), (3, (41, 30)), (1, (780, 523)))  # batch sizes and photo sizes. The first is traced
+_MOST_DRAWS = 5
+_NUDGE = 1e-3  # in levels: well above float32's error
 _USUAL_SIZES = ((480, 640), (500, 300))
 _ODD_SIZES = ((200, 8), (8, 200))
 _MEAN_ROUNDING = 0.5  # in levels. Before version 5, OpenCV reads at 32nds of a pixel, so single pixels differ by more
@@ -52,36 +54,37 @@ class ExportWrapper(nn.Module):
     def free_axes(self) -> dict[int, str]:
         return {0: "batch"} if self.size else {0: "batch", 1: "height", 2: "width"}
 
-    def trial_batches(self) -> list[Tensor]:
-        """The first is for tracing. The others differ from it, so that a size baked into the file would show."""
-        counts, random = (2, 3, 1), np.random.default_rng(0)
-        sizes = [self.size] * len(counts) if self.size else _TRIAL_SIZES
-        batches = [
-            torch.from_numpy(np.stack([_trial_photo(size, random) for _ in range(count)]))
-            for count, size in zip(counts, sizes, strict=True)
-        ]
-        if self.size:
-            return [batch.permute(0, 3, 1, 2)[:, : self._channels].float().contiguous() for batch in batches]
-        return batches
+    def trials(self) -> Iterator[tuple[Tensor, list[Any]]]:
+        """Batches of made-up input, with `predict`'s answers. They differ, so a size baked into the file would show.
 
-    def predictions(self, images: Tensor) -> list[Any]:
-        """By `predict`'s own route.
-
-        A made-up photo has no clear pose, so rounding alone may tip its answer. The pipeline's pixels are therefore
-        compared with ours first, and the model is then given ours.
+        On such images a scorer may waver between two poses, and then no two runtimes agree. Those are drawn again.
         """
-        trained, ours = self._trained, self.framed(images).images
-        batch = {"inputs": ours}
-        if not self.size:
-            theirs = default_collate([trained.packed(trained.loaded(photo)) for photo in images.numpy()])
-            if theirs["inputs"].shape != ours.shape or (theirs["inputs"] - ours).abs().mean() > _MEAN_ROUNDING:
-                raise refusal("The exported steps would give other pixels than the test pipeline")
-            batch = theirs | batch
-        return [trained.task.prediction(sample, trained.classes) for sample in self.model.test_step(batch)]
+        random = np.random.default_rng(0)
+        for count, size in _TRIALS:
+            for _ in range(_MOST_DRAWS):
+                images = torch.from_numpy(np.stack([_trial_photo(self.size or size, random) for _ in range(count)]))
+                if self.size:
+                    images = images.permute(0, 3, 1, 2)[:, : self._channels].float().contiguous()
+                framed = self.framed(images)
+                expected = self._predictions(images, framed.images)
+                noise = torch.from_numpy(random.normal(0, _NUDGE, framed.images.shape)).float()
+                nudged = self.exported(framed._replace(images=framed.images + noise))
+                if not self.misses(self.differences(nudged, expected)):
+                    break
+            yield images, expected
+
+    def differences(self, outputs: Sequence[Tensor], expected: Sequence[Any]) -> dict[str, float]:
+        """The largest for each output."""
+        gaps = self.exported.differences(dict(zip(self.outputs, map(np.asarray, outputs), strict=True)), expected)
+        return {name: float(np.abs(gap).max()) for name, gap in gaps.items()}
+
+    def misses(self, differences: dict[str, float]) -> list[str]:
+        return [name for name, output in self.outputs.items() if not differences[name] <= output.tolerance]
 
     def description(self) -> dict[str, Any]:
         """All that a program needs to know to use the file."""
         upright, steps = "Turn the image upright by its EXIF orientation", list(map(in_words, self._steps))
+        classes = list(self._trained.classes) if self._trained.task.classifies else []
         taken = "uint8 (batch, height, width, 3), RGB photos of any size"
         if self.size:
             colours = "RGB" if self._channels == 3 else "grey"
@@ -95,8 +98,18 @@ class ExportWrapper(nn.Module):
             "preprocessing": [upright, *steps] if self.size else [upright],
             "built_in": [] if self.size else steps,
             "outputs": {name: output.meaning for name, output in self.outputs.items()},
-            "classes": list(self._trained.classes) or None if self._trained.task.classifies else None,
+            "classes": classes or None,
         }
+
+    def _predictions(self, images: Tensor, ours: Tensor) -> list[Any]:
+        """By `predict`'s route. Scorers amplify rounding, so the model gets our pixels, if they are the pipeline's."""
+        trained, batch = self._trained, {"inputs": ours}
+        if not self.size:
+            theirs = default_collate([trained.packed(trained.loaded(photo)) for photo in images.numpy()])
+            if theirs["inputs"].shape != ours.shape or (theirs["inputs"] - ours).abs().mean() > _MEAN_ROUNDING:
+                raise refusal("The exported steps would give other pixels than the test pipeline")
+            batch = theirs | batch
+        return [trained.task.prediction(sample, trained.classes) for sample in self.model.test_step(batch)]
 
     def _checked_channels(self) -> int:
         """Of the pipeline's images, once it is clear that they suit this kind of file."""
