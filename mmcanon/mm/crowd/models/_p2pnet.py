@@ -134,7 +134,8 @@ class P2PNet(BaseModel):
         return points.flatten(1, 2), scores.flatten(1)
 
     def _fused(self, images: Tensor) -> Tensor:
-        images = _padded(images)
+        height, width = images.shape[-2:]
+        images = F.pad(images, (0, -width % COARSE_STRIDE, 0, -height % COARSE_STRIDE))
         features = self.backbone(images.contiguous(memory_format=torch.channels_last) if self.channels_last else images)
         found = [(len(maps[0]), images.shape[-1] / maps.shape[-1]) for maps in features]
         if found != (needed := list(zip(self.in_channels, (STRIDE, COARSE_STRIDE), strict=True))):
@@ -164,9 +165,14 @@ class P2PNet(BaseModel):
 
 
 def _padded(images: Tensor) -> Tensor:
-    """Written so that an exporter can tell that each side becomes a multiple of the stride."""
-    below, right = ((side + COARSE_STRIDE - 1) // COARSE_STRIDE * COARSE_STRIDE - side for side in images.shape[-2:])
-    return F.pad(images, (0, right, 0, below))
+    """As in `_fused`, but so that an exporter can tell that each side becomes a multiple of the stride."""
+    images = F.pad(images, (0, COARSE_STRIDE - 1, 0, COARSE_STRIDE - 1))
+    # Torch 2.7 traces the convolutions only if each of these lengths, the batch size too, is a symbol of its own.
+    for axis, unit in ((0, 1), (2, COARSE_STRIDE), (3, COARSE_STRIDE)):
+        count = torch.scalar_tensor(images.shape[axis] // unit, dtype=torch.long).item()
+        torch._check(count >= 1)
+        images = images.index_select(axis, torch.arange(count * unit))
+    return images
 
 
 def _without_padding(grid: Tensor, images: Tensor) -> Tensor:
