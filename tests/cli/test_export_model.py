@@ -200,7 +200,7 @@ def test_a_counter_finds_the_same_heads_in_each_photos_own_pixels_without_mmpret
 
 def test_a_reidentifier_gives_the_same_embedding(tmp_path):
     backbone = {"type": "ResNet", "depth": 18, "stem_channels": 4, "base_channels": 4, "_delete_": True, **ONE_STAGE}
-    options = {"model.backbone": backbone, "model.head": {"num_classes": 2, "stripes": 3}}
+    options = {"model.backbone": backbone, "model.head": {"num_classes": 2, "stripes": 2}}
     config = load_config("reid/resnet18_folder", None, options)
     init_default_scope("mmpretrain")
     torch.save(build_model(config).state_dict(), tmp_path / "weights.pth")
