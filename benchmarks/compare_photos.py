@@ -1,4 +1,4 @@
-"""Ways of coping with turns on ordinary photos, over several seeds, with what each costs.
+"""Ways of fine-tuning for turns on ordinary photos, over several seeds, with what each costs.
 
 Each seed's figures are kept in --out, so seeds can run side by side and a second run only prints the table.
 """
@@ -6,13 +6,12 @@ Each seed's figures are kept in --out, so seeds can run side by side and a secon
 import argparse
 import json
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 from mmengine.config import Config
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -25,13 +24,12 @@ from mmcanon.mm.inference import ClassifierEvaluator
 
 OURS, CENTRING = "Ours", "Rotation augmentation, centred"
 PLAIN = ("Vanilla", "Rotation augmentation")
-LINEAR, LINEAR_ALIGNED = "Linear on DINOv2", "Linear on DINOv2, canonicalized"
 
 Answer = Callable[[Tensor, Pose], Tensor]  # from normalised images and their poses
 
 
 def config_of(method: str, seed: int) -> Config:
-    config = load_config("canon/folder_photos", arguments.data_root)
+    config = load_config("canon/folder_photos_finetune", arguments.data_root)
     config.update(work_dir=str(arguments.out / f"seed{seed}" / method), log_level="WARNING", randomness={"seed": seed})
     config.update(val_cfg=None, val_dataloader=None, val_evaluator=None)
     config.default_hooks.checkpoint.interval = config.train_cfg.max_epochs = arguments.epochs
@@ -100,32 +98,12 @@ class Seed:
 
         return answer
 
-    def linear(self, training: Iterable[tuple[Tensor, Tensor]], is_aligned: bool) -> Answer:
-        """On the class token and the mean of the others, at the scorer's own input size."""
-        scorer = self.canonicalizer.scorer
-
-        def features(images: Tensor, pose: Pose | None) -> np.ndarray:
-            if is_aligned:
-                images = self.canonicalizer.undo(images, pose or self.canonicalizer.estimate(images).pose)
-            tokens = scorer.backbone.forward_features(shrunk(images, scorer.input_size)).float()
-            return torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1).numpy()
-
-        rows, labels = zip(*((features(self.inputs(images), None), labels) for images, labels in training), strict=True)
-        classifier = LogisticRegression(max_iter=1000).fit(np.concatenate(rows), torch.cat(labels))
-        return lambda images, pose: torch.from_numpy(classifier.predict(features(images, pose)))
-
 
 def measure(seed: int) -> dict[str, list[float]]:
     run, rows = Seed(seed), {}
     for method in (*PLAIN, CENTRING, OURS):
         evaluator, seconds = (run.ours, run.seconds) if method == OURS else trained(method, seed)
         rows[method] = run.figures(run.network(evaluator, method), method not in PLAIN, seconds)
-    config = config_of("Vanilla", seed)
-    config.test_dataloader.dataset.split = "train"
-    for method in (LINEAR, LINEAR_ALIGNED):
-        start = time.process_time()
-        answer = run.linear(ClassifierEvaluator(config, None).turned(Pose()), method == LINEAR_ALIGNED)
-        rows[method] = run.figures(answer, method == LINEAR_ALIGNED, time.process_time() - start)
     return rows
 
 

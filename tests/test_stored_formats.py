@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import mmcanon
 from mmcanon.align import Settings
 from mmcanon.align._results import Results, read_record
 from mmcanon.canon import Canonicalizer, PoseTable, poses_of, read_poses
@@ -42,6 +43,20 @@ def test_a_checkpoint_predicts_and_resumes_with_its_own_config_and_pose_table(im
     table = PoseTable.from_state_dict(torch.load("run/epoch_41.pth", weights_only=True)["pose_table"])
     assert table.keys() == [f"0:{name}" for name in NAMES]
     assert table[:].degrees.tolist() == pytest.approx([0.4328, 0.5549, 0, -0.6599], abs=1e-4)
+
+
+def test_a_fine_tuned_run_of_folder_photos_predicts_and_resumes_under_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(SECOND / "backbone", "backbone")
+    run, data = str(SECOND / "folder_photos.pth"), str(FIRST / "specimens")
+    tiny = ["model.backbone.stem_channels=1", "model.backbone.base_channels=1", "model.head.in_channels=8"]
+    tiny = ["--cfg-options", *tiny, "model.backbone.init_cfg=None", "model.canonicalizer.scorer.backbone=backbone"]
+    (result,) = mmcanon.load(run).predict(FIRST / "specimens/val/species_00/000.png")
+    assert (result.score, result.pose.degrees.item()) == pytest.approx((0.5022, 15.03), abs=0.01)
+    assert main(["predict", "canon/folder_photos", run, f"{data}/val", "--out", "labels", *tiny]) == 0
+    assert '"species_00",0.5022,15.0' in Path("labels/labels.csv").read_text(encoding="utf-8")
+    assert main(["train", "canon/folder_photos", "--data-root", data, "--resume", run, *tiny]) == 0
+    assert "backbone.conv1.weight" in torch.load("work_dirs/folder_photos/epoch_2.pth", weights_only=True)["state_dict"]
 
 
 def test_a_canonicalizer(image):

@@ -65,6 +65,8 @@ def _font(name: str, size: int) -> Any:
 class _Page:
     """Columns that are filled from the top. Each block draws between `left` and `right`, and moves `y` down."""
 
+    font: ImageFont.FreeTypeFont
+
     def __init__(self, kind: _Kind, random: np.random.Generator, photos: Sequence[Path]) -> None:
         self.kind, self.random, self.photos = kind, random, photos
         shape, side = random.uniform(*kind.shape), random.uniform(600, 900)
@@ -245,7 +247,7 @@ class _Page:
         return self._pick([word] * 14 + [word.capitalize(), f"{word},", f"{word}.", f"({word})", self._number()])
 
     def _number(self) -> str:
-        a, b, c = self.random.integers(1, [10 ** self.random.integers(1, 4), 100, 100000])
+        a, b, c = self.random.integers(1, [10 ** int(self.random.integers(1, 4)), 100, 100000])
         return self._pick([f"{a}.{b:02}", f"{a}.00", f"0.{b}", f"${a}.{b:02}", f"{a}", f"{c}", f"{b}/{a}/20{b:02}"])
 
     def _room(self) -> int:
@@ -258,4 +260,4 @@ class _Page:
         return tuple((0.3 * self.ink + self.random.uniform(0, 175, 3)).astype(int).tolist())
 
     def _pick(self, choices: Sequence[Any]) -> Any:
-        return choices[self.random.integers(len(choices))]
+        return choices[int(self.random.integers(len(choices)))]

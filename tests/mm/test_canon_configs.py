@@ -24,7 +24,7 @@ TINY_SWIN = {"embed_dims": 8, "depths": [1, 1, 1, 1], "num_heads": [1, 1, 1, 1]}
 
 
 @pytest.mark.parametrize("name", [name for name in shipped_names() if name.startswith("canon/")])
-def test_every_config_builds_and_heeds_our_own_advice(name):
+def test_every_config_builds_and_heeds_our_own_advice(name, backbone):
     if "escnn" in name:
         pytest.importorskip("escnn")  # tests/with_escnn builds it
     config = load_config(name)
@@ -32,12 +32,14 @@ def test_every_config_builds_and_heeds_our_own_advice(name):
     config.model.head.num_classes = config.model.head.num_classes or 3
     if config.model.backbone.type == "SwinTransformer":
         config.model.backbone.arch = TINY_SWIN
+    if config.model.backbone.type == "mmcanon.ScorerBackbone":
+        config.model.canonicalizer.scorer.backbone = str(backbone)
     model = MODELS.build(config.model)
     assert hasattr(model, "canonicalizer") != name.endswith(("vanilla", "augmented"))
     hooks = [HOOKS.build(hook) for hook in config.get("custom_hooks", [])]
-    assert any(isinstance(hook, BootstrapHook) for hook in hooks) == name.endswith(("boot", "fast", "photos"))
+    assert any(isinstance(hook, BootstrapHook) for hook in hooks) != name.endswith(("vanilla", "augmented", "prior"))
     steps = Compose(config.train_dataloader.dataset.pipeline).transforms
-    if "features" in name or "photos" in name:  # no prior, so the jitter fights nothing
+    if re.search("features|photos|dinov2", name):  # no prior, so the jitter fights nothing
         assert model.canonicalizer.prior_weight == 0
         assert config.test_dataloader.dataset.pipeline[1].size > model.classifier_size == steps[1].size
     else:

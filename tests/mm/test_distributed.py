@@ -5,7 +5,8 @@ from mmcanon.canon.fitting import SharedImages
 from mmcanon.canon.fitting._bank import collect
 from mmcanon.canon.fitting._task import Task
 from mmcanon.mm.engine import build_runner
-from mmcanon.mm.engine._training_set import score_all, shared_map
+from mmcanon.mm.engine._shared_work import SharedWork
+from mmcanon.mm.engine._training_set import score_all
 from tests.support import bootstrap_hook, log_of, specimen_batch, tiny_config, train_in_two_processes
 
 
@@ -24,7 +25,7 @@ def test_two_processes_make_the_same_table_as_one(specimens, tmp_path):
     for epoch in (1, 2):
         checkpoint = torch.load(tmp_path / f"two/epoch_{epoch}.pth", weights_only=True)
         runner.model.load_state_dict(checkpoint["state_dict"])
-        scores = score_all(runner.model, hook._samples, runner.train_dataloader, prior_only=False)
+        scores = score_all(runner.model, hook._samples, runner.train_dataloader, SharedWork(), prior_only=False)
         BootstrapRound(0.4).apply(hook.table, *scores)
         assert hook.table[:].angle.count_nonzero() >= 9
         torch.testing.assert_close(hook.table.state_dict(), checkpoint["pose_table"], rtol=0, atol=0)
@@ -35,7 +36,7 @@ def test_a_process_finds_only_its_share_of_the_features_and_meets_the_others_aft
     scorer, images, events = FeatureScorer(backbone, 56), specimen_batch(range(20)), []
 
     class Images(SharedImages):
-        map = staticmethod(shared_map)
+        map = SharedWork().map
 
         def __len__(self):
             return len(images)
@@ -55,7 +56,7 @@ def test_a_process_finds_only_its_share_of_the_features_and_meets_the_others_aft
     alone = features()
     others = iter(alone.split(8)[::2])
     events.clear()
-    monkeypatch.setattr("mmcanon.mm.engine._training_set.get_dist_info", lambda: (1, 2))
-    monkeypatch.setattr("mmcanon.mm.engine._training_set.all_gather_object", gather)
+    monkeypatch.setattr("mmcanon.mm.engine._shared_work.get_dist_info", lambda: (1, 2))
+    monkeypatch.setattr("mmcanon.mm.engine._shared_work.all_gather_object", gather)
     assert torch.equal(features(), alone)
     assert events == [*range(8, 16), "meet", "meet"]

@@ -1,10 +1,14 @@
 import json
+import shutil
 
 import numpy as np
 import onnxruntime
 import pytest
 import torch
+from timm.models import VisionTransformer
 
+import mmcanon
+from mmcanon.backbones import create_backbone
 from mmcanon.canon import Canonicalizer, FeatureScorer, PoseTable, poses_of, read_poses
 from mmcanon.cli import main
 from mmcanon.errors import InputError
@@ -16,13 +20,13 @@ from tests.support import assert_same_checkpoints, bootstrap_hook, log_of, tiny_
 @pytest.fixture(scope="module")
 def config_for(specimens, backbone):
     def config(work_dir, **options):
-        small = {"model__backbone__init_cfg": None, "model__classifier_size": 40, "model__channels_last": False}
-        scorer = {"model__canonicalizer__scorer__backbone": str(backbone)}
-        config = tiny_config(specimens, work_dir, "canon/folder_photos", **small, **scorer, **options)
+        small = {"model.classifier_size": 40, "train_dataloader.batch_size": 4, "train_cfg.max_epochs": 2}
+        small |= {"work_dir": str(work_dir), "model.canonicalizer.scorer.backbone": str(backbone)}
+        small |= {"default_hooks.checkpoint.interval": 1, "custom_hooks.0.upright": "photo"}
+        small |= {key.replace("__", "."): value for key, value in options.items()}
+        config = load_config("canon/folder_photos", str(specimens), small)
         for loader, size in (("train", 40), ("val", 64), ("test", 64)):
             config[f"{loader}_dataloader"].dataset.pipeline[1].size = size
-        for hook in config.custom_hooks:
-            hook.upright = "photo"
         return config
 
     return config
@@ -47,6 +51,56 @@ def test_the_table_centres_the_training_images_and_the_verdict_is_kept(run, back
     weights = torch.load(run / "epoch_2.pth", weights_only=True)["state_dict"]
     for key, value in FeatureScorer(backbone).backbone.state_dict().items():
         assert torch.equal(weights[f"canonicalizer.scorer.backbone.{key}"], value)
+
+
+def test_one_backbone_serves_both_and_reads_the_aligned_image_as_timm_would_at_that_size(run, backbone):
+    trained = mmcanon.load(run).model
+    learnt = [name for name, weight in trained.named_parameters() if weight.requires_grad]
+    assert learnt == [
+        "head.fc.weight",
+        "head.fc.bias",
+    ]
+    assert [key for key in trained.state_dict() if key.startswith("backbone.")] == ["backbone.pos_embed"]
+    images, alone = torch.randn(2, 3, 42, 42), create_backbone(backbone, pretrained=True, img_size=42).eval()
+    tokens = alone.forward_features(trained.canonicalizer.scorer.as_backbone_expects(images))
+    torch.testing.assert_close(trained.backbone(images)[0], torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1))
+    assert not (run / ".feature-cache").exists()
+
+
+@pytest.mark.usefixtures("short_fit")
+def test_features_outlast_an_interruption_unless_a_photo_changes(config_for, specimens, tmp_path, monkeypatch):
+    """21 images take 3 batches for the fit, 6 of 3 looks for their poses, and 3 for their views."""
+    passes, forward = [], VisionTransformer.forward_features
+
+    def counted(network, images):
+        passes.extend([len(images)] if images.diff().any() else [])  # a new scorer is tried on a blank image
+        if len(passes) == last_pass:
+            raise KeyboardInterrupt
+        return forward(network, images)
+
+    def passes_to_finish(folder):
+        passes.clear()
+        config.work_dir = str(folder)
+        train(config)
+        return len(passes)
+
+    monkeypatch.setattr(VisionTransformer, "forward_features", counted)
+    config, last_pass = config_for(tmp_path), 3 + 18 + 2
+    config.train_dataloader.dataset.data_root = str(shutil.copytree(specimens, tmp_path / "data"))
+    config.val_cfg = config.val_dataloader = config.val_evaluator = None
+    with pytest.raises(KeyboardInterrupt):
+        passes_to_finish(tmp_path / "first")
+    last_pass = None
+    shutil.copytree(tmp_path / "first", tmp_path / "second")
+    assert passes_to_finish(tmp_path / "first") == 2
+    (tmp_path / "data/train/species_00/000.png").touch()
+    assert passes_to_finish(tmp_path / "second") == 3 + 18 + 3
+    assert_same_checkpoints(tmp_path / "first/epoch_2.pth", tmp_path / "second/epoch_2.pth")
+
+
+def test_explain_finds_a_map_in_the_borrowed_backbone(run, specimens, tmp_path):
+    assert main(["explain", str(run), str(specimens / "val/species_00/000.png"), "--out", str(tmp_path)]) == 0
+    assert len(list(tmp_path.glob("*.png"))) == 1
 
 
 def test_resuming_is_exact_and_runs_no_scorer(run, config_for, tmp_path, monkeypatch):
@@ -109,9 +163,12 @@ def test_a_fitted_scorer_is_not_fitted_again_and_known_poses_hold(run, config_fo
     torch.testing.assert_close(poses.shift, before.shift)
 
 
-def test_an_unfitted_scorer_asks_for_the_hook(config_for, tmp_path):
+@pytest.mark.parametrize("hooks", [[], [{"type": "mmcanon.FeatureCacheHook"}]])
+def test_an_unfitted_scorer_asks_for_the_hook(config_for, tmp_path, hooks):
+    config = config_for(tmp_path)
+    config.custom_hooks = hooks
     with pytest.raises(InputError, match="BootstrapHook"):
-        train(config_for(tmp_path, custom_hooks=[]))
+        train(config)
 
 
 def test_an_untrained_scorer_ends_in_a_warning_with_advice(tmp_path):

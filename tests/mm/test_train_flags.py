@@ -108,7 +108,7 @@ def test_the_learning_rate_follows_the_batch_size():
 
 
 def test_other_lengths_keep_their_proportion_to_the_size():
-    photos = flagged("canon/folder_photos", size=80)
+    photos = flagged("canon/folder_photos_finetune", size=80)
     assert (packed_shape(photos, "val"), photos.model.classifier_size) == ((144, 144), 80)
     assert photos.train_dataloader.dataset.pipeline[0].least_side == 240
     stock = flagged("swin_transformer/swin-tiny_16xb64_in1k.py", size=112)
@@ -156,7 +156,7 @@ def test_a_new_backbone_keeps_the_stripes_and_the_last_stride_of_re_identificati
 
 
 def test_a_pretrained_scorer_keeps_its_normalisation_and_a_transformer_learns_slowly():
-    config, before = flagged("canon/folder_photos", backbone=VIT), load_config("canon/folder_photos")
+    config, before = flagged("canon/folder_photos", backbone=VIT), load_config("canon/folder_photos_finetune")
     assert config.data_preprocessor == before.data_preprocessor
     assert config.optim_wrapper.paramwise_cfg.custom_keys.backbone.lr_mult * 1.5e-3 == pytest.approx(1e-4)
     assert flagged("canon/folder_photos", backbone=RESNET).optim_wrapper == before.optim_wrapper

@@ -20,6 +20,7 @@ from mmcanon.canon import (
 )
 from mmcanon.cli import main
 from mmcanon.geometry import Pose
+from mmcanon.mm.config import load_config
 from mmcanon.practice import write_people
 from mmcanon.vision import warp_batch, warp_batch_homography
 from tests.crowds import tiny_counter
@@ -122,8 +123,8 @@ def test_a_classifier_trains_resumes_and_predicts(specimens, tmp_path):
 
 
 def test_a_classifier_trains_behind_a_fitted_scorer(specimens, backbone, tmp_path):
-    small = {"model__backbone__init_cfg": None, "model__classifier_size": 32, "train_dataloader__batch_size": 21}
-    config = tiny_config(specimens, tmp_path / "run", "canon/folder_photos", train_cfg__max_epochs=1, **small)
+    small = {"model.classifier_size": 42, "train_dataloader.batch_size": 21, "train_cfg.max_epochs": 1}
+    config = load_config("canon/folder_photos", str(specimens), {"work_dir": str(tmp_path / "run"), **small})
     config.model.canonicalizer.scorer.update(backbone=str(backbone), input_size=56)
     config.custom_hooks[0].upright = "photo"
     for loader in ("train", "val", "test"):

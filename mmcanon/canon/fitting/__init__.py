@@ -2,7 +2,7 @@
 
 from ._fit import UPRIGHTS, fit_scorer
 from ._from_teacher import MOST_IMAGES, Labels, quick_precision, unrounded
-from ._task import Fit, SharedImages
+from ._task import Fit, SharedImages, Trainer
 from ._upright import UnclearUprightError
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Fit",
     "Labels",
     "SharedImages",
+    "Trainer",
     "UnclearUprightError",
     "fit_scorer",
     "quick_precision",

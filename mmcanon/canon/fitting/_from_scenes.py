@@ -183,5 +183,5 @@ def _fit_reader(reader: PrintReader, patches: Tensor, epochs: int) -> None:
         return F.softplus(-reader(patches[torch.randint(len(patches), (_PATCHES_A_STEP,))].float())).mean()
 
     steps = epochs * math.ceil(len(patches) / 10 / _PATCHES_A_STEP)
-    reader.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    reader.train().to(memory_format=torch.channels_last)
     Trainer((reader.parameters(), _READER_RATE)).train((loss() for _ in range(steps)), steps)

@@ -70,6 +70,10 @@ class BackboneScorer(Scorer):
         """The state dict without the backbone."""
         return {key: value for key, value in self.state_dict().items() if not key.startswith("backbone.")}
 
+    def as_backbone_expects(self, images: Tensor) -> Tensor:
+        """From ImageNet's normalisation to the backbone's own."""
+        return images * self._gain + self._offset
+
     def fetch_backbone(self) -> None:
         """Load the pretrained weights, if the scorer was built without them."""
         self.backbone.load_state_dict(self._network(True).state_dict())
@@ -111,5 +115,5 @@ class BackboneScorer(Scorer):
         return torch.stack(sizes).sum().float(), torch.stack(sketches).float()
 
     def _all_tokens(self, views: Tensor) -> Tensor:
-        features = self.backbone.forward_features(views * self._gain + self._offset)
+        features = self.backbone.forward_features(self.as_backbone_expects(views))
         return as_tokens(features, self.backbone)[:, getattr(self.backbone, "num_prefix_tokens", 0) :]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import functools
 import gc
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mmcanon.cli.options.config import (
     CONFIG_HELP,
@@ -49,16 +49,18 @@ def run(arguments: argparse.Namespace) -> None:
     from mmengine.device import get_device
 
     from mmcanon.memory import keep_freed_memory
-    from mmcanon.mm.config import TrainFlags
-    from mmcanon.mm.engine import ReportHook, build_runner, flags_to_resume, on_device
+    from mmcanon.mm.config import TrainFlags, stored_settings
+    from mmcanon.mm.engine import ReportHook, build_runner, checkpoint_to_resume, on_device
 
     given = TrainFlags(
         arguments.epochs, arguments.size, arguments.batch_size, arguments.backbone, arguments.amp or None
     )
     with on_device(arguments.device, arguments.launcher):
         config = _config(arguments, given)
-        if config.get("resume") and (flags := flags_to_resume(config, given)) != given:
-            config = _config(arguments, flags)
+        if checkpoint := checkpoint_to_resume(config):
+            flags = given.resuming(TrainFlags.stored_in(checkpoint.get("meta") or {}))
+            config = _config(arguments, flags, stored_settings(checkpoint))
+        del checkpoint  # the runner reads its own
         runner = build_runner(config, not arguments.no_pin_memory, not arguments.no_persistent_workers)
         if not any(isinstance(hook, ReportHook) for hook in runner.hooks):
             runner.register_hook(ReportHook())
@@ -77,10 +79,10 @@ def _import_frameworks() -> None:
         gc.enable()
 
 
-def _config(arguments: argparse.Namespace, flags: TrainFlags) -> Config:
+def _config(arguments: argparse.Namespace, flags: TrainFlags, trained: dict[str, Any] | None = None) -> Config:
     from mmcanon.mm.config import load_config
 
-    config = load_config(arguments.config, arguments.data_root, overrides(arguments), flags)
+    config = load_config(arguments.config, arguments.data_root, overrides(arguments), flags, trained)
     if arguments.no_validate:
         config.val_cfg = config.val_dataloader = config.val_evaluator = None
     if arguments.resume:

@@ -11,6 +11,7 @@ from mmcanon.errors import InputError
 
 from ._flags import TrainFlags
 from ._overrides import apply_overrides, require_overrides_kept
+from ._parts import type_name
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
@@ -18,6 +19,8 @@ _STOCK_LOADERS = ("LoadImageFromFile", "mmcv.LoadImageFromFile", "mmpretrain.Loa
 _PACKAGE = Path(__file__).parents[2]
 # A wheel holds the configs inside the package, a checkout beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+# One name stands for both: with --backbone, and in the runs of 0.2.0, it fine-tunes a network.
+_FROZEN_RECIPE, _FINE_TUNING_RECIPE = SHIPPED / "canon/folder_photos.py", SHIPPED / "canon/folder_photos_finetune.py"
 
 
 def shipped_names() -> list[str]:
@@ -30,8 +33,12 @@ def load_config(
     data_root: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     flags: TrainFlags | None = None,
+    trained: Mapping[str, Any] | None = None,
 ) -> Config:
-    """Read a config file or a shipped config, and apply the flags, the overrides and `data_root`, in that order."""
+    """Read a config file or a shipped config, and apply the flags, the overrides and `data_root`, in that order.
+
+    `trained` holds the stored settings of a checkpoint that the config is to run.
+    """
     path = find_config(str(name))
     if path.suffix not in (".py", ".json", ".yaml", ".yml"):
         raise InputError(f"{path} is not a config, whose name would end in .py, .json or .yaml")
@@ -39,10 +46,17 @@ def load_config(
         config = Config.fromfile(path)
     except (SyntaxError, NameError, KeyError, TypeError) as error:
         raise InputError(f"Cannot read the config {path}: {error}") from error
+    if path.resolve() == _FROZEN_RECIPE.resolve() and _fine_tunes(flags, trained):
+        config = Config(Config.fromfile(_FINE_TUNING_RECIPE).to_dict(), config.text, config.filename)
     if flags is not None:
         flags.apply(config)
     apply_options(config, data_root, overrides or {})
     return config
+
+
+def _fine_tunes(flags: TrainFlags | None, trained: Mapping[str, Any] | None) -> bool:
+    backbone = ((trained or {}).get("model") or {}).get("backbone")
+    return bool(flags and flags.backbone) or (backbone is not None and type_name(backbone) != "ScorerBackbone")
 
 
 def apply_options(config: Config, data_root: str | None, overrides: Mapping[str, Any]) -> None:

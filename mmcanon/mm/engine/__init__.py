@@ -5,7 +5,8 @@ from ._bootstrap import BootstrapHook
 from ._checkpoints import AtomicCheckpointHook, ResumeHook
 from ._checks import BackboneCheckHook, DivergenceHook, PreflightHook
 from ._demo import train_on_specimens
-from ._launch import build_runner, flags_to_resume, on_device, use_test_time_augmentation
+from ._feature_cache import FeatureCacheHook
+from ._launch import build_runner, checkpoint_to_resume, on_device, use_test_time_augmentation
 from ._report import ReportHook
 from ._runner import Runner
 from ._speed import Bfloat16OptimWrapper, ChannelsLastHook, ImageCacheHook

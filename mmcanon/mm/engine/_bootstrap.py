@@ -23,8 +23,9 @@ from mmcanon.registry import HOOKS
 from mmcanon.reports import save_before_after
 
 from ._access import bare_model
+from ._shared_work import KeptWork, SharedWork, forget_kept_work
 from ._standard_hooks import add_standard_hooks
-from ._training_set import TrainingSet, match_all, plain_steps, read_seeds, score_all, shared_map
+from ._training_set import TrainingSet, match_all, plain_steps, read_seeds, score_all
 from ._verdict import WORDING, record_fit
 
 _SHEET_SAMPLES = 20
@@ -153,7 +154,7 @@ class BootstrapHook(Hook):
         if due is None or self._samples is None or model.trains_on_aligned_images:
             return
         with runner.optim_wrapper.optim_context(model):  # in mixed precision, if training is
-            scores = score_all(model, self._samples, runner.train_dataloader, prior_only=self._rank_by == "prior")
+            scores = score_all(model, self._samples, runner.train_dataloader, SharedWork(), self._rank_by == "prior")
         scorer = model.canonicalizer.scorer
         report = due.apply(self.table, *scores, order=None if scorer.continuous else scorer.bins)
         _log_round(runner, report)
@@ -162,6 +163,9 @@ class BootstrapHook(Hook):
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         if self._samples is not None:
             checkpoint["pose_table"] = self.table.state_dict()
+
+    def after_train(self, runner: Runner) -> None:
+        forget_kept_work(runner)
 
     def _seeds(self, runner: Runner, leaves: Sequence[Any]) -> tuple[Tensor, Pose]:
         if self._poses is None:
@@ -216,7 +220,7 @@ def _save_sheet(runner: Runner, samples: TrainingSet, rows: Tensor, corrections:
         before, after = (as_picture(samples.view(row, pose)["inputs"], bare_model(runner)) for pose in poses)
         return before, after, caption(correction)
 
-    panels = list(shared_map(panel, range(min(len(rows), _SHEET_SAMPLES))))
+    panels = list(SharedWork().map(panel, range(min(len(rows), _SHEET_SAMPLES))))
     if panels and is_main_process():
         before, after, captions = zip(*panels, strict=True)
         save_before_after(Path(runner.work_dir, "bootstrap", f"epoch_{epoch}.png"), before, after, captions)
@@ -227,20 +231,21 @@ def _fit_and_align(runner: Runner, samples: TrainingSet, known_rows: Tensor, kno
     model: Any = bare_model(runner)
     scorer = model.canonicalizer.scorer
     if model.canonicalizer.pretrained is None:
-        runner.logger.info(f"Fitting the scorer on the features of {scorer.backbone_name}")
         anchors, seed = dict(zip(known_rows.tolist(), known.degrees.tolist(), strict=True)), [runner.seed]
         broadcast_object_list(seed)  # a config may give each process its own
+        description = f"Fitting the scorer on the features of {scorer.backbone_name}"
+        inputs = _Inputs(samples, model, KeptWork(runner, description, known_rows, torch.tensor(seed)))
         # The processes share the features. Each then repeats the short rest, so that none waits for another.
         try:
-            _log_fit(runner, fit_scorer(scorer, _Inputs(samples, model), upright, anchors, seed=seed[0]))
+            _log_fit(runner, fit_scorer(scorer, inputs, upright, anchors, seed=seed[0]))
         except UnclearUprightError as error:
             raise WORDING.unclear(error) from error
         for weight in scorer.heads().values():  # GPUs round differently
             shared = weight.float()  # NCCL sends no booleans
             broadcast(shared)
             weight.copy_(shared)
-    runner.logger.info(f"Finding the poses of {len(samples):,} training images")
-    poses = score_all(model, samples, runner.train_dataloader, prior_only=True)[0]
+    work = KeptWork(runner, f"Finding the poses of {len(samples):,} training images")
+    poses = score_all(model, samples, runner.train_dataloader, work, prior_only=True)[0]
     samples.table.compose(torch.arange(len(samples)), with_anchors(poses, known_rows, known))
     poses = samples.table[:]
     runner.logger.info(
@@ -261,8 +266,8 @@ def _log_fit(runner: Runner, fit: Fit) -> None:
 class _Inputs(SharedImages):
     """Each training image as the model takes it, loaded when it is asked for."""
 
-    def __init__(self, samples: TrainingSet, model: Any) -> None:
-        self._samples, self._model = samples, model
+    def __init__(self, samples: TrainingSet, model: Any, work: SharedWork) -> None:
+        self._samples, self._model, self._work = samples, model, work
 
     def __len__(self) -> int:
         return len(self._samples)
@@ -272,4 +277,4 @@ class _Inputs(SharedImages):
         return self._model.data_preprocessor(batch, training=False)["inputs"][0]
 
     def map(self, function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterator[Any]:
-        return shared_map(function, parts)
+        return self._work.map(function, parts)

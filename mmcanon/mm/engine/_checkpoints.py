@@ -53,10 +53,10 @@ class ResumeHook(Hook):
     def before_train_epoch(self, runner: Runner) -> None:
         if self._workers is not None:
             self._workers.epoch.fill_(runner.epoch)
-            _seed_all(runner.seed, runner.rank, _EPOCH, runner.epoch)
+            seed_all(runner.seed, runner.rank, _EPOCH, runner.epoch)
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
-        _seed_all(runner.seed, runner.rank, _ITERATION, runner.iter)
+        seed_all(runner.seed, runner.rank, _ITERATION, runner.iter)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         checkpoint["meta"]["sampler_seed"] = getattr(_sampler(runner), "seed", None)
@@ -107,7 +107,7 @@ class _ReseedWorker:
         worker = get_worker_info()
         if worker is not None and self._seeded_epoch != int(self.epoch):
             self._seeded_epoch = int(self.epoch)
-            _seed_all(self.seed, self.rank, _WORKER, self._seeded_epoch, worker.id)
+            seed_all(self.seed, self.rank, _WORKER, self._seeded_epoch, worker.id)
         return results
 
 
@@ -128,7 +128,7 @@ def _sampler(runner: Runner) -> Any:
     return getattr(loader.batch_sampler, "sampler", loader.sampler)
 
 
-def _seed_all(*place: int) -> None:
+def seed_all(*place: int) -> None:
     seeds = np.random.SeedSequence([int(part) for part in place]).generate_state(3).tolist()
     random.seed(seeds[0])
     np.random.seed(seeds[1])

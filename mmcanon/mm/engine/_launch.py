@@ -3,6 +3,7 @@
 import copy
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from mmengine.config import Config
 from mmengine.device import get_device
@@ -12,7 +13,7 @@ from mmengine.runner import Runner
 from mmcanon.canon import usable_device
 from mmcanon.errors import InputError
 from mmcanon.mm.compat import mmengine_on
-from mmcanon.mm.config import LOADERS, TrainFlags, count_classes, leaf_configs
+from mmcanon.mm.config import LOADERS, count_classes, leaf_configs
 from mmcanon.mm.inference import read_checkpoint
 from mmcanon.mm.tasks import task_of
 
@@ -42,12 +43,9 @@ def on_device(name: str | None, launcher: str = "none") -> AbstractContextManage
     return mmengine_on(usable_device(name))
 
 
-def flags_to_resume(config: Config, given: TrainFlags) -> TrainFlags:
-    """Those that the run was started with, if there is one to resume."""
-    checkpoint = config.get("load_from") or latest_checkpoint(_work_dir(config))
-    if not checkpoint:
-        return given
-    return given.resuming(TrainFlags.stored_in(read_checkpoint(checkpoint).get("meta") or {}))
+def checkpoint_to_resume(config: Config) -> dict[str, Any] | None:
+    name = config.get("resume") and (config.get("load_from") or latest_checkpoint(_work_dir(config)))
+    return read_checkpoint(name) if name else None
 
 
 def use_test_time_augmentation(config: Config) -> None:

@@ -1,8 +1,9 @@
 """A training set as the pose table sees it, and the ways to find a pose for each of its rows."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.dataset import BaseDataset, Compose, default_collate
-from mmengine.dist import all_gather_object, broadcast, get_dist_info
+from mmengine.dist import broadcast
 from mmengine.runner import Runner
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
@@ -23,6 +24,8 @@ from mmcanon.mm.config import leaf_configs
 from mmcanon.mm.datasets import image_folder, leaf_datasets, sample_key
 from mmcanon.mm.models import CanonClassifier
 from mmcanon.mm.transforms import CircularMask, SquareResize, Step, loading_steps, with_pose_step
+
+from ._shared_work import SharedWork
 
 _TURN = "mmcanon_turn"
 
@@ -99,41 +102,21 @@ def plain_steps(runner: Runner) -> list[Step]:
     return [SquareResize(min(training[0]["inputs"].shape[-2:])), *masks, steps[-1]]
 
 
-def shared_map(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-    """`map`, with the items dealt out among the processes. Each gets all the results, in order.
-
-    They meet after every item, so none waits for long, however many there are. NCCL gives up after ten minutes.
-    """
-    rank, world_size = get_dist_info()
-    for start in range(0, len(items), world_size):
-        own = [function(items[start + rank])] if start + rank < len(items) else []
-        for results in all_gather_object(own):
-            yield from results
-
-
 @torch.no_grad()
 def score_all(
-    model: CanonClassifier, samples: TrainingSet, like: DataLoader, prior_only: bool
+    model: CanonClassifier, samples: TrainingSet, like: DataLoader, work: SharedWork, prior_only: bool
 ) -> tuple[Pose, Tensor, Tensor]:
     """The pose, confidence and loss of each row, on the CPU and the same in every process.
 
     Batches are as large, and workers as many, as in the loader `like`.
     """
-    rank, world_size = get_dist_info()
     for name, buffer in model.named_buffers():
         if "running_" in name:
             broadcast(buffer)  # DDP lets batch-norm statistics drift apart, and the checkpoint holds rank 0's
-    # Whole batches are dealt out, so that a sample's numbers do not depend on how many processes there are.
-    size = _batch_size(like)
-    batches = [range(start, min(start + size, len(samples))) for start in range(0, len(samples), size)]
-    own = [list(rows) for rows in batches[rank::world_size]]
-    loader = DataLoader(samples, batch_sampler=own, num_workers=like.num_workers, collate_fn=default_collate)
-    was_training, loaded = model.training, iter(loader)
+    was_training = model.training
     model.eval()
-    scores = torch.cat(list(shared_map(lambda _: _score_batch(model, next(loaded), prior_only).cpu(), batches)))
+    scores = work.map_batches(partial(_score_batch, model, prior_only), samples, _batch_size(like), like.num_workers)
     model.train(was_training)
-    if len(scores) != len(samples):
-        raise RuntimeError("The processes disagree on the size of the training set")
     return Pose.from_tensor(scores[:, 2:]), scores[:, 0], scores[:, 1]
 
 
@@ -149,7 +132,7 @@ def _batch_size(loader: DataLoader) -> int:
     return loader.batch_size or getattr(loader.batch_sampler, "batch_size", 32)
 
 
-def _score_batch(model: CanonClassifier, batch: dict[str, Any], prior_only: bool) -> Tensor:
+def _score_batch(model: CanonClassifier, prior_only: bool, batch: dict[str, Any]) -> Tensor:
     data = model.data_preprocessor(batch, training=False)
     if prior_only:
         estimate = model.canonicalizer.estimate(data["inputs"])

@@ -77,8 +77,9 @@ def open_run(
         apply_options(chosen, data_root, overrides or {})
     else:
         flags = TrainFlags.stored_in(checkpoint.get("meta") or {}).of_the_model()
-        chosen = load_config(config, data_root, overrides, flags)
-        if (difference := _other_steps(trained, chosen)) and _other_steps(trained, load_config(config, flags=flags)):
+        chosen = load_config(config, data_root, overrides, flags, trained)
+        difference = _other_steps(trained, chosen)
+        if difference and _other_steps(trained, load_config(config, flags=flags, trained=trained)):
             raise InputError(f"{filename} was trained {difference}. {_ADVICE}, and change it with --cfg-options")
     if difference := _other_normalisation(trained, chosen):
         raise InputError(f"{filename} was trained {difference}. {_ADVICE}")

@@ -21,13 +21,15 @@ from mmcanon.mm.compat import extend_checkpoint_loading
 from mmcanon.registry import MODELS
 
 from ._canonicalizer_neck import MISPLACED, NECK_USAGE, CanonicalizerNeck
+from ._scorer_backbone import ScorerBackbone
 
 
 @MODELS.register_module()
 class CanonClassifier(ImageClassifier):
     """`ImageClassifier` behind a canonicalizer. Its other weights keep their names, so stock checkpoints load.
 
-    Each predicted data sample also carries `pred_pose`, a `Pose`, and `pose_confidence`.
+    Each predicted data sample also carries `pred_pose`, a `Pose`, and `pose_confidence`. Behind a `ScorerBackbone`,
+    the head's `in_channels` may be None.
 
     Args:
         canonicalizer: A `CanonicalizerNeck`, or its config.
@@ -51,7 +53,8 @@ class CanonClassifier(ImageClassifier):
         frozen_classifier: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(backbone, neck, head, **kwargs)
+        awaits_width = isinstance(head, dict) and head.get("in_channels", 0) is None
+        super().__init__(backbone, neck, None if awaits_width else head, **kwargs)
         extend_checkpoint_loading()
         if isinstance(self.neck, CanonicalizerNeck):
             raise InputError(MISPLACED)
@@ -64,6 +67,12 @@ class CanonClassifier(ImageClassifier):
         if frozen_classifier and built.prior_weight == 0:
             raise InputError("With a frozen classifier only the prior is left to learn from: prior_weight cannot be 0")
         self.canonicalizer = built
+        if isinstance(self.backbone, ScorerBackbone):
+            width = self.backbone.borrow(built.scorer, classifier_size)
+            if awaits_width:
+                self.head = ANY_MODELS.build({**head, "in_channels": width})
+        elif awaits_width:
+            raise InputError("Set model.head.in_channels to the width of the backbone's features")
         self.channels_last = channels_last and allows_channels_last(self.backbone)
         self.classifier_size = classifier_size
         self.top_poses = top_poses
@@ -87,6 +96,10 @@ class CanonClassifier(ImageClassifier):
         return self.features(inputs, None if self._is_bypassed else self.canonicalizer.estimate(inputs).pose, stage)
 
     def loss(self, inputs: Tensor, data_samples: list[DataSample]) -> dict[str, Tensor]:
+        if "view_features" in data_samples[0]:  # from FeatureCacheHook
+            features = (torch.cat([sample.view_features for sample in data_samples]),)
+            each_view = [sample for sample in data_samples for _ in sample.view_features]
+            return self.head.loss(self.neck(features) if self.with_neck else features, each_view)
         if self.trains_on_aligned_images:
             return self.head.loss(self.features(inputs, None), data_samples)
         if self.canonicalizer.is_fitted_first and not self.canonicalizer.scorer.is_fitted:
