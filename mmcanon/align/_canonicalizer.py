@@ -1,6 +1,7 @@
 """A run's canonicalizer, loaded or fitted, and the verdict on it."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from mmcanon.canon import (
     fit_scorer,
     judge,
 )
+from mmcanon.canon.fitting import quick_precision
 from mmcanon.errors import InputError
 
 from ._results import Settings
@@ -58,18 +60,20 @@ def fit_canonicalizer(
 ) -> Fit:
     task = progress.add_task("Fitting the scorer", total=1)
     anchors = {row: anchor.degrees for row, anchor in known.items()}
+    is_frozen = scorer.fitted_on == "features"
     try:
-        fit = fit_scorer(
-            scorer,
-            views,
-            settings.upright,
-            anchors,
-            rounds=settings.epochs if scorer.fitted_on == "features" else None,
-            epochs=None if scorer.fitted_on == "features" else settings.epochs,
-            seed=settings.seed,
-            progress=lambda share: progress.update(task, completed=share),
-            cache=cache,
-        )
+        with quick_precision(scorer) if is_frozen else nullcontext():
+            fit = fit_scorer(
+                scorer,
+                views,
+                settings.upright,
+                anchors,
+                rounds=settings.epochs if is_frozen else None,
+                epochs=None if is_frozen else settings.epochs,
+                seed=settings.seed,
+                progress=lambda share: progress.update(task, completed=share),
+                cache=cache,
+            )
     except UnclearUprightError as error:
         raise WORDING.unclear(error) from None
     progress.update(task, completed=1)

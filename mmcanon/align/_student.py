@@ -108,8 +108,7 @@ def fit_with_student(
     rows, is_held_out = _draw(len(views), known, settings.seed)
     sample, fitted = np.stack([views[row] for row in rows.tolist()]), rows[~is_held_out]
     anchors = {place: known[row] for place, row in enumerate(fitted.tolist()) if row in known}
-    with quick_precision(scorer):
-        fit = fit_canonicalizer(scorer, sample[~is_held_out.numpy()], anchors, settings, cache, progress)
+    fit = fit_canonicalizer(scorer, sample[~is_held_out.numpy()], anchors, settings, cache, progress)
     fit = adjust(replace(fit, rows=fitted[fit.rows]))
 
     if not fit.verdict.found:
