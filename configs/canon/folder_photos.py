@@ -5,10 +5,14 @@ _base_ = ["folder_boot.py"]
 _size = 224
 
 model = dict(
-    canonicalizer=dict(_delete_=True, type="mmcanon.CanonicalizerNeck", scorer=dict(type="mmcanon.FeatureScorer")),
+    canonicalizer=dict(
+        _delete_=True,
+        type="mmcanon.CanonicalizerNeck",
+        scorer=dict(type="mmcanon.FeatureScorer", looks=4, margin=1.25),  # a tighter disc cuts off beaks and tails
+    ),
     backbone=dict(_delete_=True, type="mmcanon.ScorerBackbone"),
     neck=None,
-    head=dict(in_channels=None),
+    head=dict(in_channels=None, loss=dict(label_smooth_val=0.02)),
     classifier_size=_size,
     channels_last=False,
 )

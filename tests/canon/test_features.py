@@ -52,6 +52,14 @@ def test_a_quarter_turn_of_the_image_turns_the_whole_pose(fitted, looks, monkeyp
     assert (aligned - again).abs().mean() < 0.01
 
 
+def test_a_margin_changes_only_the_size_and_never_shrinks_the_image(fitted, monkeypatch):
+    canonicalizer, images = Canonicalizer(fitted[0]).eval(), scattered(random_turns(6))[0]
+    tight = canonicalizer.estimate(images).pose
+    monkeypatch.setattr(fitted[0], "margin", 1.25)
+    loose = canonicalizer.estimate(images).pose
+    torch.testing.assert_close(loose.as_tensor(), tight.replace(scale=(1.25 * tight.scale).clamp(max=1)).as_tensor())
+
+
 def test_upright_photos_stay_exactly_as_they_are_and_sideways_ones_are_turned(backbone):
     scorer, turns = FeatureScorer(backbone), Pose.from_degrees([0] * 72 + [90, 180, -90] * 2)
     fit = fit_scorer(scorer, specimen_batch(turns.degrees), upright="photo")

@@ -203,4 +203,4 @@ def _upright_share(logits: Tensor) -> tuple[float, float]:
 
 def _subject_places(scorer: FeatureScorer, bank: FeatureBank) -> Pose:
     places = [scorer.place_in(tokens, Pose(-turns).to(scorer.device)) for tokens, turns in bank.batches(scorer)]
-    return as_place(torch.cat(places).mean(dim=1).cpu())
+    return as_place(torch.cat(places).mean(dim=1).cpu(), scorer.margin)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mmcanon.backbones import DEFAULT_BACKBONE
+from mmcanon.errors import InputError
 from mmcanon.geometry import Pose, disc
 
 from ._base import Reading, middle_square, require_positive
@@ -33,6 +34,7 @@ class FeatureScorer(BackboneScorer):
         memory_mb: The most that the kept features may take while fitting. A larger set lends a random share.
         bins: How many angles are scored.
         pretrained: Fetch the backbone's weights now. Otherwise they must come from a checkpoint.
+        margin: Report the subject this many times as large, so that undoing its pose leaves more room around it.
     """
 
     fitted_on = "features"
@@ -52,10 +54,15 @@ class FeatureScorer(BackboneScorer):
         memory_mb: int = 512,
         bins: int = 72,
         pretrained: bool = True,
+        *,
+        margin: float = 1.0,
     ) -> None:
         require_positive(turns=turns, looks=looks, memory_mb=memory_mb)
+        if not isinstance(margin, int | float) or not 1 <= margin <= _MOST_ZOOM:
+            raise InputError(f"margin must lie between 1 and {_MOST_ZOOM}, not {margin!r}")
         super().__init__(backbone, input_size, bins, pretrained)
         self.turns, self.looks, self.locates, self.memory_mb = turns, looks, centre, memory_mb
+        self.margin = margin
         self.register_buffer("_inside", (self._grid.norm(dim=1) < 1).nonzero()[:, 0], persistent=False)
         self.register_buffer("positions", self._grid[self._inside], persistent=False)
         self.register_buffer("token_mean", torch.zeros(self._channels))
@@ -82,8 +89,8 @@ class FeatureScorer(BackboneScorer):
         square = (square - self._black) * square.new_tensor(disc((square.shape[-2], square.shape[-1]))) + self._black
         closer = []
         for _ in range(self.looks - 1):
-            coefficients, place = self._averaged(seen)
-            frame = place.replace(angle=_likeliest(as_logits(coefficients, self.bins)))
+            coefficients, places = _averaged(seen)
+            frame = as_place(places).replace(angle=_likeliest(as_logits(coefficients, self.bins)))
             seen = [self._look(self.round_view(frame.inverse().warp_batch(square, self._black)), frame)]
             closer += seen
         return self._mean(closer)
@@ -115,18 +122,19 @@ class FeatureScorer(BackboneScorer):
         with torch.autocast(view.device.type, enabled=False):
             return phase_shift(self.head(tokens, self.positions), frame.angle), self.place_in(tokens, frame)
 
-    def _averaged(self, looks: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Pose]:
-        coefficients, places = (torch.stack(parts).mean(dim=0) for parts in zip(*looks, strict=True))
-        return coefficients, as_place(places)
-
     def _mean(self, looks: list[tuple[Tensor, Tensor]]) -> Reading:
-        coefficients, place = self._averaged(looks)
-        return Reading(as_logits(coefficients, self.bins), place if self.locates else None)
+        coefficients, places = _averaged(looks)
+        return Reading(as_logits(coefficients, self.bins), as_place(places, self.margin) if self.locates else None)
 
 
-def as_place(places: Tensor) -> Pose:
+def _averaged(looks: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
+    return [torch.stack(parts).mean(dim=0) for parts in zip(*looks, strict=True)]
+
+
+def as_place(places: Tensor, margin: float = 1.0) -> Pose:
     """Poses from what `place_in` gives. Undoing them enlarges, within a bound, and never shrinks."""
-    return Pose(torch.zeros_like(places[..., 2]), places[..., 2].clamp(1 / _MOST_ZOOM, 1.0), places[..., :2])
+    scale = (margin * places[..., 2]).clamp(1 / _MOST_ZOOM, 1.0)
+    return Pose(torch.zeros_like(scale), scale, places[..., :2])
 
 
 def _likeliest(logits: Tensor) -> Tensor:

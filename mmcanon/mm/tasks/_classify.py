@@ -129,7 +129,7 @@ class _ExportedWithPose(_ExportedClassifier):
 class Classify(Task):
     mistakes = _WrongLabels
     classifies = True
-    trained_settings = ("classifier_size", "canonicalizer.scorer.input_size")
+    trained_settings = ("classifier_size", "canonicalizer.scorer.input_size", "canonicalizer.scorer.margin")
 
     def prediction(self, sample: Any, classes: Sequence[str]) -> Classification:
         if "pred_score" not in sample:
