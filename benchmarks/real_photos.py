@@ -66,7 +66,7 @@ def score_bees(data: Path, paths: list[str], poses: Pose) -> str:
 def score_leaves(data: Path, paths: list[str], poses: Pose) -> str:
     """An axis holds up to half a turn, so the angles are doubled."""
     axes = {row.text("path"): row.number("axis") for row in read_csv(data / "leaves/axes.csv", ["path", "axis"])}
-    gaps = poses.degrees[[paths.index(path) for path in axes]] - torch.tensor(list(axes.values()))
+    gaps = poses.degrees[[paths.index(f"images/{path}") for path in axes]] - torch.tensor(list(axes.values()))
     return f"{share_within(40, Pose.from_degrees(2 * gaps), True):.1f}% of {len(axes)} within 20° of the best axis"
 
 
