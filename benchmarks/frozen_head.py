@@ -25,7 +25,7 @@ from mmcanon.canon.fitting import Trainer, quick_precision
 from mmcanon.evaluation import evenly_spaced
 from mmcanon.geometry import Pose
 from mmcanon.memory import keep_freed_memory
-from mmcanon.mm.config import load_config
+from mmcanon.mm.config import TrainFlags, load_config
 from mmcanon.mm.engine import build_runner
 from mmcanon.mm.inference import ClassifierEvaluator
 
@@ -128,11 +128,12 @@ if __name__ == "__main__":
     parser.add_argument("config", help="canon/folder_photos, or a variant of it")
     parser.add_argument("data_root")
     parser.add_argument("--out", type=Path, help="default: work_dirs/frozen_head/<the data's name>")
+    parser.add_argument("--size", type=int, help="as in mmcanon train")
     parser.add_argument("--angles", type=int, default=3)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments = parser.parse_args()
     arguments.out = arguments.out or Path("work_dirs/frozen_head", Path(arguments.data_root).name)
-    config = load_config(arguments.config, arguments.data_root)
+    config = load_config(arguments.config, arguments.data_root, flags=TrainFlags(size=arguments.size))
     keep_freed_memory("cpu")
     torch.set_grad_enabled(False)
     ours = [
