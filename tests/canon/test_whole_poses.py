@@ -13,9 +13,9 @@ from mmcanon.canon import (
     Reading,
     poses_of,
     read_poses,
-    suitable_leave_alone,
     write_poses,
 )
+from mmcanon.canon.fitting._from_features import _upright_share
 from mmcanon.errors import InputError
 from mmcanon.geometry import Pose
 
@@ -69,6 +69,7 @@ def test_an_unsure_turn_is_left_out_and_an_unsure_image_is_left_whole():
     assert pose.mirror.tolist() == [False, True, False]
 
 
-def test_the_more_photos_are_upright_the_more_they_are_left_alone():
-    odds = [suitable_leave_alone(peaked([0.0] * upright + [90] * (100 - upright), 10)) for upright in (0, 50, 100)]
-    assert odds[0] == 1 < odds[1] < odds[2] == 200
+@pytest.mark.parametrize("upright", [0, 50, 100])
+def test_the_share_of_upright_photos_is_read_from_their_logits(upright):
+    share, _ = _upright_share(peaked([0.0] * upright + [90] * (100 - upright), 10))
+    assert share == pytest.approx(upright / 100, abs=0.04)
