@@ -1,4 +1,4 @@
-"""Copy EU-Moths into both re-identification layouts, with species as identities. Half of them are never trained on.
+"""Copy EU-Moths into three re-identification layouts, with species as identities. Half are never trained on.
 
 python benchmarks/eumoths_reid.py data/eu-moths data/moths-reid
 """
@@ -14,6 +14,7 @@ from mmcanon.files import class_folders
 
 QUERIES = 2  # of each unseen species
 CAMERAS = 6  # made up, and dealt in turn
+FEW = 4  # photos of each identity in the plain folders
 JUNK = DISTRACTORS = 5  # unseen species that Market-1501's gallery holds under these labels
 
 
@@ -32,6 +33,10 @@ def deepsportradar(number: int, frame: int, is_trained: bool) -> str:
     return f"{folder}/{number}_0_{frame}.jpeg"
 
 
+def folders(number: int, frame: int, is_trained: bool) -> str:
+    return f"{'train' if is_trained else 'test'}/{number}/{frame}.jpg"
+
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("source", type=Path)
 parser.add_argument("out", type=Path, help="a new folder")
@@ -42,10 +47,10 @@ random, counts = np.random.default_rng(0), Counter()
 arguments.out.mkdir(parents=True)
 for number, index in enumerate(random.permutation(len(species))):
     for frame, image in enumerate(random.permutation(species[index])):
-        for layout in (market1501, deepsportradar):
+        for layout in (market1501, deepsportradar, *[folders] * (frame < FEW)):
             target = arguments.out / layout.__name__ / layout(number, frame, is_trained=number >= len(species) // 2)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(image, target)
-            counts[target.parent] += 1
+            counts[target.parents[layout is folders]] += 1
 for folder, count in sorted(counts.items()):
     print(f"{folder} holds {count} images")

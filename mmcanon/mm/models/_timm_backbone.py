@@ -60,6 +60,8 @@ class TimmBackbone(BaseModule):
         self._frozen = self._first_layers(frozen_stages)
         for layer in self._frozen:
             layer.requires_grad_(False).eval()
+        for weight in self.timm_model.parameters(recurse=False) if self._frozen else ():
+            weight.requires_grad_(False)  # a transformer's class token and position table come before every layer
         self._converts = input_mean is not None and input_std is not None
         if self._converts:
             mean, std = (255 * _by_channel(self.timm_model.pretrained_cfg[name]) for name in ("mean", "std"))
@@ -113,7 +115,7 @@ class TimmBackbone(BaseModule):
         return [last_with[stride] for stride in strides]
 
     def _first_layers(self, stages: int) -> list[nn.Module]:
-        """All up to the end of that stage. A plain transformer has no such stages."""
+        """All up to the end of that stage. All blocks of a plain transformer are of one stage."""
         ends = [stage["module"] for stage in self._stages() if stage["reduction"] <= 2 ** (stages + 1)]
         layers = {name.replace(".", "_"): layer for name, layer in self.timm_model.named_modules()}
         last = layers.get(ends[-1].replace(".", "_")) if ends and stages >= 0 else None

@@ -52,3 +52,9 @@ def test_a_file_without_norm_layers_or_their_statistics_is_refused(name, lacking
     save_file({key: value for key, value in weights.items() if lacking not in key}, file := tmp_path / "a.safetensors")
     with pytest.raises(InputError, match=f"it has no .*{lacking}"):
         TimmBackbone(name, pretrained=str(file)).init_weights()
+
+
+def test_a_transformer_with_frozen_blocks_needs_no_backward_pass_through_them():
+    backbone = TimmBackbone("test_vit", pretrained=False, frozen_stages=3, img_size=32)
+    learnt = [name for name, weight in backbone.timm_model.named_parameters() if weight.requires_grad]
+    assert learnt == ["norm.weight", "norm.bias"]
