@@ -19,7 +19,7 @@ REQUIREMENTS = [
     "pytorch-lightning>=2.6,<3",
     "pyyaml>=6",
     "rich>=13",
-    "safetensors>=0.4",
+    "safetensors>=0.4.5",
     "scipy>=1.11",
     "setuptools<82",  # MMEngine finds `mmpretrain::` configs through pkg_resources
     "tifftools>=1.7",

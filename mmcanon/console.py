@@ -14,6 +14,7 @@ _Item = TypeVar("_Item")
 def progress_bar() -> Progress:
     """Use it in a `with` block. It draws on standard error if that is a terminal, and leaves no line behind."""
     console = Console(stderr=True)
+    console.quiet = not console.is_terminal  # older rich ends even a disabled bar with an empty line
     return Progress(console=console, transient=True, disable=not console.is_terminal)
 
 

@@ -236,7 +236,7 @@ def test_onnx_gives_the_same_answers_at_any_batch_size(backbone, tmp_path, size,
     model = wrapped(classifier(), Canonicalizer(scorer, leave_alone=1.5), turns=turns)
     photos = torch.nn.functional.interpolate(torch.rand(12, 3, 4, 4), size, mode="bilinear")
     make_opinionated(model, photos)
-    batch = {0: torch.export.Dim("batch")}
+    batch = {0: torch.export.Dim.DYNAMIC}
     torch.onnx.export(model, (photos[:2],), tmp_path / "model.onnx", dynamo=True, dynamic_shapes=(batch,))
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     (answers,) = session.run(None, {session.get_inputs()[0].name: photos.numpy()})

@@ -115,8 +115,8 @@ def test_a_picture_gets_the_same_answer_alone_in_a_mixed_batch_and_in_a_graph(ba
         scorer.read_quarter_turns(images)
     assert 0 < looks[1] < 12  # some are clear at once
 
-    model, batch = Logits(scorer).eval(), {0: torch.export.Dim("batch")}
-    exported = torch.export.export(model, (images[:2].clone(),), dynamic_shapes=(batch,)).module()(images)
+    model, batch = Logits(scorer).eval(), {0: torch.export.Dim.DYNAMIC}
+    exported = torch.export.export(model, (images[:2].clone(),), dynamic_shapes=(batch,), strict=False).module()(images)
     alone = map(torch.cat, zip(*map(model, images.split(1)), strict=True))
     for together, single, graph in zip(model(images), alone, exported, strict=True):
         assert torch.allclose(single, together, atol=1e-3)

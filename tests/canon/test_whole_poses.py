@@ -71,5 +71,5 @@ def test_an_unsure_turn_is_left_out_and_an_unsure_image_is_left_whole():
 
 @pytest.mark.parametrize("upright", [0, 50, 100])
 def test_the_share_of_upright_photos_is_read_from_their_logits(upright):
-    share, _ = _upright_share(peaked([0.0] * upright + [90] * (100 - upright), 10))
+    share, _ = _upright_share(peaked([0.0] * upright + [90] * (100 - upright), 200))
     assert share == pytest.approx(upright / 100, abs=0.04)

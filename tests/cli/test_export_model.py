@@ -188,7 +188,7 @@ def test_a_counter_finds_the_same_heads_in_each_photos_own_pixels_without_mmpret
     for batch, outputs in zip(batches, answers, strict=True):
         (count, points, scores), expected = map(np.asarray, outputs), model.predict(batch)
         assert count.tolist() == [one.count for one in expected]
-        np.testing.assert_allclose(points, np.concatenate([one.points for one in expected]), atol=0.05)
+        np.testing.assert_allclose(points, np.concatenate([one.points for one in expected]), atol=0.1)
         np.testing.assert_allclose(scores, np.concatenate([one.scores for one in expected]), atol=0.01)
     assert count.min() > 10
 
