@@ -71,7 +71,7 @@ def test_the_readmes_wrapper_runs_and_undoes_a_quarter_turn(tmp_path):
 
 def test_the_readmes_commands_for_your_own_folder_run(specimens, backbone, short_fit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    offline = ["model.backbone.init_cfg=None", f"model.canonicalizer.scorer.backbone={backbone}"]
+    offline = [f"model.canonicalizer.scorer.backbone={backbone}"]
     short = {
         "align": ["--epochs", "1", "--backbone", str(backbone), "--upright", "photo"],
         "train": ["--cfg-options", "train_cfg.max_epochs=1", "custom_hooks.0.upright=photo", *offline],

@@ -109,7 +109,7 @@ def test_real_bees_are_brought_to_one_heading(real_data, tmp_path, monkeypatch):
     (tmp_path / "bees").mkdir()
     for row in headings:
         shutil.copy(real_data / "bees/images" / row.path, tmp_path / "bees")
-    assert align(tmp_path / "bees", tmp_path / "out", "--scorer", "features") == 0
+    assert align(tmp_path / "bees", tmp_path / "out", "--scorer", "features", "--epochs", 6) == 0
     gaps = poses_of(read_poses(tmp_path / "out/poses.csv")) @ poses_of(headings).inverse()
     assert max((arc(gaps, Pose.from_degrees(common)) <= 20).float().mean() for common in range(0, 360, 2)) > 0.85
     assert record(tmp_path / "out")["verdict"]["found"]

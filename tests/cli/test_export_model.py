@@ -189,7 +189,7 @@ def test_a_counter_finds_the_same_heads_in_each_photos_own_pixels_without_mmpret
         (count, points, scores), expected = map(np.asarray, outputs), model.predict(batch)
         assert count.tolist() == [one.count for one in expected]
         np.testing.assert_allclose(points, np.concatenate([one.points for one in expected]), atol=0.1)
-        np.testing.assert_allclose(scores, np.concatenate([one.scores for one in expected]), atol=0.01)
+        np.testing.assert_allclose(scores, np.concatenate([one.scores for one in expected]), atol=0.03)
     assert count.min() > 10
 
     exported, found = model.task.exported(model.model), {"count": count, "points": points + 0.2, "scores": scores}

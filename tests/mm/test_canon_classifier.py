@@ -126,11 +126,12 @@ def test_validation_logs_bypassed_accuracy_without_a_false_alarm(specimens, tmp_
 def test_validation_warns_when_the_canonicalizer_hurts(tmp_path):
     """A classifier that has only seen upright images, behind a canonicalizer that was never trained."""
     write_specimens(tmp_path / "data", per_class=20, turned_share=0, seed=0, classes=4)
-    options = {"train_cfg__max_epochs": 6, "train_dataloader__batch_size": 8}
+    options = {"train_cfg__max_epochs": 12, "train_dataloader__batch_size": 8}
     train(tiny_config(tmp_path / "data", tmp_path / "plain", "canon/tiny_specimens_vanilla", **options))
-    config = tiny_config(tmp_path / "data", tmp_path / "canon", load_from=str(tmp_path / "both.pth"))
-    plain = torch.load(tmp_path / "plain/epoch_6.pth")["state_dict"]
-    torch.save(build_runner(config).model.state_dict() | plain, config.load_from)
+    config = tiny_config(tmp_path / "data", tmp_path / "canon")
+    plain = torch.load(tmp_path / "plain/epoch_12.pth")["state_dict"]
+    torch.save(build_runner(config).model.state_dict() | plain, tmp_path / "both.pth")
+    config.load_from = str(tmp_path / "both.pth")
     metrics = build_runner(config).val()
     assert metrics["bypassed/accuracy/top1"] > metrics["accuracy/top1"] + 1
     assert "The canonicalizer hurts" in log_of(tmp_path / "canon")

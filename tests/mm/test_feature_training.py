@@ -69,7 +69,7 @@ def test_one_backbone_serves_both_and_reads_the_aligned_image_as_timm_would_at_t
 
 @pytest.mark.usefixtures("short_fit")
 def test_features_outlast_an_interruption_unless_a_photo_changes(config_for, specimens, tmp_path, monkeypatch):
-    """21 images take 3 batches for the fit, 6 of 3 looks for their poses, and 3 for their views."""
+    """21 images take 3 batches for the fit, 6 of 4 looks for their poses, and 3 for their views."""
     passes, forward = [], VisionTransformer.forward_features
 
     def counted(network, images):
@@ -85,7 +85,7 @@ def test_features_outlast_an_interruption_unless_a_photo_changes(config_for, spe
         return len(passes)
 
     monkeypatch.setattr(VisionTransformer, "forward_features", counted)
-    config, last_pass = config_for(tmp_path), 3 + 18 + 2
+    config, last_pass = config_for(tmp_path), 3 + 24 + 2
     config.train_dataloader.dataset.data_root = str(shutil.copytree(specimens, tmp_path / "data"))
     config.val_cfg = config.val_dataloader = config.val_evaluator = None
     with pytest.raises(KeyboardInterrupt):
@@ -94,7 +94,7 @@ def test_features_outlast_an_interruption_unless_a_photo_changes(config_for, spe
     shutil.copytree(tmp_path / "first", tmp_path / "second")
     assert passes_to_finish(tmp_path / "first") == 2
     (tmp_path / "data/train/species_00/000.png").touch()
-    assert passes_to_finish(tmp_path / "second") == 3 + 18 + 3
+    assert passes_to_finish(tmp_path / "second") == 3 + 24 + 3
     assert_same_checkpoints(tmp_path / "first/epoch_2.pth", tmp_path / "second/epoch_2.pth")
 
 

@@ -77,7 +77,7 @@ def test_re_identification(tmp_path, convolved, monkeypatch):
     report = train_and_test("reid/resnet18_folder", tmp_path / "people", tmp_path / "run", "--batch-size", "8", *SMALL)
     assert (DEVICE, LOW) in convolved
     assert "The right person comes at rank" in report
-    assert f"--gallery {tmp_path / 'people/gallery'}" in report
+    assert "--gallery .../gallery" in report
 
 
 def test_self_supervised_pretraining(specimens, tmp_path, convolved):

@@ -28,8 +28,7 @@ def assert_same_weights(first, second):
 def test_the_defaults_are_the_papers(method, prob, weights):
     settings = Pretraining(method=method, **METHODS[method].DEFAULTS)
     assert (settings.epochs, settings.batch_size, settings.size, settings.mobius_prob) == (100, 512, 224, prob)
-    with torch.device("meta"):
-        assert sum(parameter.numel() for parameter in build_backbone(settings).parameters()) == weights
+    assert sum(parameter.numel() for parameter in build_backbone(settings).parameters()) == weights
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -31,11 +31,11 @@ SIZES = (1, 1), (2, 3), (30, 41), (48, 48), (95, 200), (288, 384), (700, 384), (
 def test_pixels_are_the_pipelines_to_within_rounding(pipeline):
     init_default_scope("mmpretrain")
     steps, random = Compose(pipeline), np.random.default_rng(0)
-    most = 2 if int(cv2.__version__.partition(".")[0]) >= 5 else 8  # earlier ones read at 32nds of a pixel
+    most, mean = (8, 2) if cv2.__version__.startswith("4.") else (2, 0.25)  # OpenCV 4 reads at 32nds of a pixel
     for size in SIZES:
         photos = random.integers(0, 256, (2, *size, 3), np.uint8)
         found = prepared(torch.from_numpy(photos), steps.transforms).images.permute(0, 2, 3, 1).numpy()
         expected = np.stack([steps({"img": photo})["img"] for photo in photos])
         assert found.shape == expected.shape
         assert abs(found - expected).max() <= most, size
-        assert abs(found - expected).mean() <= most / 8, size
+        assert abs(found - expected).mean() <= mean, size
