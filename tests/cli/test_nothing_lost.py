@@ -22,7 +22,9 @@ def file_size_limit(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
-        yield
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("sys.dont_write_bytecode", True)  # Python would keep a cut-off .pyc, and fail on it later
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 

@@ -42,7 +42,7 @@ def test_heads_are_counted_located_and_drawn(count, crowds):
 
 
 def test_tiles_and_the_threshold(count, crowds):
-    Image.fromarray(np.tile(read_image(crowds / "test/2.png"), (2, 12, 1))).save("wide.png")
+    Image.fromarray(np.tile(read_image(crowds / "test/2.png"), (3, 12, 1))).save("wide.png")
     found = []
     for options in ([], ["--tile-size", 64], ["--threshold", 0.01]):
         assert count("wide.png", "--no-pictures", *options) == 0

@@ -87,6 +87,7 @@ class Limit(Hook):
     def before_save_checkpoint(self, runner, checkpoint):
         if checkpoint["meta"]["epoch"] == 2:
             signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[1]))
+            sys.dont_write_bytecode = True
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 

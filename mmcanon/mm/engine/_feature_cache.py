@@ -68,7 +68,8 @@ class FeatureCacheHook(Hook):
 
     def after_train(self, runner: Runner) -> None:
         while self._pipelines:
-            leaf, leaf.pipeline = self._pipelines.pop()
+            leaf, pipeline = self._pipelines.pop()
+            leaf.pipeline = pipeline
 
 
 @dataclass

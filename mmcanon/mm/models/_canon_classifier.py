@@ -97,7 +97,7 @@ class CanonClassifier(ImageClassifier):
 
     def loss(self, inputs: Tensor, data_samples: list[DataSample]) -> dict[str, Tensor]:
         if "view_features" in data_samples[0]:  # from FeatureCacheHook
-            features = (torch.cat([sample.view_features for sample in data_samples]),)
+            features = (torch.cat([sample.view_features for sample in data_samples]).to(inputs.device),)
             each_view = [sample for sample in data_samples for _ in sample.view_features]
             return self.head.loss(self.neck(features) if self.with_neck else features, each_view)
         if self.trains_on_aligned_images:

@@ -38,8 +38,9 @@ class ScorerBackbone(BaseModule):
         from timm.layers import resample_abs_pos_embed
         from timm.models import VisionTransformer
 
-        network = getattr(scorer, "backbone", None)
-        if scorer.fitted_on != "features" or not isinstance(network, VisionTransformer) or size is None:
+        network: Any = getattr(scorer, "backbone", None)
+        has_table = isinstance(network, VisionTransformer) and network.pos_embed is not None
+        if scorer.fitted_on != "features" or not has_table or size is None:
             raise InputError(
                 "ScorerBackbone needs a classifier_size, and a FeatureScorer on a vision transformer such as DINOv2. "
                 "With another scorer, use canon/folder_photos_finetune or give --backbone"
