@@ -33,7 +33,7 @@ echo 'assert scores.shape == (2, 1000)' >> example.py
 env/bin/python example.py
 
 env/bin/mmcanon practice moths
-env/bin/mmcanon align practice/moths/val/species_00 --out aligned --epochs 1 --scorer polar
+env/bin/mmcanon align practice/moths/val/species_00 --out aligned --epochs 1 --scorer polar --accept  # too short to find a pose
 
 # A few of these drawings, laid out as EU-Moths, and no download of weights.
 mkdir -p data/eu-moths
