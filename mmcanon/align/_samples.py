@@ -13,6 +13,7 @@ from torch import Tensor
 from mmcanon.canon import Canonicalizer, Fit, PoseRow, box_warp, key_name
 from mmcanon.canon.scorers import ZOOM
 from mmcanon.errors import InputError
+from mmcanon.files import image_fault
 from mmcanon.geometry import Pose
 
 from ._boxes import Boxes, read_boxes
@@ -122,6 +123,9 @@ class Samples:
 class Photos(Samples):
     def __init__(self, source: Path) -> None:
         self.names, self._source, self._given = photo_names(source), source.resolve(), source
+        if all(image_fault(source / name) for name in self.names):  # before any weights are fetched
+            first = f"{self.names[0]} {image_fault(source / self.names[0])}"
+            raise InputError(f"None of the {len(self.names)} images can be read: {first}")
 
     def check(self, out: Path, copying: Copying | None) -> None:
         require_apart(self._source, self.names, out)

@@ -195,29 +195,30 @@ def test_nothing_is_written_into_the_source(photos, tmp_path, capsys):
         ("nowhere", "", "is not a folder"),
         ("empty", "", "holds no images"),
         ("broken", "", "a.jpg is not an image"),
-        ("broken", "--epochs 0", "--epochs must be"),
-        ("broken", "--canonicalizer broken/a.jpg", "not a saved canonicalizer"),
-        ("broken", "--turns 0", "--turns must lie"),
-        ("broken", "--min-confidence 80", "--min-confidence must lie"),
-        ("broken", "--device abacus", "Cannot use the device"),
-        ("broken", "--lossless --level", "cannot go with --level"),
-        ("broken", "--lossless --turns 8", "cannot go with --turns 8"),
-        ("broken", "--clips", "--clips needs a video"),
-        ("broken", "--boxes b.json --crop", "cannot go with --boxes"),
-        ("broken", "--labels b.json --no-labels", "cannot go with --labels"),
-        ("broken", "--centre", "--centre needs --scorer features"),
-        ("broken", "--scorer features --scale", "--scale is for the polar scorer"),
-        ("broken", "--scorer features --backbone nothing", "neither a timm model nor a folder"),
-        ("broken", "--scorer features --backbone empty", "must hold the config.json"),
-        ("broken", "--scorer features --anchors nowhere.csv", "Cannot read nowhere.csv"),
-        ("broken", "--canonicalizer broken --seed 0", "--seed is for training"),
+        ("photos", "--epochs 0", "--epochs must be"),
+        ("photos", "--canonicalizer broken/a.jpg", "not a saved canonicalizer"),
+        ("photos", "--turns 0", "--turns must lie"),
+        ("photos", "--min-confidence 80", "--min-confidence must lie"),
+        ("photos", "--device abacus", "Cannot use the device"),
+        ("photos", "--lossless --level", "cannot go with --level"),
+        ("photos", "--lossless --turns 8", "cannot go with --turns 8"),
+        ("photos", "--clips", "--clips needs a video"),
+        ("photos", "--boxes b.json --crop", "cannot go with --boxes"),
+        ("photos", "--labels b.json --no-labels", "cannot go with --labels"),
+        ("photos", "--centre", "--centre needs --scorer features"),
+        ("photos", "--scorer features --scale", "--scale is for the polar scorer"),
+        ("photos", "--scorer features --backbone nothing", "neither a timm model nor a folder"),
+        ("photos", "--scorer features --backbone empty", "must hold the config.json"),
+        ("photos", "--scorer features --anchors nowhere.csv", "Cannot read nowhere.csv"),
+        ("photos", "--canonicalizer broken --seed 0", "--seed is for training"),
     ],
 )
 def test_mistakes_end_in_one_line(tmp_path, monkeypatch, capsys, source, options, cause):
     monkeypatch.chdir(tmp_path)
-    for folder in ("empty", "broken"):
+    for folder in ("empty", "broken", "photos"):
         (tmp_path / folder).mkdir()
     (tmp_path / "broken/a.jpg").write_text("no picture")
+    Image.new("RGB", (8, 8)).save("photos/a.png")
     assert align(source, "out", *options.split()) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
