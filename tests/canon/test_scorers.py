@@ -128,3 +128,21 @@ def test_blank_images_and_mixed_precision_give_finite_gradients(name):
 def test_bad_arguments_are_named(build, cause):
     with pytest.raises(InputError, match=cause):
         build()
+
+
+def test_the_steerable_scorers_augmented_views_answer_for_the_image_itself():
+    class ReadsTheSlope(SteerableResNet):
+        def score(self, views):
+            self.seen = views
+            middle = views[:, 0, 15:18, 15:18]
+            angle = torch.atan2(middle[:, 1, 0] - middle[:, 1, 2], middle[:, 0, 1] - middle[:, 2, 1])
+            return (torch.arange(72) * torch.pi / 36 - angle[:, None]).cos()
+
+    torch.manual_seed(0)
+    bins = torch.arange(0, 72, 3)
+    images = Pose.from_degrees(5.0 * bins).warp_batch(torch.linspace(1, -1, 66)[:, None].expand(24, 3, 66, 66))
+    scorer = ReadsTheSlope(width=1, input_size=33, augment=True)
+    assert torch.equal(scorer(images).argmax(dim=1), bins)
+    assert not torch.allclose(scorer.seen, scorer.round_view(images), atol=0.1)
+    assert torch.equal(scorer.eval()(images).argmax(dim=1), bins)
+    assert torch.equal(scorer.seen, scorer.round_view(images))

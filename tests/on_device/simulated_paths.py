@@ -84,7 +84,7 @@ def test_warps_and_their_gradients_equal_the_cpus(warp):
     [
         lambda: PolarScorer(width=4),
         lambda: GroupResNet(width=2, input_size=33),
-        lambda: SteerableResNet(width=2, input_size=49),
+        lambda: SteerableResNet(width=2, input_size=49, augment=True),
         lambda: RotoScaleResNet(width=2, order=4, scales=2),
     ],
 )

@@ -13,12 +13,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmcanon.canon.scorers._base import Scorer, require_positive
+from mmcanon.geometry import Pose
 
 from ._factored import Factors
 from ._field_conv import FieldConv, float32_on_cpu
 from ._fourier_fields import COEFFICIENTS, FieldNorm, FourierReLU
 from ._harmonics import MAX_FREQUENCY, fourier_basis, harmonics
 from ._resnet import RoundResNet18
+
+_MOST_ZOOM, _MOST_SHIFT = 1.6, 0.1
 
 
 class SteerableResNet(Scorer):
@@ -31,13 +34,18 @@ class SteerableResNet(Scorer):
         bins: At how many evenly spaced angles the scores are read out.
         input_size: The side of the view that the network sees.
         in_channels: Those of the images.
+        augment: In training, score a randomly enlarged, shifted and mirrored view of each image. Without it, the
+            network learns a small set of photos by heart.
     """
 
     _readout: Tensor
 
-    def __init__(self, width: int = 32, bins: int = 72, input_size: int = 65, in_channels: int = 3) -> None:
+    def __init__(
+        self, width: int = 32, bins: int = 72, input_size: int = 65, in_channels: int = 3, augment: bool = False
+    ) -> None:
         super().__init__(bins, input_size, continuous=True)
         require_positive(width=width, in_channels=in_channels)
+        self.augment = augment
         self.body = RoundResNet18(
             stem=_SteerableConv(in_channels, width, 7, in_frequency=0),
             conv=_SteerableConv,
@@ -48,6 +56,16 @@ class SteerableResNet(Scorer):
         )
         self.head = _SteerableConv(self.body.out_fields, 1, 1)
         self.register_buffer("_readout", fourier_basis(bins), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if not (self.augment and self.training):
+            return super().forward(images)
+        lots = torch.rand(len(images), 4, device=images.device)
+        zoom, shift = 1 + (_MOST_ZOOM - 1) * lots[:, 0], _MOST_SHIFT * (2 * lots[:, 1:3] - 1)
+        view = Pose(torch.zeros_like(zoom), zoom, shift, mirror=lots[:, 3] < 0.5)
+        logits = super().forward(view.warp_batch(images))
+        # A mirror image is turned the other way. The zoom and the shift leave the angle as it is.
+        return torch.where(view.mirror[:, None], logits.flip(1).roll(1, dims=1), logits)
 
     def score(self, views: Tensor) -> Tensor:
         with float32_on_cpu():
