@@ -22,7 +22,7 @@ def _child(parent: _root.Registry, *locations: str) -> _root.Registry:
 
 DATASETS = _child(_root.DATASETS, "datasets", "crowd.datasets", "reid")
 DATA_SAMPLERS = _child(_root.DATA_SAMPLERS, "reid")
-HOOKS = _child(_root.HOOKS, "engine", "crowd.validation")
+HOOKS = _child(_root.HOOKS, "engine")
 METRICS = _child(_root.METRICS, "metrics", "crowd.validation", "reid")
 MODELS = _child(_root.MODELS, "models", "crowd.models", "reid")
 OPTIM_WRAPPERS = _child(_root.OPTIM_WRAPPERS, "engine")

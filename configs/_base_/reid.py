@@ -5,7 +5,7 @@ model = dict(type="mmcanon.ClipReIdent", label_smoothing=0.1)
 tta_model = dict(type="mmcanon.AverageEmbeddingTTA")
 data_preprocessor = dict(mean=[122.771, 116.746, 104.094], std=[68.5, 66.632, 70.323], to_rgb=True, flip_prob=0.5)
 # Each process has batch norm statistics of its own, but queries and gallery must be embedded by one model.
-custom_hooks = [dict(type="SyncBuffersHook")]
+custom_hooks = [dict(type="SyncBuffersHook"), dict(type="mmcanon.ThresholdHook")]
 
 _pipeline = [
     dict(type="mmcanon.LoadImage"),

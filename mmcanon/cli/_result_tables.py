@@ -11,6 +11,14 @@ from mmcanon.evaluation import SUBSETS, RotationResult, RotoScaleResult, SuiteRe
 _HEADINGS = {
     "top1": "Top-1 (%)",
     "top5": "Top-5 (%)",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "precision@8": "Precision at 8 px (%)",
+    "recall@8": "Recall at 8 px (%)",
+    "f1@8": "F1 at 8 px (%)",
+    "mAP": "mAP (%)",
+    "rank1": "Rank-1 (%)",
+    "rank5": "Rank-5 (%)",
     "drop": "Drop",
     "error_ratio": "Error ratio",
     "clean": "Unturned (%)",
@@ -29,7 +37,7 @@ Rows = list[tuple[str, dict[str, Any]]]
 def print_result(result: SuiteResult) -> None:
     print_tables(*_tables(result))
     if result.stable is None:
-        print(f"{result.samples} images were counted.")
+        print(f"{result.samples} {'queries' if result.figure == 'mAP' else 'images'} were scored.")
     else:
         print(f"The answer never changes for {result.stable:.1f}% of {result.samples} images.")
     for figure, remark in _REMARKS.items():
@@ -61,7 +69,7 @@ def _rows(result: SuiteResult, names: list[str]) -> Rows:
 def _across(title: str, columns: Rows) -> Table:
     """As the Möbius paper's Tables 6 and 7 are laid out."""
     across = table(title, *(name for name, _ in columns))
-    for figure in ("top1", "top5"):
+    for figure in columns[0][1]:
         across.add_row(_HEADINGS[figure], *(f"{figures[figure]:.2f}" for _, figures in columns))
     return across
 

@@ -10,9 +10,9 @@ from ._counterparts import counterparts
 from ._counting import THRESHOLDS, best_threshold, counting_metrics
 from ._imagenet import imagenet_e_suite, imagenet_x_suite, read_imagenet_x
 from ._pd_set import MANIFEST, build_pd_set, read_manifest, subset_folders
-from ._perspective import SUBSETS, PerspectiveRecipe, TiltRecipe, perspective_suite, tilt_suite
+from ._perspective import SUBSETS, PerspectiveRecipe, TiltRecipe, edge_filled_suite, perspective_suite, tilt_suite
 from ._pose_suites import PAPER_ZOOMS, RotationResult, RotoScaleResult, evenly_spaced, rotation_suite, rotoscale_suite
-from ._ranking import JUNK, RankingResult, score_ranking, squared_distances
+from ._ranking import JUNK, RankingResult, SameThreshold, same_threshold, score_ranking, squared_distances
 from ._reranking import Reranker
 from ._specimens import write_specimens
 from ._suite import Batches, Prediction, SuiteResult, evaluate, percent
@@ -25,6 +25,7 @@ __all__ = [
     "Reranker",
     "RotationResult",
     "RotoScaleResult",
+    "SameThreshold",
     "SuiteResult",
     "TiltRecipe",
     "best_threshold",
@@ -35,6 +36,7 @@ __all__ = [
     "read_imagenet_x",
     "rotation_suite",
     "rotoscale_suite",
+    "same_threshold",
     "score_ranking",
     "squared_distances",
     "tilt_suite",

@@ -1,4 +1,4 @@
-"""Accuracy under the eight Möbius views of ImageNet-PD, and as a tilted camera sees the pictures."""
+"""Scores under the eight Möbius views of ImageNet-PD, and as a tilted camera sees the pictures."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -49,6 +49,11 @@ class PerspectiveRecipe:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "magnitude", MobiusDistribution(1, self.magnitude, self.d).magnitude)
+
+    @property
+    def conditions(self) -> dict[str, Subset]:
+        """The view and the padding mode of each subset, by its name."""
+        return dict(SUBSETS)
 
     def mobius(self, view: str, path: str | Path) -> Mobius:
         """It depends on the file's name and its folder's name, and is the same for both backgrounds."""
@@ -144,3 +149,12 @@ def tilt_suite(
     recipe = recipe or TiltRecipe()
     result = perspective_suite(predict, batches, list(recipe.conditions))
     return replace(result, suite="tilt", settings=recipe.as_dict())
+
+
+def edge_filled_suite(
+    figures_under: Callable[[str | None], dict[str, float]], recipe: PerspectiveRecipe | TiltRecipe, samples: int
+) -> SuiteResult:
+    """Any model's figures, under those of the recipe's conditions that leave no black border to get used to."""
+    names = [name for name, condition in recipe.conditions.items() if condition.padding_mode == "edge"]
+    suite, original = "tilt" if isinstance(recipe, TiltRecipe) else "perspective", figures_under(None)
+    return SuiteResult(suite, samples, original, {name: figures_under(name) for name in names}, None, recipe.as_dict())

@@ -1,6 +1,7 @@
 """Distances between embeddings, and how well they rank a gallery: mean average precision and cumulative matching."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,11 +21,13 @@ class RankingResult:
         queries: Their rows in the distances.
         average_precisions: Each one's average precision, from 0 to 1.
         first_ranks: The rank of each one's nearest match, from 1.
+        nearest: (queries, 2): the distance to each one's nearest match, and to its nearest image of anyone else.
     """
 
     queries: np.ndarray
     average_precisions: np.ndarray
     first_ranks: np.ndarray
+    nearest: np.ndarray
 
     @property
     def mean_ap(self) -> float:
@@ -34,6 +37,42 @@ class RankingResult:
     def cmc(self, rank: int) -> float:
         """The percentage of queries with a match among their nearest `rank` images."""
         return 100 * float((self.first_ranks <= rank).mean())
+
+
+class SameThreshold(NamedTuple):
+    """The cosine similarity above which two images count as one individual, and how often that is wrong.
+
+    Attributes:
+        threshold: From -1 to 1.
+        missed: The percentage of queries whose individual is in the gallery, but with no image above the threshold.
+        false_matches: The percentage of queries for which someone else in the gallery is above it.
+    """
+
+    threshold: float
+    missed: float
+    false_matches: float
+
+
+def same_threshold(ranking: RankingResult) -> SameThreshold:
+    """The threshold at which both errors are about equally common.
+
+    Each query stands for a known individual, and without its own images in the gallery also for a new one.
+
+    Args:
+        ranking: Of the squared distances between unit vectors, for individuals that were not trained on.
+
+    Examples:
+        >>> same_threshold(score_ranking([[0.25, 1.0], [1.5, 0.5]], query_ids=[1, 2], gallery_ids=[1, 2]))
+        SameThreshold(threshold=0.625, missed=0.0, false_matches=0.0)
+    """
+    if not np.isfinite(ranking.nearest).all():
+        raise InputError("A same-or-different threshold needs a gallery of more than one individual")
+    own, others = np.sort(1 - ranking.nearest.T / 2)
+    values = np.unique([own, others])
+    thresholds = (values[:-1] + values[1:]) / 2 if len(values) > 1 else values
+    missed, rejected = (np.searchsorted(side, thresholds, side="right") / len(own) for side in (own, others))
+    best = np.lexsort([missed + 1 - rejected, np.maximum(missed, 1 - rejected)])[0]
+    return SameThreshold(float(thresholds[best]), 100 * float(missed[best]), 100 * float(1 - rejected[best]))
 
 
 def squared_distances(queries: ArrayLike, gallery: ArrayLike) -> np.ndarray:
@@ -111,11 +150,15 @@ def score_ranking(
     return RankingResult(*map(np.array, zip(*scored, strict=True)))
 
 
-def _score_query(matches: np.ndarray, others: np.ndarray) -> tuple[float, int]:
-    """The average precision and the first match's rank, from the distances to right and to wrong images."""
+def _score_query(matches: np.ndarray, others: np.ndarray) -> tuple[float, int, list[float]]:
+    """One query's part of a `RankingResult`, from the distances to right and to wrong images."""
     matches = np.sort(matches)
     right, wrong = (np.searchsorted(ordered, matches, side="right") for ordered in (matches, np.sort(others)))
-    return float(np.mean(right / (right + wrong))), int(wrong[0]) + 1
+    return (
+        float(np.mean(right / (right + wrong))),
+        int(wrong[0]) + 1,
+        [matches[0], others.astype(float).min(initial=np.inf)],
+    )
 
 
 def _one_for_each(

@@ -65,7 +65,7 @@ class SuiteResult:
     Args:
         suite: Its name.
         samples: The number of test images.
-        original: The figures without any change, `top1` among them.
+        original: The figures without any change. The first is the main one: `top1`, or else `mae` or `mAP`.
         conditions: The figures under each condition, by its name.
         stable: The share of images that get the same answer under all conditions, where each has the same images.
         settings: How the conditions were made.
@@ -79,14 +79,19 @@ class SuiteResult:
     settings: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def figure(self) -> str:
+        """The name of the main figure."""
+        return "top1" if "top1" in self.original else next(iter(self.original))
+
+    @property
     def clean(self) -> float:
-        """Top-1 on the original images."""
-        return self.original["top1"]
+        """The main figure on the original images."""
+        return self.original[self.figure]
 
     @property
     def mean(self) -> float:
-        """Top-1 over the conditions, without the original."""
-        return self.average(list(self.conditions))["top1"]
+        """The main figure over the conditions, without the original."""
+        return self.average(list(self.conditions))[self.figure]
 
     def average(self, names: Sequence[str]) -> dict[str, float]:
         """The mean of each figure over the named conditions."""

@@ -13,24 +13,32 @@ _MOST_MATCHES = 50  # of each query
 _MOST_PICTURES = 1100
 _SIDE = 160
 
+Matches = Mapping[Path, Sequence[tuple[Path, float]]]  # each query's nearest images, with their similarities
+
 
 def write_matches(
-    out: Path, matches: Mapping[Path, Sequence[tuple[Path, float]]], gallery_size: int, with_page: bool
+    out: Path, matches: Matches, gallery_size: int, with_page: bool, threshold: float | None = None, note: str = ""
 ) -> str:
-    """`matches` holds each query's nearest images, with their similarities."""
+    """A match above `threshold` is the same individual, and `note` says how far to trust that."""
+
+    def same(similarity: float) -> str:
+        return "" if threshold is None else "yes" if similarity > threshold else "no"
+
     rows = (
-        [query, rank, image, round(similarity, 4)]
+        [query, rank, image, round(similarity, 4), same(similarity)]
         for query, found in matches.items()
         for rank, (image, similarity) in enumerate(found, start=1)
     )
-    write_csv(shown := out / "matches.csv", ["query", "rank", "match", "similarity"], rows)
+    write_csv(shown := out / "matches.csv", ["query", "rank", "match", "similarity", "same"], rows)
+    new = {query for query, found in matches.items() if found and same(found[0][1]) == "no"}
     if with_page:
-        _save_matches_page(shown := out / "matches.html", matches, gallery_size)
+        _save_matches_page(shown := out / "matches.html", matches, gallery_size, same=same, new=new, note=note)
     queries = "1 query" if len(matches) == 1 else f"{len(matches)} queries"
-    return f"Searched {gallery_size} images for {queries}. See {shown}"
+    verdict = "" if threshold is None else f", of which {len(new)} {'seems' if len(new) == 1 else 'seem'} to be new"
+    return f"{note}\nSearched {gallery_size} images for {queries}{verdict}. See {shown}".lstrip()
 
 
-def _save_matches_page(path: Path, matches: Mapping[Path, Sequence[tuple[Path, float]]], gallery_size: int) -> None:
+def _save_matches_page(path: Path, matches: Matches, gallery_size: int, **verdicts: object) -> None:
     """One page that needs no other file. A long search is shown in part."""
     longest = max(map(len, matches.values()))
     first_queries = itertools.islice(matches, _MOST_PICTURES // (1 + min(longest, _MOST_MATCHES)))
@@ -44,6 +52,7 @@ def _save_matches_page(path: Path, matches: Mapping[Path, Sequence[tuple[Path, f
         query_count=len(matches),
         gallery_size=gallery_size,
         most_matches=_MOST_MATCHES if longest > _MOST_MATCHES else None,
+        **verdicts,
     )
 
 

@@ -127,4 +127,4 @@ def test_a_classifier_says_what_it_says_in_testing_without_its_data(trained, spe
         confidence = evaluator.model.canonicalizer.estimate(inputs).confidence.item()
         assert float(row["confidence"]) == pytest.approx(confidence, abs=1e-3)
     assert main([*command, "--threshold", "0.3"]) == 2
-    assert "crowd counting only" in capsys.readouterr().err
+    assert "crowd counting and re-identification only" in capsys.readouterr().err

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import average_precision_score
 
 from mmcanon.errors import InputError
-from mmcanon.evaluation import _ranking, score_ranking, squared_distances
+from mmcanon.evaluation import _ranking, same_threshold, score_ranking, squared_distances
 
 # Nearest first: the query's own camera, junk, a distractor, a match, a stranger on the query's camera, a match.
 IDS, CAMERAS, DISTANCES = [7, -1, 0, 7, 3, 7], [1, 2, 2, 2, 1, 3], [[1, 2, 3, 4, 5, 6]]
@@ -75,3 +75,26 @@ def test_mistakes_are_named(arguments, message):
 
 def test_the_example_runs():
     assert doctest.testmod(_ranking)[:2] == (0, 2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_same_threshold_has_the_error_rates_of_a_search_and_none_has_a_lower_worse_one(seed):
+    random = np.random.default_rng(seed)
+    ids = np.arange(20).repeat(4)
+    vectors = random.normal(size=(20, 8))[ids] + random.normal(size=(80, 8)) / 2
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    asked = np.arange(80) % 4 == 0
+    similarities, is_own = vectors[asked] @ vectors[~asked].T, ids[asked, None] == ids[~asked]
+
+    def errors(threshold):
+        above = similarities > threshold
+        return 100 * (~(above & is_own).any(axis=1)).mean(), 100 * (above & ~is_own).any(axis=1).mean()
+
+    found = same_threshold(score_ranking(squared_distances(vectors[asked], vectors[~asked]), ids[asked], ids[~asked]))
+    assert found[1:] == pytest.approx(errors(found.threshold))
+    assert max(found[1:]) == pytest.approx(min(max(errors(value)) for value in similarities.flat))
+
+
+def test_one_individual_gives_no_threshold():
+    with pytest.raises(InputError, match="more than one individual"):
+        same_threshold(score_ranking([[0.5]], [1], [1]))

@@ -23,8 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("predictions"), metavar="DIR", help="default: predictions")
     parser.add_argument("--no-pictures", action="store_true", help="write the CSV files only")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        help="the score above which a head is counted, or a match is the same individual (default: the checkpoint's)",
+    )
     crowds = parser.add_argument_group("for crowds")
-    crowds.add_argument("--threshold", type=float, help="count scores above this (default: the checkpoint's)")
     crowds.add_argument("--tile-size", type=int, metavar="PIXELS", help="less needs less memory (default: 1024)")
     search = parser.add_argument_group("for re-identification")
     search.add_argument("--gallery", nargs="+", action="extend", type=Path, metavar="PATH", help="the images to search")
@@ -70,10 +74,10 @@ def _trained(arguments: argparse.Namespace) -> TrainedModel:
 
     config, checkpoint = run_from(arguments)
     task = task_of(config.get("model"))
-    for option in ("threshold", "tile_size"):
+    for option, use in {"threshold": "crowd counting and re-identification", "tile_size": "crowd counting"}.items():
         if (value := getattr(arguments, option)) is not None:
             if option not in task.predict_options:
-                raise InputError(f"--{option.replace('_', '-')} is for crowd counting only")
+                raise InputError(f"--{option.replace('_', '-')} is for {use} only")
             config.model[option] = value
     if arguments.gallery and not task.searches:
         raise InputError("--gallery is for re-identification only, with a config such as reid/resnet18_folder")
@@ -115,4 +119,5 @@ def _search(
     print(f"Computed the features of {computed} gallery images, and reused {len(gallery) - computed}")
     matches = search.best_matches(queries, gallery, arguments.top or _TOP)
     _make_room(out)
-    print(write_matches(out, matches, len(gallery), with_page=not arguments.no_pictures))
+    threshold, note = trained.model.current_threshold, search.about_threshold()
+    print(write_matches(out, matches, len(gallery), not arguments.no_pictures, threshold, note))

@@ -1,4 +1,4 @@
-"""Measure how a trained classifier copes with turned, distorted or otherwise changed test images."""
+"""Measure how a trained model copes with turned, distorted or otherwise changed test images."""
 
 from __future__ import annotations
 
@@ -45,8 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--suite",
         choices=["rotation", "quarter", "rotoscale", "perspective", "tilt", "imagenet-e", "imagenet-x"],
-        default="rotation",
-        help="what to do to the images",
+        help="what to do to the images (default: rotation; tilt for a counter or a re-identification model)",
     )
     parser.add_argument("--canonicalizer", metavar="FILE", help="put this one, or everyday, in front of the model")
     parser.add_argument("--backbone", metavar="DIR", help="the weights of its backbone, if they cannot be fetched")
@@ -72,17 +71,33 @@ def run(arguments: argparse.Namespace) -> None:
     from mmcanon.cli._result_tables import print_result
     from mmcanon.evaluation import read_imagenet_x
     from mmcanon.files import locked_folder
+    from mmcanon.mm.inference import MetricEvaluator
+    from mmcanon.mm.tasks import task_of
 
     factors = read_imagenet_x(arguments.annotations) if arguments.suite == "imagenet-x" else {}
     config, checkpoint = _config_and_checkpoint(arguments)
+    has_own_metric = task_of(config.get("model")).robustness is not None
+    arguments.suite = arguments.suite or ("tilt" if has_own_metric else "rotation")
+    _require_options_of_suite(arguments)
+    if has_own_metric and (
+        arguments.suite not in ("tilt", "perspective") or arguments.pd_set or arguments.canonicalizer
+    ):
+        raise InputError(
+            "A counter or a re-identification model takes --suite tilt or perspective, "
+            "without --pd-set or --canonicalizer"
+        )
     name = Path(arguments.model).name if arguments.model else Path(config.filename).stem
     name += "" if arguments.canonicalizer is None else "_canonicalized"
     out = arguments.out or Path("work_dirs", name, arguments.suite)
     has_pictures = arguments.suite in ("rotation", "quarter", "rotoscale")
     with locked_folder(out):
         require_room_for_results(out)
-        evaluator = _evaluator(arguments, config, checkpoint)
-        result = _measure(arguments, evaluator, factors)
+        if has_own_metric:
+            recipe = tilt_recipe_from(arguments) if arguments.suite == "tilt" else recipe_from(arguments)
+            result = MetricEvaluator(config, checkpoint, arguments.device).suite(recipe)
+        else:
+            evaluator = _evaluator(arguments, config, checkpoint)
+            result = _measure(arguments, evaluator, factors)
         save_results(out, result)
         if has_pictures:
             save_rotation_pictures(out, name, result, evaluator.alignment_examples())
@@ -167,9 +182,8 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError(f"--angles times the number of --scales must be at most {MAX_PASSES:,}, not {passes:,}")
     if arguments.backbone and not arguments.canonicalizer:
         raise InputError("--backbone belongs to --canonicalizer")
-    for option, suites in _SUITES_OF_OPTION.items():
-        if getattr(arguments, option) is not None and arguments.suite not in suites:
-            raise InputError(f"--{option.replace('_', '-')} belongs to --suite {' or '.join(suites)}")
+    if arguments.suite or arguments.model:  # otherwise the run decides the suite
+        _require_options_of_suite(arguments)
     if arguments.pd_set and (recipe := list(recipe_options(arguments))):
         raise InputError(f"--{recipe[0]} cannot change a set that is already built")
     if arguments.suite == "imagenet-e" and arguments.data_root is None:
@@ -177,6 +191,12 @@ def _check(arguments: argparse.Namespace) -> None:
     # A wrong value shows now, before the model is loaded.
     recipe_from(arguments)
     tilt_recipe_from(arguments)
+
+
+def _require_options_of_suite(arguments: argparse.Namespace) -> None:
+    for option, suites in _SUITES_OF_OPTION.items():
+        if getattr(arguments, option) is not None and arguments.suite not in suites:
+            raise InputError(f"--{option.replace('_', '-')} belongs to --suite {' or '.join(suites)}")
 
 
 def _config_and_checkpoint(arguments: argparse.Namespace) -> tuple[Config, str | None]:

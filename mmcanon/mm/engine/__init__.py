@@ -10,5 +10,6 @@ from ._launch import build_runner, checkpoint_to_resume, on_device, use_test_tim
 from ._report import ReportHook
 from ._runner import Runner
 from ._speed import Bfloat16OptimWrapper, ChannelsLastHook, ImageCacheHook
+from ._threshold import ThresholdHook
 from ._training_set import TrainingSet
 from ._verdict import BypassHook, VerdictHook

@@ -19,6 +19,7 @@ from mmcanon.mm.tasks import Reidentify
 from mmcanon.registry import MODELS
 
 _COLDEST = 0.01  # CLIP's limit on the temperature
+_STORED = ("stored_threshold", "stored_missed", "stored_false_matches", "stored_individuals")
 
 
 @MODELS.register_module()
@@ -34,9 +35,14 @@ class ClipReIdent(BaseModel):
         head: `num_classes` and `stripes` of an `IdentityHead`, which adds an identity loss behind a batch-norm neck.
         last_stride: With a head, 1 doubles the resolution of the last stage of a plain ResNet.
         channels_last: Hand the backbone channels-last images, which speeds up most convolutional ones.
+        threshold: Images that are more similar count as one individual. None takes the checkpoint's, if it has one.
     """
 
     task = Reidentify()
+    stored_threshold: Tensor
+    stored_missed: Tensor
+    stored_false_matches: Tensor
+    stored_individuals: Tensor  # of the validation's gallery, or 0 if these weights were not validated
 
     def __init__(
         self,
@@ -50,7 +56,10 @@ class ClipReIdent(BaseModel):
         last_stride: int = 2,
         channels_last: bool = False,
         init_cfg: dict[str, Any] | None = None,
+        threshold: float | None = None,
     ) -> None:
+        if threshold is not None and not -1 < threshold < 1:
+            raise InputError(f"ClipReIdent: threshold is a cosine similarity, between -1 and 1, not {threshold}")
         if last_stride not in (1, 2):
             raise InputError(f"ClipReIdent: last_stride must be 1 or 2, not {last_stride!r}")
         if not 0 <= label_smoothing < 1:
@@ -63,7 +72,9 @@ class ClipReIdent(BaseModel):
         extend_checkpoint_loading()
         self.backbone = ANY_MODELS.build(backbone) if isinstance(backbone, dict) else backbone
         self.neck = ANY_MODELS.build(neck) if isinstance(neck, dict) else neck
-        self.label_smoothing = label_smoothing
+        self.label_smoothing, self.threshold = label_smoothing, threshold
+        for name in _STORED:
+            self.register_buffer(name, torch.tensor(0.0))
         self.logit_scale = nn.Parameter(torch.tensor(-math.log(temperature)))
         self.channels_last = channels_last and allows_channels_last(self.backbone)
         self.head = None if head is None else IdentityHead(self._example_features(), **head)
@@ -71,10 +82,15 @@ class ClipReIdent(BaseModel):
             for layer in _last_strided_layers(self.backbone):
                 layer.stride = (last_stride, last_stride)
 
+    @property
+    def current_threshold(self) -> float | None:
+        return self.stored_threshold.item() if self.threshold is None and self.stored_individuals else self.threshold
+
     def forward(self, inputs: Tensor, data_samples: list[DataSample] | None = None, mode: str = "tensor") -> Any:
         if mode == "tensor":
             return self.embed(inputs)
         if mode == "loss":
+            self.stored_individuals.zero_()  # the threshold was for the weights so far
             return self._losses(self._stripes(inputs), data_samples or [])
         if mode != "predict":
             raise ValueError(f"mode must be tensor, loss or predict, not {mode!r}")
@@ -116,6 +132,8 @@ class ClipReIdent(BaseModel):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         """The classifier serves only in training, so a checkpoint may have one for other identities."""
+        for name in _STORED:  # which checkpoints of 0.2.0 lack
+            state_dict.setdefault(prefix + name, torch.tensor(0.0))
         name = f"{prefix}head.classifier"
         if self.head is not None and name in state_dict and state_dict[name].shape != self.head.classifier.shape:
             state_dict[name] = self.head.classifier.detach()

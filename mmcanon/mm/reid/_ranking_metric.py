@@ -10,7 +10,7 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
 from mmcanon.errors import InputError
-from mmcanon.evaluation import RankingResult, Reranker, score_ranking, squared_distances
+from mmcanon.evaluation import JUNK, RankingResult, Reranker, same_threshold, score_ranking, squared_distances
 from mmcanon.registry import METRICS
 
 
@@ -43,6 +43,7 @@ class RankingMetric(BaseMetric):
         super().__init__(**kwargs)
         self.ranks = ranks
         self.reranker = Reranker(**rerank) if isinstance(rerank, Mapping) else Reranker() if rerank else None
+        self.picks_threshold = False  # only `ThresholdHook` turns this on, and only for validation
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         for sample in data_samples:
@@ -64,9 +65,12 @@ class RankingMetric(BaseMetric):
             print_log(
                 f"{unmatched} of {len(sides[0])} queries have no match to find, and are left out", "current", WARNING
             )
-        if self.reranker is None:
-            return self._figures(plain)
-        return self._figures(plain) | self._figures(score_ranking(self.reranker(*embeddings), *labels), "reranked/")
+        figures = self._figures(plain)
+        if self.reranker is not None:
+            figures |= self._figures(score_ranking(self.reranker(*embeddings), *labels), "reranked/")
+        if self.picks_threshold and (individuals := len(set(labels[1]) - {JUNK})) > 1:
+            figures |= same_threshold(plain)._asdict() | {"individuals": individuals}
+        return figures
 
     def _figures(self, result: RankingResult, prefix: str = "") -> dict[str, float]:
         return {f"{prefix}mAP": result.mean_ap} | {f"{prefix}rank{rank}": result.cmc(rank) for rank in self.ranks}

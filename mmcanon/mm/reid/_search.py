@@ -51,6 +51,20 @@ class Search:
                 found[query] = [(gallery[place], float(similarities[place])) for place in nearest]
         return found
 
+    def about_threshold(self) -> str:
+        """How far to trust the model's `current_threshold`."""
+        model = self._trained.model
+        if model.current_threshold is None:
+            return "This checkpoint holds no threshold from a validation. To tell who is new, give --threshold."
+        rule = f"A match counts as the same individual above a similarity of {model.current_threshold:.3f}."
+        if model.threshold is not None:
+            return rule
+        return (
+            f"{rule} In validation, with {model.stored_individuals:,.0f} individuals in the gallery, this missed "
+            f"{model.stored_missed:.0f}% of known ones and took {model.stored_false_matches:.0f}% of new ones for "
+            "known. A larger gallery gives more false matches."
+        )
+
 
 class KeptFeatures:
     """Each embedding is filed under its image's content, so names and dates play no part.
@@ -109,7 +123,8 @@ class KeptFeatures:
 
 def _model_digest(trained: TrainedModel) -> str:
     """Of the weights, of the settings that build the model and prepare its images, and of mmcanon's version."""
-    digest = hashlib.sha256(ascii((__version__, trained.config.model, evaluation_pipeline(trained.config))).encode())
+    settings = {name: value for name, value in trained.config.model.items() if name != "threshold"}
+    digest = hashlib.sha256(ascii((__version__, settings, evaluation_pipeline(trained.config))).encode())
     for weight in trained.model.state_dict().values():
         digest.update(weight.cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes())
     return digest.hexdigest()

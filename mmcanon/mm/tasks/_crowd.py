@@ -12,7 +12,7 @@ from torch import Tensor
 from mmcanon.files import image_size, read_image, write_csv, write_image
 from mmcanon.reports import Gallery, Panel, draw_heads
 
-from ._task import SHOWN, SIDE, Exported, Framed, Mistakes, Output, Task, short_name
+from ._task import SHOWN, SIDE, Exported, Framed, Mistakes, Output, Robustness, Task, short_name
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ class _ExportedCounter(Exported):
 
 class CountHeads(Task):
     mistakes = _Miscounts
+    robustness = Robustness({"type": "mmcanon.CrowdMetric"}, ("mae", "rmse", "precision@8", "recall@8", "f1@8"))
     predict_options = ("threshold", "tile_size")
     trained_settings = ("offset_scale",)
     backbone_strides = (8, 16)
@@ -111,5 +112,6 @@ class CountHeads(Task):
     def next_steps(self, model: Any, run: str, folder: Callable[[str], str]) -> dict[str, str]:
         return {
             "Run it on a folder of images": f"mmcanon predict {run} {folder('images')}",
+            "See how it copes with a tilted camera": f"mmcanon robustness {run}",
             "Export it as an ONNX file": f"mmcanon export model {run}",
         }

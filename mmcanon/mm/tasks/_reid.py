@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from mmcanon.evaluation import score_ranking, squared_distances
 from mmcanon.files import read_image
 from mmcanon.reports import Gallery, Panel
 
-from ._task import SHOWN, SIDE, Exported, Framed, Mistakes, Output, Task, short_name
+from ._task import SHOWN, SIDE, Exported, Framed, Mistakes, Output, Robustness, Task, short_name
 
 _MOST_QUERIES = 1000  # to search for mistakes
 _JUNK = -1
@@ -62,7 +63,12 @@ class _ExportedEmbedder(Exported):
 
 class Reidentify(Task):
     mistakes = _Mismatches
+    # The gallery stays as it is, so the queries come as if from another camera.
+    robustness = Robustness(
+        {"type": "mmcanon.RankingMetric", "rerank": False}, ("mAP", "rank1", "rank5"), itemgetter("is_query")
+    )
     searches = True
+    predict_options = ("threshold",)
     trained_settings = ("last_stride",)
     measures_its_backbone = True
     tests_without_classes = True
@@ -79,5 +85,6 @@ class Reidentify(Task):
     def next_steps(self, model: Any, run: str, folder: Callable[[str], str]) -> dict[str, str]:
         return {
             "Find people in a gallery": f"mmcanon predict {run} {folder('query')} --gallery {folder('gallery')}",
+            "See how it copes with a tilted camera": f"mmcanon robustness {run}",
             "Export it as an ONNX file": f"mmcanon export model {run}",
         }

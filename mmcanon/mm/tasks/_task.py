@@ -58,11 +58,20 @@ class Exported:
         return {name: found[name] - [getattr(one, name) for one in predictions] for name in found}
 
 
+class Robustness(NamedTuple):
+    """How `mmcanon robustness` scores a model that gives no class scores."""
+
+    metric: dict[str, Any]
+    figures: tuple[str, ...]  # the main one first
+    is_changed: Callable[[Mapping[str, Any]], bool] = lambda sample: True  # whether this test image is distorted
+
+
 class Task:
     """These defaults stand for a model that predicts nothing, such as a self-supervised one."""
 
     mistakes = Mistakes
-    classifies = False  # it gives class scores, so it can be measured for robustness and explained
+    classifies = False  # it gives class scores, so it can be explained, and measured with every suite
+    robustness: Robustness | None = None
     searches = False  # `mmcanon predict` needs a gallery
     predict_options: tuple[str, ...] = ()  # the model's settings that `mmcanon predict` has flags for
     trained_settings: tuple[str, ...] = ()  # those that hold no weights, and still must stay as in training

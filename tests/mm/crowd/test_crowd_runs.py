@@ -80,3 +80,22 @@ def test_the_preview_shows_each_crop_with_its_own_heads(crowds, tmp_path):
 def test_averaging_class_scores_is_refused(counter, capsys):
     assert main(["test", str(counter / "p2pnet_resnet18_folder.py"), str(counter / "epoch_12.pth"), "--tta"]) == 2
     assert "no classifier" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"), [("--tilts 30", ["30-edge"]), ("--suite perspective", ["PD-TI", "PD-BI", "PD-LI", "PD-RI"])]
+)
+def test_robustness_moves_the_heads_with_the_picture(counter, tmp_path, capsys, flags, names):
+    assert main(["robustness", str(counter), "--out", str(tmp_path), *flags.split()]) == 0
+    assert "MAE" in capsys.readouterr().out
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert [condition["name"] for condition in results["conditions"]] == names
+    assert results["clean"] == results["original"]["mae"] < 1.5
+    assert all(condition["precision@8"] > 80 for condition in results["conditions"])
+
+
+@pytest.mark.parametrize("flags", ["--suite rotation", "--canonicalizer everyday", "--d 1"])
+def test_robustness_refuses_what_does_not_apply_to_a_counter(counter, tmp_path, capsys, flags):
+    assert main(["robustness", str(counter), "--out", str(tmp_path / "out"), *flags.split()]) == 2
+    assert "perspective" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
