@@ -28,6 +28,7 @@ def tiny_counter(data_root, work_dir, **overrides):
     options = {
         "work_dir": str(work_dir),
         "model.backbone": {"stem_channels": 8, "base_channels": 8, "frozen_stages": -1, "init_cfg": None},
+        "model.backbone.norm_eval": False,
         "model.in_channels": (16, 32),
         "model.channels": 16,
         "optim_wrapper.optimizer.lr": 5e-3,

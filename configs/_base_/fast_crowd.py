@@ -11,6 +11,7 @@ model = dict(
         dilations=(1, 1, 1),
         out_indices=(1, 2),
         frozen_stages=1,
+        norm_eval=True,  # a batch holds only two images, whose statistics are not those of another camera
         init_cfg=dict(type="Pretrained", checkpoint="hf://timm/resnet18.tv_in1k"),
     ),
     in_channels=(128, 256),
@@ -27,7 +28,7 @@ train_pipeline = [
     dict(type="mmcanon.LoadImage"),
     dict(type="mmcanon.CrowdScale", factor=0.5),
     dict(type="mmcanon.CrowdMobius", prob=0),
-    dict(type="mmcanon.CrowdCrops", size=128, count=4, scale=(0.8, 1.25), flip=0.5, near_heads=0.5),
+    dict(type="mmcanon.CrowdCrops", size=128, count=4, scale=(0.8, 1.25), flip=0.5, near_heads=0.5, grey=0.2),
     dict(type="mmcanon.PackCrowdInputs"),
 ]
 test_pipeline = [*train_pipeline[:2], train_pipeline[-1]]

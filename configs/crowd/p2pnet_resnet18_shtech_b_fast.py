@@ -1,4 +1,4 @@
-# ShanghaiTech B on two CPU cores. A fifth of the training images choose the checkpoint and the threshold.
+# ShanghaiTech B on two CPU cores. A fifth of the training images choose the threshold.
 _base_ = ["../_base_/fast_crowd.py"]
 
 _data = dict(type="mmcanon.ShanghaiTech", data_root="data/ShanghaiTech", part="B", val_fraction=0.2)
@@ -14,4 +14,4 @@ _base_.train_pipeline[1].update(factor=1)
 _base_.test_pipeline[1].update(factor=1)
 model = dict(point_weight=3e-4, heatmap_spread=6)
 
-train_cfg = dict(max_epochs=60, val_interval=15)
+train_cfg = dict(max_epochs=60, val_interval=60)

@@ -55,12 +55,14 @@ def best_threshold(scores: Sequence[ArrayLike], counts: Sequence[int]) -> float:
         counts: The true count of each image.
 
     Returns:
-        The threshold, from 0.05 to 0.95, with the least mean absolute error. Ties go towards 0.5.
+        The threshold, from 0.05 to 0.95, at which the counts are too high as much as too low. Their square roots are
+        compared, so that a few crowded images do not decide. Ties go towards 0.5.
     """
     _require_pairs(scores, counts)
     ordered = [np.sort(as_array(image), axis=None) for image in scores]
     found = np.array([len(image) - np.searchsorted(image, THRESHOLDS, side="right") for image in ordered])
-    errors = np.abs(found - np.array([as_array(count) for count in counts])[:, None]).sum(axis=0)
+    # On a few images, the least absolute error is a flat minimum, whose place is mostly luck.
+    errors = np.abs((np.sqrt(found) - np.sqrt([as_array(count) for count in counts])[:, None]).sum(axis=0))
     return float(THRESHOLDS[np.lexsort([np.abs(THRESHOLDS - 0.5), errors])[0]])
 
 

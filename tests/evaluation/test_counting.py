@@ -45,6 +45,12 @@ def test_the_best_threshold_counts_right_and_is_nearest_a_half():
     assert best_threshold([[]], [3]) == 0.5
 
 
+def test_the_best_threshold_balances_the_images_and_does_not_follow_the_most_crowded():
+    """Three images are right at 0.4 and one, with four times as many heads, at 0.8."""
+    few, many = np.linspace(0, 1, 100), np.linspace(0, 1, 1200)
+    assert best_threshold([few, few, few, many], [60, 60, 60, 240]) == pytest.approx(0.64, abs=0.01)
+
+
 def test_lists_of_other_lengths_are_refused():
     with pytest.raises(InputError, match="found 1 and 2"):
         counting_metrics([[]], [[], []])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
@@ -96,7 +97,8 @@ class CrowdCrops(_PointStep):
 
     Each square has its own `scale`, and is flipped with probability `flip`, all in one resampling.
     An image that is too small is padded with black. With probability `near_heads`, a square is placed so that it holds
-    a random head, which spends fewer of them on empty ground.
+    a random head, which spends fewer of them on empty ground. With probability `grey`, it loses its colour: a counter
+    that never saw such a square finds almost nobody in a black-and-white photo.
     """
 
     def __init__(
@@ -106,12 +108,14 @@ class CrowdCrops(_PointStep):
         scale: float | Sequence[float] = 1.0,
         flip: float = 0,
         near_heads: float = 0,
+        grey: float = 0,
     ) -> None:
         if not isinstance(count, int) or count < 1:
             raise InputError(f"CrowdCrops: count must be a positive whole number, not {count!r}")
-        if not 0 <= near_heads <= 1:
-            raise InputError(f"CrowdCrops: near_heads must be between 0 and 1, not {near_heads!r}")
-        self.count, self.near_heads = count, near_heads
+        for name, chance in {"near_heads": near_heads, "grey": grey}.items():
+            if not 0 <= chance <= 1:
+                raise InputError(f"CrowdCrops: {name} must be between 0 and 1, not {chance!r}")
+        self.count, self.near_heads, self.grey = count, near_heads, grey
         self._patches = PatchDistribution(size, scale, flip)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
@@ -119,8 +123,13 @@ class CrowdCrops(_PointStep):
         warps = [self._patches.draw(size, np.random.random, self._head(results)) for _ in range(self.count)]
         crops = [apply_warp(dict(results), WarpParams(warp)) for warp in warps]
         moved = {key: [crop[key] for crop in crops] for key, value in crops[0].items() if value is not results.get(key)}
-        results.update(moved, img_shape=warps[0].output_size)
+        results.update(moved, img=[self._at_times_grey(crop["img"]) for crop in crops], img_shape=warps[0].output_size)
         return results
+
+    def _at_times_grey(self, image: np.ndarray) -> np.ndarray:
+        if self.grey and image.shape[2:] == (3,) and np.random.random() < self.grey:
+            return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+        return image
 
     def _head(self, results: dict[str, Any]) -> np.ndarray | None:
         heads = results.get("gt_points", ())

@@ -69,6 +69,14 @@ def test_crops_near_heads_take_an_image_without_any():
     assert [crop.shape for crop in results["img"]] == [(16, 16)] * 4
 
 
+def test_some_crops_lose_their_colour_and_the_image_keeps_its_own():
+    np.random.seed(0)
+    red = np.full((*SIZE, 3), (0, 0, 200), np.uint8)
+    crops = step("CrowdCrops", size=16, count=40, grey=0.5)({"img": red, "gt_points": np.zeros((0, 2))})["img"]
+    assert {tuple(crop[8, 8]) for crop in crops} == {(0, 0, 200), (60, 60, 60)}
+    assert (red == (0, 0, 200)).all()
+
+
 def test_a_small_grey_image_is_padded_and_packed_and_outside_points_go():
     results = {"img": np.full((10, 20), 7, np.uint8), "gt_points": np.array([[3.0, 4], [25, 4]])}
     packed = step("PackCrowdInputs")(step("CrowdCrops", size=32, count=2)(results))
