@@ -25,17 +25,9 @@ model = dict(
     ),
     channels_last=True,
 )
-# The scorer tends to keep a wrong correction, so the first round waits, and only confident poses count.
-custom_hooks = [
-    dict(
-        type="mmcanon.BootstrapHook",
-        interval=4,
-        schedule=[dict(from_epoch=5, interval=2)],
-        fraction=0.3,
-        rank_by="prior",
-        min_confidence=0.7,
-    )
-]
+# A round after every epoch reaches a turned image before the scorer has learnt it by heart, whatever the run's length.
+# The scorer tends to keep a wrong correction, so only confident poses count.
+custom_hooks = [dict(type="mmcanon.BootstrapHook", interval=1, fraction=0.3, rank_by="prior", min_confidence=0.7)]
 
 data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True)
 train_pipeline = [

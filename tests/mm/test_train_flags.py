@@ -80,8 +80,12 @@ def test_milestones_within_an_epoch_are_reached_and_a_warm_up_of_one_step_is_lef
 
 def test_hooks_follow_the_length():
     config = flagged("canon/folder_boot", epochs=7)
-    assert (config.custom_hooks[0].interval, config.train_cfg.val_interval) == (2, 1)
-    assert config.custom_hooks[0].schedule == [{"from_epoch": 3, "interval": 1}]
+    assert config.train_cfg.val_interval == 1
+    assert flagged("canon/folder_boot", epochs=100).custom_hooks[0].interval == 1
+    config = load_config("canon/folder_boot")
+    config.custom_hooks[0].update(interval=4, schedule=[{"from_epoch": 5, "interval": 2}])
+    TrainFlags(epochs=7).apply(config)
+    assert (config.custom_hooks[0].interval, config.custom_hooks[0].schedule) == (2, [{"from_epoch": 3, "interval": 1}])
     assert flagged("crowd/p2pnet_vgg16_shtech_a", epochs=3).default_hooks.checkpoint.interval == 1
     assert flagged("crowd/p2pnet_resnet18_folder", epochs=4).param_scheduler[0].end == 10
     switches = flagged("mobileone/mobileone-s1_8xb32_in1k.py", epochs=30).custom_hooks[0].schedule
