@@ -1,5 +1,6 @@
 """Training a config once. A benchmark that is started again only does what is missing."""
 
+import argparse
 import json
 import time
 from collections.abc import Callable
@@ -17,7 +18,7 @@ clock = time.perf_counter if torch.cuda.is_available() else time.process_time
 
 
 def trained(config: Config, folder: Path, seed: int = 0) -> str:
-    """The last checkpoint of the run in `folder`. The minutes that it took are kept in `minutes.json`."""
+    """The last checkpoint of the run in `folder`. The minutes since it was last started go in `minutes.json`."""
     config.update(work_dir=str(folder), log_level="WARNING", resume=True, randomness={"seed": seed})
     for loader in () if torch.cuda.is_available() else filter(config.get, LOADERS):
         config[loader].update(num_workers=0, persistent_workers=False)  # so that the clock sees all the work
@@ -35,6 +36,13 @@ def kept(path: Path, measure: Callable[[], Any]) -> Any:
     if not path.exists():
         write_json(path, measure())
     return json.loads(path.read_text())
+
+
+def require_same_settings(arguments: argparse.Namespace, *names: str) -> None:
+    """What `--out` holds is only reused by a run with the same values of these options."""
+    settings = {name: str(getattr(arguments, name)) for name in names}
+    if (earlier := kept(arguments.out / "settings.json", lambda: settings)) != settings:
+        raise SystemExit(f"{arguments.out} holds results for {earlier}: give another --out")
 
 
 def print_table(headings: list[str], rows: list[list[Any]]) -> None:

@@ -1,7 +1,7 @@
 """Do bootstrap rounds pay? Train `canon/folder_boot` with and without them, on sets of which a known share is turned.
 
 Bees are first set upright by their labelled headings. Moths have none, so they count as upright as they were published.
-The recipe "paper" has the paper's loss and no augmentation, and the rounds "paper" re-align 1% every 5 epochs.
+The recipe "paper" has the paper's prior and no augmentation, and the rounds "paper" re-align 1% every 5 epochs.
 """
 
 import argparse
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from _runs import kept, print_table, trained
+from _runs import kept, print_table, require_same_settings, trained
 from mmengine.config import Config
 from PIL import Image
 
@@ -113,6 +113,7 @@ if __name__ == "__main__":
     parser.add_argument("--tune", action="store_true", help="test on a part of the training images")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/bootstrapping"))
     arguments = parser.parse_args()
+    require_same_settings(arguments, "data", "amp")
     arguments.out /= "tune" if arguments.tune else "test"
     rows = []
     for name, share, *method in itertools.product(

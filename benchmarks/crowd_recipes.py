@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from _runs import kept, print_table, trained
+from _runs import kept, print_table, require_same_settings, trained
 
 from mmcanon.evaluation import TiltRecipe
 from mmcanon.mm.config import LOADERS, TrainFlags, load_config
@@ -53,6 +53,7 @@ if __name__ == "__main__":
     parser.add_argument("--amp", action="store_true")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/crowd_recipes"))
     arguments = parser.parse_args()
+    require_same_settings(arguments, "part_a", "part_b", "amp")
     for part, second in (("B", "Part B"), ("A", "Part A at 45°")):
         rows = []
         for method in (method for method in arguments.methods if METHODS[method][0] == part):

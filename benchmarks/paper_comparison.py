@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from _runs import kept, print_table, trained
+from _runs import kept, print_table, require_same_settings, trained
 from matplotlib.figure import Figure
 from mmengine.config import Config
 
@@ -125,6 +125,7 @@ if __name__ == "__main__":
     parser.add_argument("--angles", type=int, default=17)
     parser.add_argument("--out", type=Path, default=Path("work_dirs/paper_comparison"))
     arguments = parser.parse_args()
+    require_same_settings(arguments, "epochs", "size", "batch_size", "backbone", "amp", "val_interval", "folders")
     if not (arguments.nabirds or arguments.folders or arguments.moths):
         parser.error("give --nabirds, --moths or --folders")
     sweep = {name: method for setting in arguments.sweep for name, method in swept(setting).items()}

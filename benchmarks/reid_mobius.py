@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from _runs import kept, print_table, trained
+from _runs import kept, print_table, require_same_settings, trained
 
 import mmcanon
 from mmcanon.evaluation import PerspectiveRecipe, TiltRecipe, same_threshold, score_ranking, squared_distances
@@ -54,6 +54,7 @@ if __name__ == "__main__":
     parser.add_argument("--amp", action="store_true")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/reid_mobius"))
     arguments = parser.parse_args()
+    require_same_settings(arguments, "data", "amp")
     rows = []
     for prob in arguments.probs:
         by_seed = np.array([figures_of(prob, seed) for seed in arguments.seeds])

@@ -37,7 +37,7 @@ Rows = list[tuple[str, dict[str, Any]]]
 def print_result(result: SuiteResult) -> None:
     print_tables(*_tables(result))
     if result.stable is None:
-        print(f"{result.samples} {'queries' if result.figure == 'mAP' else 'images'} were scored.")
+        print(f"{result.samples} {'queries' if result.figure == 'mAP' else 'images'} were tested.")
     else:
         print(f"The answer never changes for {result.stable:.1f}% of {result.samples} images.")
     for figure, remark in _REMARKS.items():

@@ -62,8 +62,14 @@ def best_threshold(scores: Sequence[ArrayLike], counts: Sequence[int]) -> float:
     ordered = [np.sort(as_array(image), axis=None) for image in scores]
     found = np.array([len(image) - np.searchsorted(image, THRESHOLDS, side="right") for image in ordered])
     # On a few images, the least absolute error is a flat minimum, whose place is mostly luck.
-    errors = np.abs((np.sqrt(found) - np.sqrt([as_array(count) for count in counts])[:, None]).sum(axis=0))
+    errors = np.abs((_root(found) - _root(np.array([as_array(count) for count in counts]))[:, None]).sum(axis=0))
     return float(THRESHOLDS[np.lexsort([np.abs(THRESHOLDS - 0.5), errors])[0]])
+
+
+def _root(counts: np.ndarray) -> np.ndarray:
+    """The square root, and below 10 its tangent there, or a stray point in an empty frame would outweigh a crowd."""
+    touching = np.maximum(counts, 10)
+    return (counts + touching) / (2 * np.sqrt(touching))
 
 
 def _require_pairs(predicted: Sequence[object], true: Sequence[object]) -> None:

@@ -51,6 +51,11 @@ def test_the_best_threshold_balances_the_images_and_does_not_follow_the_most_cro
     assert best_threshold([few, few, few, many], [60, 60, 60, 240]) == pytest.approx(0.64, abs=0.01)
 
 
+def test_stray_points_in_empty_frames_hardly_move_the_best_threshold():
+    scores = [np.linspace(0, 1, 200)] * 10 + [[0.9]] * 10
+    assert best_threshold(scores, [100] * 10 + [0] * 10) == pytest.approx(0.5, abs=0.021)
+
+
 def test_lists_of_other_lengths_are_refused():
     with pytest.raises(InputError, match="found 1 and 2"):
         counting_metrics([[]], [[], []])

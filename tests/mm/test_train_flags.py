@@ -98,6 +98,12 @@ def test_a_run_that_is_validated_only_at_its_end_stays_so(config, epochs):
     assert flagged(config, epochs=epochs).train_cfg.val_interval == epochs
 
 
+def test_another_backbone_keeps_the_counters_batch_norm_frozen():
+    backbone = build_model(flagged("crowd/p2pnet_resnet18_folder", backbone=RESNET)).train().backbone
+    assert backbone.training
+    assert {layer.training for layer in backbone.modules() if isinstance(layer, torch.nn.BatchNorm2d)} == {False}
+
+
 def test_other_long_runs_are_validated_as_often_as_before():
     assert flagged("canon/folder_boot", epochs=70).train_cfg.val_interval == 2
 

@@ -31,6 +31,8 @@ def set_backbone(config: Config, name: str, size: int | None = None) -> None:
     backbone = ConfigDict(type="mmcanon.TimmBackbone", model_name=name.removeprefix("timm/"))
     if (frozen := model.backbone.get("frozen_stages", -1)) >= 0:
         backbone.frozen_stages = frozen
+    if model.backbone.get("norm_eval"):
+        backbone.norm_eval = True
     if task.backbone_strides:
         backbone.strides = task.backbone_strides
     own_side = model.get("classifier_size") or training_size(config) or known.input_size[-1]

@@ -30,9 +30,17 @@ class ThresholdHook(Hook):
             return
         metric = next((metric for metric in runner.val_evaluator.metrics if hasattr(metric, "picks_threshold")), None)
         if metric is None:
-            raise InputError("ThresholdHook needs mmcanon.CrowdMetric or mmcanon.RankingMetric in val_evaluator")
+            raise InputError(
+                "ThresholdHook needs mmcanon.CrowdMetric or mmcanon.RankingMetric in val_evaluator. "
+                "With another metric, take the hook out of custom_hooks"
+            )
         metric.picks_threshold = True
         self._prefix = metric.prefix
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        for name, buffer in bare_model(runner).named_buffers(recurse=False):
+            if name.startswith("stored_"):
+                checkpoint["state_dict"][name] = buffer.cpu().clone()  # and not EMAHook's average of it
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
         if self._prefix is None or metrics is None:

@@ -172,7 +172,7 @@ def _distortion(recipe: PerspectiveRecipe | TiltRecipe, condition: str | None) -
 
 
 def _after_loading(step: Step) -> Change:
-    return lambda steps: [*steps[: loading_steps(steps)], step, *steps[loading_steps(steps) :]]
+    return lambda steps: [*steps[: loading_steps(steps)], step, _as_if_loaded, *steps[loading_steps(steps) :]]
 
 
 class _RgbClassifier(nn.Module):
@@ -196,6 +196,11 @@ def _images_and_labels(samples: list[Sample]) -> tuple[Tensor, Tensor]:
 # These steps are no lambdas, since they are pickled for the workers on macOS and Windows.
 def _always(pose: Pose, _: Sample) -> Pose:
     return pose
+
+
+def _as_if_loaded(sample: Sample) -> Sample:
+    """Later steps measure from the changed image, as they would from a file."""
+    return {key: value for key, value in sample.items() if key != "warp"}
 
 
 def _quarter_turn(count: int, sample: Sample) -> Sample:

@@ -27,6 +27,7 @@ class TimmBackbone(BaseModule):
         img_size: The side of the images, for networks that must know it.
         input_mean: With `input_std`, how the images were normalised, from 0 to 255, if not as the network expects.
         pooled: False gives the last feature map instead of a vector.
+        norm_eval: Batch norm keeps its pretrained statistics in training.
     """
 
     _is_init: bool
@@ -41,11 +42,12 @@ class TimmBackbone(BaseModule):
         input_mean: Sequence[float] | None = None,
         input_std: Sequence[float] | None = None,
         pooled: bool = True,
+        norm_eval: bool = False,
     ) -> None:
         import timm
 
         super().__init__()
-        self.model_name, self.pretrained, self.pooled = model_name, pretrained, pooled
+        self.model_name, self.pretrained, self.pooled, self.norm_eval = model_name, pretrained, pooled, norm_eval
         known = timm.get_pretrained_cfg(model_name)
         self.needs_size = bool(known and known.fixed_input_size)
         self._options: dict[str, Any] = {}
@@ -79,7 +81,8 @@ class TimmBackbone(BaseModule):
 
     def train(self, mode: bool = True) -> "TimmBackbone":
         super().train(mode)
-        for layer in self._frozen:
+        norms = [layer for layer in self.modules() if self.norm_eval and isinstance(layer, _BatchNorm)]
+        for layer in (*self._frozen, *norms):
             layer.eval()
         return self
 

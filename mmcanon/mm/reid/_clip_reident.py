@@ -19,7 +19,7 @@ from mmcanon.mm.tasks import Reidentify
 from mmcanon.registry import MODELS
 
 _COLDEST = 0.01  # CLIP's limit on the temperature
-_STORED = ("stored_threshold", "stored_missed", "stored_false_matches", "stored_individuals")
+_STORED = ("stored_threshold", "stored_missed", "stored_false_matches", "stored_queries", "stored_individuals")
 
 
 @MODELS.register_module()
@@ -42,6 +42,7 @@ class ClipReIdent(BaseModel):
     stored_threshold: Tensor
     stored_missed: Tensor
     stored_false_matches: Tensor
+    stored_queries: Tensor
     stored_individuals: Tensor  # of the validation's gallery, or 0 if these weights were not validated
 
     def __init__(

@@ -69,7 +69,7 @@ class RankingMetric(BaseMetric):
         if self.reranker is not None:
             figures |= self._figures(score_ranking(self.reranker(*embeddings), *labels), "reranked/")
         if self.picks_threshold and (individuals := len(set(labels[1]) - {JUNK})) > 1:
-            figures |= same_threshold(plain)._asdict() | {"individuals": individuals}
+            figures |= same_threshold(plain)._asdict() | {"queries": len(plain.queries), "individuals": individuals}
         return figures
 
     def _figures(self, result: RankingResult, prefix: str = "") -> dict[str, float]:

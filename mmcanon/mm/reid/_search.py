@@ -60,9 +60,10 @@ class Search:
         if model.threshold is not None:
             return rule
         return (
-            f"{rule} In validation, with {model.stored_individuals:,.0f} individuals in the gallery, this missed "
-            f"{model.stored_missed:.0f}% of known ones and took {model.stored_false_matches:.0f}% of new ones for "
-            "known. A larger gallery gives more false matches."
+            f"{rule} That was chosen on {model.stored_queries:,.0f} validation queries, with "
+            f"{model.stored_individuals:,.0f} individuals in the gallery. There it missed {model.stored_missed:.0f}% "
+            f"of known ones, and took {model.stored_false_matches:.0f}% of new ones for known. A larger gallery gives "
+            "more false matches."
         )
 
 

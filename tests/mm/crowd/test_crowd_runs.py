@@ -92,6 +92,7 @@ def test_robustness_moves_the_heads_with_the_picture(counter, tmp_path, capsys, 
     assert [condition["name"] for condition in results["conditions"]] == names
     assert results["clean"] == results["original"]["mae"] < 1.5
     assert all(condition["precision@8"] > 80 for condition in results["conditions"])
+    assert any(condition["f1@8"] != results["original"]["f1@8"] for condition in results["conditions"])
 
 
 @pytest.mark.parametrize("flags", ["--suite rotation", "--canonicalizer everyday", "--d 1"])

@@ -92,7 +92,7 @@ def run(market, tmp_path_factory):
 
 def test_robustness_tilts_the_queries_and_leaves_the_gallery(run, market, tmp_path, capsys):
     assert main(["robustness", str(run), "--tilts", "60", "--out", str(tmp_path)]) == 0
-    assert "3 queries were scored" in capsys.readouterr().out
+    assert "3 queries were tested" in capsys.readouterr().out
     results, model = json.loads((tmp_path / "results.json").read_text()), mmcanon.load(run)
     sides = [Market1501(market, split).load_data_list() for split in ("query", "gallery")]
     queries, gallery = ([sample["img_path"] for sample in side] for side in sides)
@@ -115,7 +115,7 @@ def test_a_search_says_who_is_new_by_the_threshold_of_the_checkpoints_own_valida
     threshold = mmcanon.load(run).model.current_threshold
     assert f"reid/threshold: {threshold:.4f}" in log_of(run)
     rows, printed = search(run)
-    assert "with 4 individuals in the gallery" in printed
+    assert "on 3 validation queries, with 4 individuals in the gallery" in printed
     assert {row["same"] for row in rows} == {"yes", "no"}
     assert all((row["same"] == "yes") == (float(row["similarity"]) > threshold) for row in rows)
 
@@ -129,7 +129,11 @@ def test_a_search_says_who_is_new_by_the_threshold_of_the_checkpoints_own_valida
     assert {row["same"] for row in rows} == {""}
 
 
-def test_further_training_drops_the_threshold_until_it_is_validated(run, market, tmp_path):
-    config = tiny("market1501", market, tmp_path, load_from=str(run / "epoch_2.pth"))
-    config.val_dataloader = config.val_cfg = config.val_evaluator = None
-    assert train(config).model.current_threshold is None
+@pytest.mark.parametrize("hooks", [[], [{"type": "EMAHook", "update_buffers": True}]])
+def test_further_training_drops_the_threshold_until_it_is_validated(run, market, tmp_path, hooks):
+    config = tiny("market1501", market, tmp_path, load_from=str(run / "epoch_2.pth"), train_cfg__max_epochs=4)
+    config.custom_hooks += hooks
+    config.default_hooks.checkpoint.max_keep_ckpts = 4
+    train(config)
+    thresholds = [mmcanon.load(tmp_path / f"epoch_{epoch}.pth").model.current_threshold for epoch in (1, 2, 3, 4)]
+    assert [threshold is None for threshold in thresholds] == [True, False, True, False]
