@@ -26,8 +26,10 @@ model = dict(
     channels_last=True,
 )
 # A round after every epoch reaches a turned image before the scorer has learnt it by heart, whatever the run's length.
-# The scorer tends to keep a wrong correction, so only confident poses count.
-custom_hooks = [dict(type="mmcanon.BootstrapHook", interval=1, fraction=0.3, rank_by="prior", min_confidence=0.7)]
+# The scorer tends to keep a wrong correction, so a pose counts only if it is confident and was found twice.
+custom_hooks = [
+    dict(type="mmcanon.BootstrapHook", interval=1, fraction=0.3, rank_by="prior", min_confidence=0.7, confirm=True)
+]
 
 data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True)
 train_pipeline = [

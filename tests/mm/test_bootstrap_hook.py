@@ -59,6 +59,24 @@ def test_the_defaults_are_the_papers_and_a_schedule_changes_them():
     assert fractions(BootstrapHook(1, 0.5, schedule=schedule)) == {1: 0.5, 2: 0.5, 4: 0.5, 8: 0.1, 12: 0.1}
 
 
+def test_a_confirming_round_picks_only_what_the_last_one_found_too_also_after_a_resume(specimens, tmp_path):
+    def run(name, **options):
+        config = tiny_config(specimens, tmp_path / name, custom_hooks=hook(interval=1, fraction=1, confirm=True))
+        config.update(options)
+        return bootstrap_hook(train(config)).table[:]
+
+    table = run("whole")
+    first, second = (
+        PoseTable.from_state_dict(torch.load(tmp_path / f"whole/epoch_{epoch}.pth")["last_found_poses"])[:]
+        for epoch in (1, 2)
+    )
+    is_confirmed = (second @ first.inverse()).degrees.abs() <= 15
+    assert 0 < is_confirmed.sum() < len(table)
+    assert [found[1] for found in rounds_in(tmp_path / "whole")] == [0, is_confirmed.sum()]
+    assert arc(table, Pose(second.angle * is_confirmed)).max() < 0.01
+    assert arc(run("resumed", resume=True, load_from=str(tmp_path / "whole/epoch_1.pth")), table).max() < 0.01
+
+
 class TurnTheTable(Hook):
     """Notes the images of each epoch, and between epochs records that sample k is turned by k quarters."""
 

@@ -29,6 +29,7 @@ from ._training_set import TrainingSet, match_all, plain_steps, read_seeds, scor
 from ._verdict import WORDING, record_fit
 
 _SHEET_SAMPLES = 20
+_CONFIRMED_DEGREES = 15
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class BootstrapHook(Hook):
         poses: A `poses.csv` to start the table from, in place of matching. Images without a row start as they are.
             For a `FeatureScorer`, its angles are anchors.
         upright: For a `FeatureScorer`: `'photo'`, `'subject'` or `'auto'`, as in `fit_scorer`.
+        confirm: Only pick samples whose angle the round before found too, to within 15 degrees. A young scorer is
+            often sure of a wrong angle, but seldom of the same one twice. The first round then picks nothing.
     """
 
     def __init__(
@@ -84,6 +87,7 @@ class BootstrapHook(Hook):
         match_first: bool = False,
         poses: str | Path | None = None,
         upright: str = "auto",
+        confirm: bool = False,
     ) -> None:
         if upright not in UPRIGHTS:
             raise InputError(f"BootstrapHook: upright must be 'auto', 'photo' or 'subject', not {upright!r}")
@@ -97,7 +101,10 @@ class BootstrapHook(Hook):
         self._match_first = match_first
         self._poses = poses
         self._samples: TrainingSet | None = None
+        self._confirm = confirm
+        self._last_found: PoseTable | None = None  # the originals' poses, as the last round saw them
         self._stored_table: dict[str, Any] | None = None
+        self._stored_last_found: dict[str, Any] | None = None
 
     @property
     def table(self) -> PoseTable:
@@ -112,6 +119,7 @@ class BootstrapHook(Hook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         self._stored_table = checkpoint.get("pose_table")
+        self._stored_last_found = checkpoint.get("last_found_poses")
 
     def before_train(self, runner: Runner) -> None:
         if self._samples is not None:
@@ -131,6 +139,9 @@ class BootstrapHook(Hook):
         # Weights given by `load_from` start a new run, perhaps on other data.
         if runner.epoch > 0 and self._stored_table is not None:
             self.table.load_state_dict(self._stored_table)
+            if self._stored_last_found is not None:
+                self._last_found = PoseTable(self.table.keys())
+                self._last_found.load_state_dict(self._stored_last_found)
         elif model.canonicalizer.is_fitted_first:
             poses = _fit_and_align(runner, self._samples, *self._seeds(runner, leaves), self._upright)
             rows = torch.randperm(len(poses), generator=torch.Generator().manual_seed(0))
@@ -155,17 +166,28 @@ class BootstrapHook(Hook):
             return
         with runner.optim_wrapper.optim_context(model):  # in mixed precision, if training is
             scores = score_all(model, self._samples, runner.train_dataloader, SharedWork(), self._rank_by == "prior")
-        scorer = model.canonicalizer.scorer
-        report = due.apply(self.table, *scores, order=None if scorer.continuous else scorer.bins)
+        scorer, (pose, confidence, loss) = model.canonicalizer.scorer, scores
+        if self._confirm:
+            confidence = confidence.where(self._found_again(self.table[:] @ pose), -1)
+        report = due.apply(self.table, pose, confidence, loss, order=None if scorer.continuous else scorer.bins)
         _log_round(runner, report)
         _save_sheet(runner, self._samples, report.rows, report.corrections, runner.epoch + 1)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         if self._samples is not None:
             checkpoint["pose_table"] = self.table.state_dict()
+        if self._last_found is not None:
+            checkpoint["last_found_poses"] = self._last_found.state_dict()
 
     def after_train(self, runner: Runner) -> None:
         forget_kept_work(runner)
+
+    def _found_again(self, found: Pose) -> Tensor:
+        before, self._last_found = self._last_found, PoseTable(self.table.keys())
+        self._last_found.compose(torch.arange(len(found)), found)
+        if before is None:
+            return torch.zeros(len(found), dtype=torch.bool)
+        return (found @ before[:].inverse()).degrees.abs() <= _CONFIRMED_DEGREES
 
     def _seeds(self, runner: Runner, leaves: Sequence[Any]) -> tuple[Tensor, Pose]:
         if self._poses is None:
