@@ -2,6 +2,7 @@
 
 Bees are first set upright by their labelled headings. Moths have none, so they count as upright as they were published.
 The recipe "paper" has the paper's prior and no augmentation, and the rounds "paper" re-align 1% every 5 epochs.
+"late" rounds are those of the config, and "early" ones are the same after every epoch.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from mmcanon.mm.datasets import EUMoths
 
 SIDE = 128
 RECIPES = ("paper", "ours")
-ROUNDS = ("none", "paper", "ours")
+ROUNDS = ("none", "paper", "early", "late")
 
 
 class Photo(NamedTuple):
@@ -70,7 +71,9 @@ def config_of(name: str, recipe: str, rounds: str, folder: Path) -> Config:
         config.train_dataloader.dataset.pipeline = config.test_dataloader.dataset.pipeline
         config.model.canonicalizer.update(prior=None, turned_copies=0)
         config.model.canonicalizer.scorer.augment = False
-    if rounds != "ours":
+    if rounds == "early":
+        config.custom_hooks[0].update(interval=1, schedule=[])
+    elif rounds != "late":
         config.custom_hooks = [dict(type="mmcanon.BootstrapHook")] if rounds == "paper" else []
     config.model.frozen_classifier = name == "bees"  # which have no classes
     config.train_dataloader.dataset = dict(
@@ -106,7 +109,7 @@ if __name__ == "__main__":
     parser.add_argument("--sets", nargs="+", default=["bees", "moths"], choices=["bees", "moths"])
     parser.add_argument("--turned", type=float, nargs="+", default=[0.5, 0.0], metavar="SHARE")
     parser.add_argument("--recipes", nargs="+", default=RECIPES, choices=RECIPES)
-    parser.add_argument("--rounds", nargs="+", default=["none", "ours"], choices=ROUNDS)
+    parser.add_argument("--rounds", nargs="+", default=["none", "early", "late"], choices=ROUNDS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--epochs", type=int, default=14)
     parser.add_argument("--amp", action="store_true")

@@ -1,6 +1,7 @@
-"""Why does the paper's `SteerableResNet` fail on a few hundred photos? Train a narrow one alone, in four ways.
+"""Why does the paper's `SteerableResNet` fail on a few hundred photos? Train a narrow one alone, in two ways.
 
-The photos count as upright. A fifth of them is held out.
+The photos count as upright. A fifth of them is held out, and is also tested at random turns: on unturned photos, a
+scorer can do well by reading the pixel grid.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from mmcanon.canon import Canonicalizer, SteerableResNet
 from mmcanon.canon.scorers import normalise_for_scorer
 from mmcanon.evaluation import percent
 from mmcanon.files import class_folders, read_image
+from mmcanon.geometry import Pose
 
 
 def trained(images: Tensor, augment: bool, rate: float) -> Canonicalizer:
@@ -43,8 +45,11 @@ if __name__ == "__main__":
     squares = np.stack([ImageOps.fit(Image.fromarray(read_image(path)), (96, 96)) for path in paths])
     images = normalise_for_scorer(torch.from_numpy(squares).permute(0, 3, 1, 2) / 255)
     is_held_out, rows = torch.arange(len(images)) % 5 == 0, []
-    for augment, rate in itertools.product((False, True), (1e-3, 1e-2)):
-        errors = trained(images[~is_held_out], augment, rate).estimate_all(images.split(32)).pose.degrees.abs()
-        sides = errors[~is_held_out], errors[is_held_out]
-        rows.append([augment, f"{rate:g}", *(percent(side <= limit) for side in sides for limit in (20, 45))])
-    print_table(["Augment", "Rate", "Training, within 20°", "45°", "Held out, within 20°", "45°"], rows)
+    held_out = images[is_held_out]
+    turns = Pose.from_degrees(np.random.default_rng(0).uniform(0, 360, len(held_out)))
+    tests = (images[~is_held_out][::4], Pose()), (held_out, Pose()), (turns.warp_batch(held_out), turns)
+    for augment, rate in ((False, 1e-3), (True, 1e-2)):
+        canonicalizer = trained(images[~is_held_out], augment, rate)
+        errors = [canonicalizer.estimate_all(views.split(32)).pose @ truth.inverse() for views, truth in tests]
+        rows.append([augment, f"{rate:g}", *(percent(one.degrees.abs() <= 45) for one in errors)])
+    print_table(["Augment", "Rate", "Training photos within 45°", "Held out", "Held out and turned"], rows)

@@ -25,10 +25,18 @@ model = dict(
     ),
     channels_last=True,
 )
-# A round after every epoch reaches a turned image before the scorer has learnt it by heart, whatever the run's length.
-# The scorer tends to keep a wrong correction, so a pose counts only if it is confident and was found twice.
+# The scorer tends to keep a wrong correction. The rounds therefore fill the second half of the run, and a pose counts
+# only if it is confident and was found twice. Without augmentation, start them at once: see docs/results.md.
 custom_hooks = [
-    dict(type="mmcanon.BootstrapHook", interval=1, fraction=0.3, rank_by="prior", min_confidence=0.7, confirm=True)
+    dict(
+        type="mmcanon.BootstrapHook",
+        interval=8,
+        schedule=[dict(from_epoch=9, interval=1)],
+        fraction=0.3,
+        rank_by="prior",
+        min_confidence=0.7,
+        confirm=True,
+    )
 ]
 
 data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True)

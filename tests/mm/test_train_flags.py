@@ -81,7 +81,7 @@ def test_milestones_within_an_epoch_are_reached_and_a_warm_up_of_one_step_is_lef
 def test_hooks_follow_the_length():
     config = flagged("canon/folder_boot", epochs=7)
     assert config.train_cfg.val_interval == 1
-    assert flagged("canon/folder_boot", epochs=100).custom_hooks[0].interval == 1
+    assert flagged("canon/folder_boot", epochs=140).custom_hooks[0].schedule == [{"from_epoch": 81, "interval": 1}]
     config = load_config("canon/folder_boot")
     config.custom_hooks[0].update(interval=4, schedule=[{"from_epoch": 5, "interval": 2}])
     TrainFlags(epochs=7).apply(config)

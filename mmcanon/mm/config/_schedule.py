@@ -103,7 +103,7 @@ def _stretch_hook(hook: dict[str, Any], ratio: float) -> None:
     elif name == "BootstrapHook":
         hook.setdefault("interval", _PAPER_INTERVAL)
         for stage in (hook, *hook.get("schedule", ())):
-            # Every epoch stays every epoch: a longer run learns its turned images by heart just as soon.
+            # Every epoch stays every epoch: a scorer learns turned images by heart just as soon in a longer run.
             _change(stage, ("interval",), lambda interval: 1 if interval == 1 else _whole(interval * ratio))
             _change(stage, ("from_epoch",), lambda epoch: _first_epoch(epoch, ratio))
     elif name == "SwitchRecipeHook":  # of two recipes that now start together, the later one counts
