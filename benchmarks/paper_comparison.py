@@ -28,9 +28,7 @@ FIGURE_3 = {
     "c4-boot": ("nabirds_c4_boot", {}),
     "prior": ("nabirds_prior", {}),
     "boot": ("nabirds_boot", {}),
-    # These two are ours.
-    "tuned": ("nabirds_tuned_boot", {}),
-    "features": ("nabirds_features_boot", {}),
+    "features": ("nabirds_features_boot", {}),  # ours
 }
 FIGURE_4 = {
     "vanilla": ("eumoths_vanilla", {}),

@@ -74,7 +74,7 @@ def test_mistakes_are_named(arguments, message):
 
 
 def test_the_example_runs():
-    assert doctest.testmod(_ranking)[:2] == (0, 2)
+    assert doctest.testmod(_ranking)[:2] == (0, 3)
 
 
 @pytest.mark.parametrize("seed", range(5))
