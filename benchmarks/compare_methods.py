@@ -5,7 +5,6 @@ What is done is kept in --out, so a second run only does what is missing.
 
 import argparse
 import re
-import time
 import timeit
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from _methods import METHODS, OURS, TEST_TIME, TEST_TIME_TURNS, config_of, sweep_name
+from _runs import clock
 from mmcv.cnn import fuse_conv_bn
 from mmengine.config import Config
 
@@ -26,7 +26,6 @@ from mmcanon.mm.inference import ClassifierEvaluator
 C17 = [(turn, 1.0) for turn in evenly_spaced(17)]
 ZOOMED = [(turn, 1 / zoom) for zoom in PAPER_ZOOMS[1:] for turn, _ in C17]
 RANDOM = [(turn, 1.0) for turn in np.random.default_rng(0).uniform(0, 360, 17)]
-clock = time.perf_counter if torch.cuda.is_available() else time.process_time
 test_sets: dict[tuple, list] = {}
 
 

@@ -152,13 +152,10 @@ def score_ranking(
 
 def _score_query(matches: np.ndarray, others: np.ndarray) -> tuple[float, int, list[float]]:
     """One query's part of a `RankingResult`, from the distances to right and to wrong images."""
-    matches = np.sort(matches)
-    right, wrong = (np.searchsorted(ordered, matches, side="right") for ordered in (matches, np.sort(others)))
-    return (
-        float(np.mean(right / (right + wrong))),
-        int(wrong[0]) + 1,
-        [matches[0], others.astype(float).min(initial=np.inf)],
-    )
+    matches, others = np.sort(matches), np.sort(others)
+    right, wrong = (np.searchsorted(ordered, matches, side="right") for ordered in (matches, others))
+    nearest = [float(matches[0]), float(others[0]) if len(others) else np.inf]
+    return float(np.mean(right / (right + wrong))), int(wrong[0]) + 1, nearest
 
 
 def _one_for_each(
